@@ -1,0 +1,5 @@
+//! The operations that a request can name, by who may ask.
+
+pub mod agent;
+pub mod host;
+pub mod operator;

@@ -1,0 +1,108 @@
+//! Requests open to operators and to commands on the host: reading and tidying conversations.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Change, DeviceName, Epoch, HostId, Message, Seq, Thread, ThreadId, WorkspaceId, call};
+
+/// Asks who the host is and which workspaces the caller can reach.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Hello {}
+call!(Hello, "hello" -> Welcome);
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Welcome {
+    pub host_id: HostId,
+    pub host: String,
+    pub device: Option<DeviceName>,
+    pub workspaces: Vec<WorkspaceId>,
+}
+
+/// Asks for the latest change of each thread that changed after `since`, newest first.
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Sync {
+    pub since: Seq,
+    /// The `next` of the page before.
+    pub through: Option<Seq>,
+}
+call!(Sync, "sync" -> ChangePage);
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ChangePage {
+    pub epoch: Epoch,
+    pub seq: Seq,
+    pub changes: Vec<Change>,
+    pub next: Option<Seq>,
+}
+
+/// Lists threads, the one with the newest message first.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Threads {
+    /// Keeps the threads whose subject or messages contain this, in any letter case. They then
+    /// come in the order of their newest match, and one may stand on several pages.
+    pub search: Option<String>,
+    pub limit: Option<usize>,
+    /// The `next` of the page before.
+    pub through: Option<Seq>,
+}
+call!(Threads, "threads" -> ThreadPage);
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ThreadPage {
+    pub threads: Vec<Thread>,
+    pub next: Option<Seq>,
+}
+
+/// Reads a thread backwards from its end.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Messages {
+    /// A thread's id, or a unique prefix of one.
+    pub thread: String,
+    /// The newest message wanted: a card's `seq`, a `follows`, or the `next` of the page before.
+    #[serde(default)]
+    pub through: Option<Seq>,
+    /// Leaves out this message and all before it.
+    #[serde(default)]
+    pub after: Seq,
+    #[serde(default)]
+    pub limit: Option<usize>,
+}
+call!(Messages, "messages" -> MessagePage);
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct MessagePage {
+    pub thread: Thread,
+    /// Oldest first.
+    pub messages: Vec<Message>,
+    /// Where the older messages go on.
+    pub next: Option<Seq>,
+}
+
+/// Says that the operator has read a thread up to a message.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Seen {
+    pub thread: ThreadId,
+    pub through: Seq,
+}
+call!(Seen, "seen" -> ());
+
+/// Puts a thread away or brings it back. A new message brings it back too.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Archive {
+    pub thread: ThreadId,
+    pub archived: bool,
+}
+call!(Archive, "archive" -> ());
+
+/// Removes a thread and its messages for good.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Delete {
+    pub thread: ThreadId,
+}
+call!(Delete, "delete" -> ());
+
+/// Revokes the caller's own credential.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Unpair {}
+call!(Unpair, "unpair" -> ());

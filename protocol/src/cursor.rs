@@ -1,0 +1,56 @@
+//! Where a waiter left off.
+
+use std::{fmt, str::FromStr};
+
+use jiff::{Timestamp, civil, tz::TimeZone};
+use serde::{Deserialize, Serialize};
+
+use crate::{Epoch, Seq};
+
+/// A place in one mailbox's history. It is written as `c1.EPOCH.SEQ`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Cursor {
+    pub epoch: Epoch,
+    pub seq: Seq,
+}
+
+impl fmt::Display for Cursor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "c1.{}.{}", self.epoch, self.seq)
+    }
+}
+
+impl Cursor {
+    fn parse(text: &str) -> Option<Cursor> {
+        let (epoch, seq) = text.strip_prefix("c1.")?.split_once('.')?;
+        Some(Cursor { epoch: epoch.parse().ok()?, seq: Seq(seq.parse().ok()?) })
+    }
+}
+
+/// What `inbox wait --since` takes.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Since {
+    Cursor(Cursor),
+    Time(Timestamp),
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("expected the cursor of an earlier wait, or a time such as 2027-01-02T15:04:05Z")]
+pub struct BadCursor;
+
+impl FromStr for Since {
+    type Err = BadCursor;
+
+    /// A time without an offset is in UTC, like every time that the mailbox prints.
+    fn from_str(text: &str) -> Result<Since, BadCursor> {
+        let text = text.trim();
+        if let Some(cursor) = Cursor::parse(text) {
+            return Ok(Since::Cursor(cursor));
+        }
+        text.parse()
+            .or_else(|_| TimeZone::UTC.to_timestamp(text.parse::<civil::DateTime>()?))
+            .map(Since::Time)
+            .map_err(|_| BadCursor)
+    }
+}

@@ -1,0 +1,143 @@
+//! Names and numbers, each with a type of its own. Every name is safe in a topic and a shell.
+
+use std::{fmt, str::FromStr, sync::Arc};
+
+use serde::{Deserialize, Serialize};
+
+/// A name that breaks its type's rule.
+#[derive(Debug, thiserror::Error)]
+#[error("{what} must be {rule}")]
+pub struct BadId {
+    what: &'static str,
+    rule: &'static str,
+}
+
+struct Rule {
+    text: &'static str,
+    allows: fn(position: usize, byte: u8) -> bool,
+}
+
+const TOKEN: Rule = Rule {
+    text: "1 to 64 of A-Z, a-z, 0-9, '_' and '-', the first a letter or digit",
+    allows: |at, byte| byte.is_ascii_alphanumeric() || (at > 0 && matches!(byte, b'_' | b'-')),
+};
+
+const SLUG: Rule = Rule {
+    text: "1 to 64 of a-z, 0-9 and '-'",
+    allows: |_, byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'),
+};
+
+macro_rules! name {
+    ($(#[$doc:meta])* $name:ident, $what:literal, $rule:expr) => {
+        $(#[$doc])*
+        #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        #[serde(try_from = "String")]
+        pub struct $name(Arc<str>);
+
+        impl $name {
+            /// A fresh name of 80 random bits.
+            pub fn random() -> Self {
+                Self(random_text::<10>().into())
+            }
+
+            pub fn as_str(&self) -> &str {
+                &self.0
+            }
+        }
+
+        impl FromStr for $name {
+            type Err = BadId;
+
+            fn from_str(text: &str) -> Result<Self, BadId> {
+                let valid = (1..=64).contains(&text.len())
+                    && text.bytes().enumerate().all(|(at, byte)| ($rule.allows)(at, byte));
+                valid.then(|| Self(text.into())).ok_or(BadId { what: $what, rule: $rule.text })
+            }
+        }
+
+        impl TryFrom<String> for $name {
+            type Error = BadId;
+
+            fn try_from(text: String) -> Result<Self, BadId> {
+                text.parse()
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.pad(&self.0)
+            }
+        }
+    };
+}
+
+name!(
+    /// Names a workspace in topics and in the store.
+    WorkspaceId, "a workspace id", SLUG
+);
+name!(
+    /// Names a message, for ever, within its workspace.
+    MessageId, "a message id", TOKEN
+);
+name!(
+    /// Names a thread. It is the id of the thread's opening message.
+    ThreadId, "a thread id", TOKEN
+);
+name!(
+    /// Pairs a response with its request.
+    RequestId, "a request id", TOKEN
+);
+name!(
+    /// Names a device, and is its MQTT user name.
+    DeviceName, "a device name", TOKEN
+);
+name!(
+    /// Tells one host's store from another's.
+    HostId, "a host id", TOKEN
+);
+name!(
+    /// Tells one run of sequence numbers from another, as after a store was replaced.
+    Epoch, "an epoch", TOKEN
+);
+
+impl From<MessageId> for ThreadId {
+    fn from(opening: MessageId) -> Self {
+        Self(opening.0)
+    }
+}
+
+/// A message written by a request takes its id, so that a repeated request writes it once.
+impl From<RequestId> for MessageId {
+    fn from(request: RequestId) -> Self {
+        Self(request.0)
+    }
+}
+
+/// `BYTES` random bytes in lower-case base 32.
+pub(crate) fn random_text<const BYTES: usize>() -> String {
+    let mut bytes = [0; BYTES];
+    getrandom::fill(&mut bytes).expect("the system has a source of randomness");
+    data_encoding::BASE32_DNSSEC.encode(&bytes)
+}
+
+/// The place of a change in its workspace's history. The first change is 1; 0 is before it.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
+pub struct Seq(pub u64);
+
+impl Seq {
+    /// After every change.
+    pub const MAX: Seq = Seq(u64::MAX);
+
+    #[must_use]
+    pub fn next(self) -> Seq {
+        Seq(self.0.saturating_add(1))
+    }
+}
+
+impl fmt::Display for Seq {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}

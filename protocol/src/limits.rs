@@ -1,0 +1,26 @@
+//! The sizes past which input is refused. `docs/protocol.md` states each one.
+
+/// The largest text of one message, counted as the inside of a JSON string.
+pub const TEXT_BYTES: usize = 256 * 1024;
+
+/// The largest MQTT packet. A connection buffers at most one of these in each direction.
+pub const PACKET_BYTES: usize = 1024 * 1024;
+
+/// A page of results ends before it passes this size, so that it fits the strictest hosted
+/// brokers. A single larger message gets a page of its own.
+pub const PAGE_BYTES: usize = 64 * 1024;
+
+/// The longest subject. Every change to a thread carries its subject.
+pub const SUBJECT_CHARS: usize = 500;
+
+/// How much of a text stands in for it in a list, or as the default subject.
+pub const PREVIEW_CHARS: usize = 120;
+
+/// The most options on one decision card.
+pub const OPTIONS: usize = 32;
+
+/// The longest option.
+pub const OPTION_CHARS: usize = 1000;
+
+/// The most open cards in one thread. Every change to a thread lists them.
+pub const OPEN_CARDS: usize = 200;

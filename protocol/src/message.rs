@@ -1,0 +1,121 @@
+//! A stored message, and the cards that an agent's message can be.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::{MessageId, Seq, ThreadId, is_default, limits};
+
+/// Who wrote a message.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Role {
+    Human,
+    Agent,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Kind {
+    #[default]
+    Note,
+    /// A card that hands a task to the operator.
+    NeedsYou,
+    /// A card with options.
+    Decision,
+}
+
+/// One message of a thread. It never changes once stored.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Message {
+    pub id: MessageId,
+    pub seq: Seq,
+    pub thread_id: ThreadId,
+    pub role: Role,
+    pub kind: Kind,
+    pub text: String,
+    pub created_at: Timestamp,
+    pub decision: Option<Decision>,
+    /// The message before this one in its thread; 0 for the opening message.
+    pub follows: Seq,
+    /// The card that this message closed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub answer: Option<Answer>,
+    /// Marks a card that a hook waits on, and its answer. Neither goes through the inbox.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub approval: bool,
+}
+
+impl Message {
+    /// Whether the agent has to deal with this message.
+    pub fn is_mail(&self) -> bool {
+        self.role == Role::Human && !self.approval
+    }
+}
+
+/// The payload of `reply`: an agent's message with its thread's subject.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Reply {
+    #[serde(flatten)]
+    pub message: Message,
+    pub subject: String,
+}
+
+/// The choices on a decision card.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Decision {
+    pub options: Vec<String>,
+    pub recommended: Option<usize>,
+    pub allow_free_text: bool,
+    pub multi: bool,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum BadDecision {
+    #[error("a decision needs 2 to {} options", limits::OPTIONS)]
+    Count,
+    #[error("an option is blank")]
+    Blank,
+    #[error("an option is longer than {} characters", limits::OPTION_CHARS)]
+    Long,
+    #[error("the option {0:?} is given twice")]
+    Repeated(String),
+    #[error("the recommended option must be from 0 to {last}")]
+    Recommended { last: usize },
+}
+
+impl Decision {
+    /// Checks that the operator could tell the options apart and choose one.
+    pub fn check(&self) -> Result<(), BadDecision> {
+        if !(2..=limits::OPTIONS).contains(&self.options.len()) {
+            return Err(BadDecision::Count);
+        }
+        for (index, option) in self.options.iter().enumerate() {
+            if option.trim().is_empty() {
+                return Err(BadDecision::Blank);
+            }
+            if option.chars().count() > limits::OPTION_CHARS {
+                return Err(BadDecision::Long);
+            }
+            if self.options[..index].iter().any(|earlier| earlier.trim() == option.trim()) {
+                return Err(BadDecision::Repeated(option.clone()));
+            }
+        }
+        let last = self.options.len() - 1;
+        match self.recommended {
+            Some(index) if index > last => Err(BadDecision::Recommended { last }),
+            _ => Ok(()),
+        }
+    }
+}
+
+/// The operator's response to one card.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Answer {
+    pub card: MessageId,
+    /// Indexes into the card's options, from 0.
+    #[serde(default)]
+    pub options: Vec<usize>,
+    /// Closes the card without answering it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub dismiss: bool,
+}

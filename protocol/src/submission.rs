@@ -1,0 +1,136 @@
+//! What an operator publishes to an inbox, and the receipt that comes back.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+use sha2::{Digest, Sha256};
+
+use crate::{Answer, MessageId, Seq, ThreadId, is_default, limits, to_json};
+
+/// An operator's message before it is stored.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Submission {
+    pub id: Option<MessageId>,
+    /// None opens a thread.
+    pub thread_id: Option<ThreadId>,
+    pub subject: Option<String>,
+    pub text: Option<String>,
+    /// The last change that the sender had seen.
+    pub after: Option<Seq>,
+    /// The sender's previous message, which should be stored first.
+    pub prev: Option<MessageId>,
+    pub answer: Option<Answer>,
+}
+
+/// A payload that is not a message.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{cause}")]
+pub struct Malformed {
+    /// The payload's id, if that much could be read.
+    pub id: Option<MessageId>,
+    pub cause: String,
+}
+
+const FIELDS: [&str; 7] = ["id", "thread_id", "subject", "text", "after", "prev", "answer"];
+
+impl Submission {
+    /// Reads a payload from `inbox`, or from `inbox/<topic_id>`.
+    pub fn parse(payload: &[u8], topic_id: Option<&str>) -> Result<Submission, Malformed> {
+        let id = topic_id
+            .map(str::parse::<MessageId>)
+            .transpose()
+            .map_err(|error| Malformed { id: None, cause: format!("topic: {error}") })?;
+        let malformed = |cause: String| Malformed { id: id.clone(), cause };
+
+        let text = str::from_utf8(payload)
+            .map_err(|error| malformed(format!("the payload is not UTF-8: {error}")))?
+            .trim_start_matches('\u{feff}');
+        let Some(fields) = message_fields(text) else {
+            return Ok(Submission { id, text: Some(text.to_owned()), ..Submission::default() });
+        };
+
+        let named = fields.get("id").and_then(|id| id.as_str()?.parse().ok());
+        let submission: Submission = serde_path_to_error::deserialize(Value::Object(fields))
+            .map_err(|error| Malformed { id: named.or(id.clone()), cause: error.to_string() })?;
+        match (&submission.id, &id) {
+            (Some(inner), Some(outer)) if inner != outer => {
+                Err(malformed(format!("id: '{inner}' is not the id in the topic")))
+            }
+            _ => Ok(Submission { id: submission.id.or(id), ..submission }),
+        }
+    }
+
+    /// Tells a resend from another message under the same id. `after` and `prev` are left out:
+    /// they describe the sender's view, which may have moved on.
+    pub fn fingerprint(&self) -> String {
+        let answer = self.answer.as_ref().map(|it| (&it.card, &it.options, it.dismiss));
+        let content = to_json(&(&self.thread_id, &self.subject, &self.text, answer));
+        data_encoding::BASE64URL_NOPAD.encode(&Sha256::digest(content)[..16])
+    }
+}
+
+/// The fields of `text` if it is a JSON object with `text` or `answer`.
+///
+/// Forms and flow editors spell keys their own way (`threadId`, `Text`) and send blank fields as
+/// `""` or `null`. Dropping such a key would put the message into the wrong thread.
+fn message_fields(text: &str) -> Option<Map<String, Value>> {
+    let letters = |key: &str| key.replace(['_', '-', ' '], "").to_lowercase();
+    let mut fields = Map::new();
+    for (key, value) in serde_json::from_str::<Map<String, Value>>(text).ok()? {
+        let exact = FIELDS.iter().find(|field| **field == key);
+        let Some(field) = exact.or_else(|| FIELDS.iter().find(|it| letters(it) == letters(&key)))
+        else {
+            continue;
+        };
+        if exact.is_some() || !fields.contains_key(*field) {
+            fields.insert((*field).to_owned(), if value == "" { Value::Null } else { value });
+        }
+    }
+    (fields.contains_key("text") || fields.contains_key("answer")).then_some(fields)
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum BadText {
+    #[error("the text is empty")]
+    Empty,
+    #[error("the text is too large: the limit is {} KiB as JSON", limits::TEXT_BYTES / 1024)]
+    TooLarge,
+}
+
+/// Checks the text of a message from either side.
+pub fn check_text(text: &str) -> Result<(), BadText> {
+    // JSON takes at most six bytes for one, so short texts need no measuring.
+    let may_be_too_large = text.len() > limits::TEXT_BYTES / 6;
+    if may_be_too_large && to_json(text).len() - "\"\"".len() > limits::TEXT_BYTES {
+        Err(BadText::TooLarge)
+    } else if text.trim().is_empty() {
+        Err(BadText::Empty)
+    } else {
+        Ok(())
+    }
+}
+
+/// The payload of `receipt`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Receipt {
+    /// None if a rejected message had no usable id.
+    pub id: Option<MessageId>,
+    #[serde(flatten)]
+    pub verdict: Verdict,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "status", rename_all = "snake_case")]
+pub enum Verdict {
+    /// The message is on disk.
+    Stored { thread_id: ThreadId, seq: Seq },
+    Rejected {
+        error: String,
+        /// The fault is the host's, such as a full disk: the same message may succeed later.
+        #[serde(default, skip_serializing_if = "is_default")]
+        retry: bool,
+    },
+}
+
+#[cfg(test)]
+mod tests;

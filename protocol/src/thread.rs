@@ -1,0 +1,61 @@
+//! A thread as clients see it, and the changes that keep their copies current.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::{Kind, Message, MessageId, Seq, ThreadId, is_default, limits};
+
+/// Everything about a thread but its messages.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Thread {
+    pub id: ThreadId,
+    pub subject: String,
+    pub created_at: Timestamp,
+    pub updated_at: Timestamp,
+    pub awaiting_reply: bool,
+    pub needs_you: bool,
+    pub needs_decision: bool,
+    pub unseen: bool,
+    pub archived: bool,
+    /// The latest change to the thread. Of two copies, the higher is the newer.
+    pub seq: Seq,
+    /// The latest message.
+    pub last: Seq,
+    /// The beginning of the latest message.
+    pub preview: String,
+    /// Operator messages up to here have been shown to an agent.
+    pub shown: Seq,
+    /// Operator messages up to here are answered.
+    pub answered: Seq,
+    /// The open cards, oldest first.
+    pub cards: Vec<Card>,
+}
+
+/// An open card: an agent's message that waits for the operator.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Card {
+    pub id: MessageId,
+    pub seq: Seq,
+    pub kind: Kind,
+}
+
+/// The payload of `change`: what one sequence number did.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Change {
+    pub seq: Seq,
+    pub thread_id: ThreadId,
+    /// The thread as it now stands, or none if it was deleted.
+    pub thread: Option<Thread>,
+    /// The message that the change added.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub message: Option<Message>,
+}
+
+/// The first line of `text` that is not blank, cut to fit a list.
+pub fn preview(text: &str) -> String {
+    let line = text.trim_start().split(['\n', '\r']).next().unwrap_or_default().trim_end();
+    match line.char_indices().nth(limits::PREVIEW_CHARS) {
+        Some((end, _)) => format!("{}…", &line[..end]),
+        None => line.to_owned(),
+    }
+}

@@ -1,0 +1,53 @@
+//! The retained, text-free picture of a workspace that dashboards follow.
+
+use std::fmt;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::Seq;
+
+/// How many threads are in each condition.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Counts {
+    pub awaiting_reply: u64,
+    pub needs_you: u64,
+    pub needs_decision: u64,
+    pub unseen: u64,
+    pub threads: u64,
+}
+
+/// The payload of `state`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct State {
+    #[serde(flatten)]
+    pub counts: Counts,
+    pub seq: Seq,
+}
+
+/// The payload of `listener`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Listener {
+    pub state: ListenerState,
+    /// The waiter while listening, the agent while working.
+    pub pid: Option<u32>,
+    pub since: Timestamp,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ListenerState {
+    /// A waiter is blocked, and mail wakes it at once.
+    Listening,
+    /// An agent holds the lease between two waits.
+    Working,
+    Free,
+    /// No bridge serves the workspace.
+    Offline,
+}
+
+impl fmt::Display for ListenerState {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
