@@ -1,0 +1,40 @@
+// Starts the app.
+import { effect } from "@preact/signals";
+import { render } from "preact";
+import { start, workspaces } from "./model/hosts";
+import { attention } from "./model/lists";
+import { go } from "./parts/router";
+import { App, Broken } from "./screens/app";
+import "./styles/base.css";
+import "./styles/layout.css";
+import "./styles/lists.css";
+import "./styles/thread.css";
+import "./styles/card.css";
+import "./styles/markdown.css";
+
+if ("serviceWorker" in navigator) {
+  navigator.serviceWorker
+    .register("shell.js", { type: "module" })
+    .catch((error: unknown) => console.warn("the app will not open offline", error));
+  // A push worker names the thread whose notification was tapped.
+  navigator.serviceWorker.onmessage = ({ data }: MessageEvent<string>) => go(data);
+}
+
+// iOS lays its keyboard over the page instead of shrinking the page.
+visualViewport?.addEventListener("resize", function () {
+  if (this.scale !== 1) return;
+  document.body.style.height = `${this.height}px`;
+  scrollTo(0, 0);
+});
+
+try {
+  await start();
+  render(<App />, document.body);
+  effect(() => {
+    const count = attention(workspaces.value);
+    document.title = count > 0 ? `(${count}) mship` : "mship";
+    if ("setAppBadge" in navigator) navigator.setAppBadge(count).catch(() => undefined);
+  });
+} catch (error) {
+  render(<Broken error={error} />, document.body);
+}

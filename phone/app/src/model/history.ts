@@ -1,0 +1,46 @@
+// The messages of one thread that are in memory. There may be gaps, which `load` fills a page at a time.
+import { computed, signal } from "@preact/signals";
+import type { Message } from "../protocol";
+import { readMessages } from "../storage/copy";
+import type { Workspace } from "./workspace";
+
+const PAGE = 40;
+
+export class History {
+  readonly #bySeq = signal<ReadonlyMap<number, Message>>(new Map());
+  /** Oldest first. */
+  readonly messages = computed(() => [...this.#bySeq.value.values()].sort((a, b) => a.seq - b.seq));
+
+  constructor(
+    private readonly workspace: Workspace,
+    private readonly thread: string,
+  ) {}
+
+  at(seq: number): Message | undefined {
+    return this.#bySeq.value.get(seq);
+  }
+
+  /** Whether nothing is missing between the message `from` and the later one `through`. */
+  isWhole(from: number, through: number): boolean {
+    let seq: number | undefined = through;
+    while (seq !== undefined && seq > from) seq = this.at(seq)?.follows;
+    return seq === from;
+  }
+
+  add(messages: Message[]): void {
+    this.#bySeq.value = new Map([...messages.map((it) => [it.seq, it] as const), ...this.#bySeq.value]);
+  }
+
+  clear(): void {
+    this.#bySeq.value = new Map();
+  }
+
+  /** Gets the message `through` and some before it: from this device if it has them, else from the host. */
+  async load(through: number, limit = PAGE): Promise<void> {
+    if (this.at(through)) return;
+    this.add(await readMessages(this.workspace.key, this.thread, through, limit));
+    if (this.at(through)) return;
+    const { messages } = await this.workspace.request("messages", { thread: this.thread, through, limit });
+    this.workspace.merge([], messages);
+  }
+}

@@ -1,0 +1,91 @@
+// Lists of threads and cards across workspaces.
+import type { OpenCard, Thread } from "../protocol";
+import { threadOf } from "../storage/outbox";
+import type { Workspace } from "./workspace";
+
+export interface Listed {
+  workspace: Workspace;
+  id: string;
+  /** Missing while the thread exists only in the outbox. */
+  thread?: Thread;
+}
+
+export interface ListedCard {
+  workspace: Workspace;
+  thread: Thread;
+  card: OpenCard;
+}
+
+/** The first `count` threads that pass `keep`. Within a workspace the order is by sequence number; clocks only interleave them. */
+export function newest(
+  workspaces: Workspace[],
+  keep: (thread: Thread, workspace: Workspace) => boolean,
+  count: number,
+): Listed[] {
+  const queues = workspaces.map((workspace) => ({
+    workspace,
+    threads: workspace.threads.value.filter((it) => keep(it, workspace)),
+    at: 0,
+  }));
+  const time = ({ threads, at }: (typeof queues)[number]) =>
+    Date.parse(threads[at]?.updated_at ?? "") || -Infinity;
+  const listed: Listed[] = [];
+  while (listed.length < count) {
+    const [queue] = queues.sort((a, b) => time(b) - time(a));
+    const thread = queue?.threads[queue.at++];
+    if (!queue || !thread) break;
+    listed.push({ workspace: queue.workspace, id: thread.id, thread });
+  }
+  return listed;
+}
+
+/** Home's threads: those with something unsent, then all that are not archived. */
+export function current(workspaces: Workspace[], count: number): Listed[] {
+  const unsent = new Map(
+    workspaces.map((it) => [it, new Set(it.outbox.entries.value.map(threadOf).reverse())]),
+  );
+  return [
+    ...[...unsent].flatMap(([workspace, ids]) =>
+      [...ids].map((id) => ({ workspace, id, thread: workspace.thread(id) ?? undefined })),
+    ),
+    ...newest(
+      workspaces,
+      ({ id, archived }, workspace) => !archived && !unsent.get(workspace)?.has(id),
+      count,
+    ),
+  ];
+}
+
+/** All open cards, also of archived threads. The oldest come first, so that a new one moves no button under a thumb. */
+export function openCards(workspaces: Workspace[]): ListedCard[] {
+  return workspaces.flatMap((workspace) =>
+    workspace.threads.value
+      .flatMap((thread) => thread.cards.map((card) => ({ workspace, thread, card })))
+      .sort((a, b) => a.card.seq - b.card.seq),
+  );
+}
+
+/** How many threads are unread or have an open card. */
+export function attention(workspaces: Workspace[]): number {
+  return workspaces.flatMap(({ threads }) =>
+    threads.value.filter((it) => it.cards.length > 0 || (it.unseen && !it.archived)),
+  ).length;
+}
+
+/** Asks the host for the ids of threads that mention `search`, until there are `count`, no more, or `abort` fires. */
+export async function* searchHost(
+  workspace: Workspace,
+  search: string,
+  count: number,
+  abort: AbortSignal,
+): AsyncGenerator<Set<string>> {
+  const found = new Set<string>();
+  let through: number | undefined;
+  do {
+    const { threads, next } = await workspace.request("threads", { search, through });
+    if (abort.aborted) return;
+    for (const { id } of threads) found.add(id);
+    yield found;
+    through = next ?? undefined;
+  } while (through !== undefined && found.size < count);
+}

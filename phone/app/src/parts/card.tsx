@@ -1,0 +1,179 @@
+// A card: an agent's message that waits for the operator, with the means to answer it.
+import type { ComponentChildren } from "preact";
+import { useState } from "preact/hooks";
+import { draftAt } from "../model/drafts";
+import type { Workspace } from "../model/workspace";
+import type { Answer, Message, Thread } from "../protocol";
+import { answerTo, enqueue } from "../storage/outbox";
+import { DraftField } from "./composer";
+import { Icon, type IconName } from "./icon";
+import { Markdown } from "./markdown";
+import { attempt } from "./overlays";
+import { when } from "./time";
+
+interface Props {
+  workspace: Workspace;
+  thread: Thread;
+  card: Message;
+}
+
+const STYLES = {
+  decision: { icon: "fork", title: "Decision" },
+  needs_you: { icon: "flag", title: "Needs you" },
+  approval: { icon: "shield", title: "Approval" },
+} satisfies Record<string, { icon: IconName; title: string }>;
+
+/** The frame of a card. `context` says where it is from. */
+export function CardFrame({
+  card,
+  outcome,
+  context,
+  children,
+}: {
+  card: Message;
+  outcome?: string;
+  context?: ComponentChildren;
+  children: ComponentChildren;
+}) {
+  const style = card.approval ? "approval" : card.decision ? "decision" : "needs_you";
+  const { icon, title } = STYLES[style];
+  return (
+    <article class={`card ${style} ${outcome ? "closed" : ""}`} aria-label={title}>
+      <header>
+        <Icon name={icon} />
+        <h3>{title}</h3>
+        {outcome && <span class="outcome">{outcome}</span>}
+        <time dateTime={card.created_at}>{when(card.created_at)}</time>
+      </header>
+      {context}
+      {children}
+    </article>
+  );
+}
+
+export function Card({ context, ...props }: Props & { context?: ComponentChildren }) {
+  const { card } = props;
+  const closed = closing(props);
+  return (
+    <CardFrame card={card} outcome={closed?.outcome} context={context}>
+      <Markdown text={card.approval ? reveal(card.text) : card.text} />
+      {closed ? <Chosen card={card} chosen={closed.answer?.options ?? []} /> : <Controls {...props} />}
+    </CardFrame>
+  );
+}
+
+/** Spells out characters that are invisible or reorder text: what is approved must be what is seen. */
+function reveal(text: string): string {
+  return text.replace(
+    /(?![\n\t])[\p{Cc}\p{Cf}]/gu,
+    (it) => `<U+${(it.codePointAt(0) ?? 0).toString(16).toUpperCase().padStart(4, "0")}>`,
+  );
+}
+
+/** How the card was closed, unless it still takes an answer. */
+function closing({ workspace, thread, card }: Props): { outcome: string; answer?: Answer } | undefined {
+  if (thread.cards.some(({ id }) => id === card.id)) {
+    const queued = answerTo(card.id, workspace.outbox.queued.value);
+    return queued && { outcome: "Answer queued", answer: queued.submission.answer };
+  }
+  const history = workspace.history(thread.id);
+  const answer = history.messages.value.find((it) => it.answer?.card === card.id)?.answer;
+  if (answer) return { outcome: answer.dismiss ? "Dismissed" : "Answered", answer };
+  return { outcome: history.isWhole(card.seq, thread.last) ? "Withdrawn" : "Closed" };
+}
+
+function Chosen({ card, chosen }: { card: Message; chosen: number[] }) {
+  if (!card.decision) return null;
+  return (
+    <ul class="chosen">
+      {card.decision.options.map((option, index) => (
+        <li key={index} aria-current={chosen.includes(index)}>
+          <Icon name="check" />
+          <span dir="auto">{option}</span>
+        </li>
+      ))}
+    </ul>
+  );
+}
+
+function Controls({ workspace, thread, card }: Props) {
+  const { decision } = card;
+  const comment = draftAt(...workspace.key, thread.id, card.id);
+  const [commenting, setCommenting] = useState(false);
+  const [picked, setPicked] = useState<number[]>([]);
+  const hasComment = comment.text.value.trim() !== "";
+  const commentName = card.approval ? "Reason" : "Comment";
+
+  const send = (answer: Omit<Answer, "card">, labels: string[], text = "") => {
+    const content = {
+      thread_id: thread.id,
+      after: card.seq,
+      answer: { ...answer, card: card.id },
+      text: text.trim() ? text : undefined,
+    };
+    return enqueue(workspace.key, content, [...labels, text].join("\n").trim());
+  };
+  const choose = (options: number[]) => {
+    const labels = decision?.options.filter((_, index) => options.includes(index)) ?? ["Done"];
+    attempt(() => comment.handOver((text) => send({ options }, labels, text)));
+  };
+  const toggle = (index: number) =>
+    setPicked(
+      picked.includes(index) ? picked.filter((it) => it !== index) : [...picked, index].sort((a, b) => a - b),
+    );
+
+  return (
+    <>
+      {(commenting || hasComment) && <DraftField draft={comment} label={commentName} focused={commenting} />}
+      <div class="options">
+        {decision?.options.map((option, index) => {
+          const label = (
+            <>
+              <span dir="auto">{option}</span>
+              {index === decision.recommended && <small>Recommended</small>}
+            </>
+          );
+          return decision.multi ? (
+            <label key={index} class="option">
+              <input type="checkbox" checked={picked.includes(index)} onChange={() => toggle(index)} />
+              {label}
+            </label>
+          ) : (
+            <button
+              key={index}
+              class={index === decision.recommended ? "option recommended" : "option"}
+              onClick={() => choose([index])}
+            >
+              {label}
+            </button>
+          );
+        })}
+        {decision?.multi && (
+          <button
+            class="button primary"
+            disabled={picked.length === 0 && !hasComment}
+            onClick={() => choose(picked)}
+          >
+            Send answer
+          </button>
+        )}
+        {!decision && (
+          <button class="button primary" onClick={() => choose([])}>
+            Done
+          </button>
+        )}
+      </div>
+      <footer>
+        {(decision?.allow_free_text ?? true) && !commenting && !hasComment && (
+          <button onClick={() => setCommenting(true)}>Add a {commentName.toLowerCase()}</button>
+        )}
+        {hasComment && decision && !decision.multi && !card.approval && (
+          <button onClick={() => choose([])}>Send only the comment</button>
+        )}
+        <button class="dismiss" onClick={() => attempt(() => send({ dismiss: true }, ["Dismissed"]))}>
+          Dismiss
+        </button>
+      </footer>
+    </>
+  );
+}

@@ -1,0 +1,87 @@
+// Fields for typing, which keep their drafts.
+import type { ComponentChildren } from "preact";
+import { useLayoutEffect, useRef } from "preact/hooks";
+import type { Draft } from "../model/drafts";
+import { Icon } from "./icon";
+import { attempt } from "./overlays";
+
+interface FieldProps {
+  draft: Draft;
+  label: string;
+  focused?: boolean;
+  onKeyDown?: (event: KeyboardEvent) => void;
+}
+
+/** A text area that grows with its draft. */
+export function DraftField({ draft, label, focused, onKeyDown }: FieldProps) {
+  const area = useRef<HTMLTextAreaElement>(null);
+  const text = draft.text.value;
+  useLayoutEffect(() => {
+    if (!area.current) return;
+    area.current.style.height = "auto";
+    area.current.style.height = `${area.current.scrollHeight}px`;
+  }, [text]);
+  useLayoutEffect(() => {
+    if (focused) area.current?.focus();
+  }, [focused]);
+  return (
+    <textarea
+      ref={area}
+      class="field"
+      rows={1}
+      dir="auto"
+      aria-label={label}
+      placeholder={label}
+      value={text}
+      onInput={(event) => draft.set(event.currentTarget.value)}
+      onKeyDown={onKeyDown}
+    />
+  );
+}
+
+const hasMouse = matchMedia("(hover: hover) and (pointer: fine)");
+
+/** With a mouse at hand Enter sends; on a touch screen it makes a new line. */
+function isSendKey(event: KeyboardEvent): boolean {
+  // Safari ends the composition before this event, and leaves only the key code to tell.
+  // eslint-disable-next-line @typescript-eslint/no-deprecated
+  if (event.key !== "Enter" || event.isComposing || event.keyCode === 229) return false;
+  return event.ctrlKey || event.metaKey || (hasMouse.matches && !event.shiftKey);
+}
+
+export function Composer({
+  draft,
+  focused,
+  send,
+}: {
+  draft: Draft;
+  focused?: boolean;
+  send: (text: string) => Promise<unknown>;
+}) {
+  const submit = (event: Event) => {
+    event.preventDefault();
+    if (draft.text.value.trim()) attempt(() => draft.handOver(send));
+  };
+  const onKeyDown = (event: KeyboardEvent) => {
+    if (isSendKey(event)) submit(event);
+  };
+  return (
+    <form class="composer" onSubmit={submit}>
+      <DraftField draft={draft} label="Message" focused={focused ?? hasMouse.matches} onKeyDown={onKeyDown} />
+      {/* The button takes no focus, so that the keyboard stays up. */}
+      <button
+        class="send"
+        aria-label="Send"
+        disabled={!draft.text.value.trim()}
+        onMouseDown={(event) => event.preventDefault()}
+      >
+        <Icon name="send" />
+      </button>
+    </form>
+  );
+}
+
+/** Stands where the composer would, and says why there is none. */
+export function NoComposer({ children }: { children: ComponentChildren }) {
+  return <div class="composer closed">{children}</div>;
+}

@@ -1,0 +1,89 @@
+// A list of threads that grows as it is scrolled.
+import { draftAt } from "../model/drafts";
+import { workspaces } from "../model/hosts";
+import type { Listed } from "../model/lists";
+import type { Outgoing } from "../storage/database";
+import { nameOf } from "./frame";
+import { Icon } from "./icon";
+import { plain } from "./markdown";
+import { useNear } from "./paging";
+import { path } from "./router";
+import { when } from "./time";
+
+export const ROWS_PER_PAGE = 40;
+
+/** `threads` is what there was of the `count` asked for. */
+export function ThreadList({
+  threads,
+  count,
+  setCount,
+}: {
+  threads: Listed[];
+  count: number;
+  setCount: (count: number) => void;
+}) {
+  const mayHaveMore = threads.length >= count;
+  const end = useNear<HTMLDivElement>(() => setCount(count + ROWS_PER_PAGE), [count, mayHaveMore]);
+  return (
+    <>
+      <ul class="threads" aria-label="Threads">
+        {threads.map((it) => (
+          <Row key={it.workspace.pathOf(it.id)} {...it} />
+        ))}
+      </ul>
+      {mayHaveMore && <div ref={end} />}
+    </>
+  );
+}
+
+/** The subject of a thread that exists only in the outbox. */
+export function subjectOf([first]: Outgoing[]): string {
+  return first?.submission.subject ?? first?.display.trim().split("\n", 1)[0]?.slice(0, 120) ?? "";
+}
+
+function hueOf(name: string): number {
+  return Array.from(name).reduce((hue, letter) => (hue * 31 + letter.charCodeAt(0) * 47) % 360, 0);
+}
+
+function Row({ workspace, id, thread }: Listed) {
+  const href = workspace.pathOf(id);
+  const isOpen = path.value === href;
+  const unsent = workspace.outbox.of(id);
+  const latest = unsent.at(-1);
+  const draft = isOpen ? "" : draftAt(...workspace.key, id).text.value;
+  const rejected = unsent.findLast(({ error }) => error !== undefined);
+  const [mark, text] = rejected
+    ? ["Not sent", rejected.display]
+    : draft
+      ? ["Draft", draft]
+      : latest
+        ? ["Queued", latest.display]
+        : [undefined, thread?.preview ?? ""];
+  const time = latest?.createdAt ?? thread?.updated_at;
+  return (
+    <li>
+      <a class={thread?.unseen ? "row unread" : "row"} href={href} aria-current={isOpen ? "page" : undefined}>
+        <span class="avatar" style={{ "--hue": hueOf(workspace.id) }} aria-hidden="true">
+          {workspace.id.slice(0, 2)}
+        </span>
+        <span class="subject one-line" dir="auto">
+          {plain(thread?.subject ?? subjectOf(unsent))}
+        </span>
+        <time dateTime={time}>{time && when(time)}</time>
+        <span class="preview one-line">
+          {workspaces.value.length > 1 && <span class="where">{nameOf(workspace)} </span>}
+          {mark && <span class={rejected ? "mark bad" : "mark"}>{mark}: </span>}
+          {plain(text.slice(0, 200))}
+        </span>
+        <span class="flags">
+          {thread && thread.cards.length > 0 && (
+            <span class="asks" role="img" aria-label="Needs you">
+              <Icon name="flag" />
+            </span>
+          )}
+          {thread?.unseen && <span class="dot" role="img" aria-label="Unread" />}
+        </span>
+      </a>
+    </li>
+  );
+}

@@ -1,0 +1,81 @@
+// Chooses the screen. A wide window shows Home beside it; a narrow one shows one at a time.
+import { useSignalEffect } from "@preact/signals";
+import { arrival } from "../model/host";
+import { hosts, workspaces } from "../model/hosts";
+import { Bar, Empty } from "../parts/frame";
+import { plain } from "../parts/markdown";
+import { Confirmation, explain, tell, Toasts } from "../parts/overlays";
+import { path } from "../parts/router";
+import { ARCHIVE, HOME, NEW_THREAD, PAIR, SEARCH, SETTINGS, THREAD } from "../paths";
+import { Archive } from "./archive";
+import { Home } from "./home";
+import { NewThread } from "./new-thread";
+import { Pair } from "./pair";
+import { Search } from "./search";
+import { Settings } from "./settings";
+import { Conversation } from "./thread";
+
+export function App() {
+  useSignalEffect(announceArrival);
+  const at = path.value;
+  const code = at.startsWith(PAIR) ? at.slice(PAIR.length) : undefined;
+  const screen = screenAt(at);
+  return (
+    <>
+      {code !== undefined || hosts.value.length === 0 ? (
+        <Pair key={code} code={code ?? ""} />
+      ) : (
+        <main class={screen ? "panes deep" : "panes"}>
+          <Home />
+          {screen ?? (
+            <section class="screen vacant">
+              <Empty title="No thread is open">Choose one on the left, or start a new one.</Empty>
+            </section>
+          )}
+        </main>
+      )}
+      <Toasts />
+      <Confirmation />
+    </>
+  );
+}
+
+export function Broken({ error }: { error: unknown }) {
+  return (
+    <Empty title="mship cannot use this browser's storage">
+      {explain(error)} Allow this site to store data, then reload.
+    </Empty>
+  );
+}
+
+function screenAt(at: string) {
+  if (at === NEW_THREAD) return <NewThread />;
+  if (at === SEARCH) return <Search />;
+  if (at === ARCHIVE) return <Archive />;
+  if (at === SETTINGS) return <Settings />;
+  if (!at.startsWith(THREAD)) return undefined;
+
+  const [hostId, workspaceId, thread] = at.slice(THREAD.length).split("/");
+  const workspace = workspaces.value.find(({ host, id }) => host.id === hostId && id === workspaceId);
+  if (workspace && thread) return <Conversation key={at} workspace={workspace} id={thread} />;
+  const mayCome = hosts.value.some(({ id, greeted }) => id === hostId && !greeted.value);
+  return (
+    <section class="screen">
+      <Bar>
+        <h1>Thread</h1>
+      </Bar>
+      <Empty title={mayCome ? "Waiting for the host…" : "No such workspace"} />
+    </section>
+  );
+}
+
+/** Stands in for the push that an app in view does not get, unless the screen shows the message anyway. */
+function announceArrival(): void {
+  if (!arrival.value) return;
+  const { workspace, message } = arrival.value;
+  arrival.value = undefined;
+  const href = workspace.pathOf(message.thread_id);
+  const thread = workspace.thread(message.thread_id);
+  if (thread && path.value !== href && path.value !== HOME)
+    tell({ title: plain(thread.subject), text: plain(thread.preview), href });
+}

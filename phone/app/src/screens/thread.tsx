@@ -1,0 +1,211 @@
+// One thread: its conversation, and the composer.
+import { Fragment } from "preact";
+import { useEffect, useRef, useState } from "preact/hooks";
+import { draftAt, newThread } from "../model/drafts";
+import { inView } from "../model/visibility";
+import type { Workspace } from "../model/workspace";
+import { HostBanner } from "../parts/banners";
+import { OutgoingBubble, StoredBubble } from "../parts/bubbles";
+import { Card } from "../parts/card";
+import { Composer, NoComposer } from "../parts/composer";
+import { Bar, Empty, nameOf, Presence } from "../parts/frame";
+import { Icon, IconButton } from "../parts/icon";
+import { plain } from "../parts/markdown";
+import { attempt, confirm, tell } from "../parts/overlays";
+import { Gap } from "../parts/paging";
+import { back, replace } from "../parts/router";
+import { subjectOf } from "../parts/threads";
+import { day } from "../parts/time";
+import { NEW_THREAD } from "../paths";
+import type { Thread } from "../protocol";
+import { answerTo, enqueue } from "../storage/outbox";
+
+interface Props {
+  workspace: Workspace;
+  thread: Thread;
+}
+
+/** How far from the end the operator can be and still count as reading the latest message. */
+const AT_END_PX = 120;
+
+export function Conversation({ workspace, id }: { workspace: Workspace; id: string }) {
+  const thread = workspace.thread(id);
+  const messages = workspace.history(id).messages.value;
+  const unsent = workspace.outbox
+    .of(id)
+    .filter(({ submission }) => !messages.some((it) => it.id === submission.id));
+  const isOpening = workspace.outbox.queued.value.some(({ submission }) => submission.id === id);
+
+  // The scroller is laid out from its end, so it stays there by itself and older pages move nothing.
+  const scroller = useRef<HTMLDivElement>(null);
+  const [atEnd, setAtEnd] = useState(true);
+  const toEnd = () => scroller.current?.scrollTo({ top: 0 });
+  useMarkSeen(workspace, thread, atEnd);
+
+  const send = (text: string) => {
+    toEnd();
+    // `after` is what was on screen, so that this text cannot answer a card that the operator has not seen.
+    return enqueue(workspace.key, { thread_id: id, text, after: messages.at(-1)?.seq ?? 0 }, text);
+  };
+
+  return (
+    <section class="screen conversation" aria-label="Thread">
+      <Bar>
+        <div class="titles">
+          <h1 class="one-line" dir="auto">
+            {plain(thread?.subject ?? subjectOf(unsent)) || "Thread"}
+          </h1>
+          <p class="one-line">
+            {nameOf(workspace)} <Presence workspace={workspace} />
+          </p>
+        </div>
+        {thread && <Actions workspace={workspace} thread={thread} />}
+      </Bar>
+      <HostBanner host={workspace.host} />
+      <div
+        ref={scroller}
+        class="scroller"
+        onScroll={(event) => setAtEnd(event.currentTarget.scrollTop > -AT_END_PX)}
+      >
+        <div class="messages" role="log" aria-label="Messages">
+          {thread && <Stored workspace={workspace} thread={thread} />}
+          {!thread && !isOpening && <Empty title={absence(workspace, thread)} />}
+          {unsent.map((it) => (
+            <OutgoingBubble key={it.submission.id} workspace={workspace} outgoing={it} />
+          ))}
+          {thread && unsent.length === 0 && <Progress workspace={workspace} thread={thread} />}
+        </div>
+      </div>
+      <div class="dock">
+        {!atEnd && (
+          <button
+            class={thread?.unseen ? "to-end news" : "to-end"}
+            aria-label="Go to the latest message"
+            onClick={toEnd}
+          >
+            <Icon name="down" />
+          </button>
+        )}
+        {!thread && !isOpening ? (
+          <StrandedDraft workspace={workspace} id={id} />
+        ) : thread && takesOnlyOptions({ workspace, thread }) ? (
+          <NoComposer>Choose an option, or dismiss the card to write.</NoComposer>
+        ) : (
+          <Composer draft={draftAt(...workspace.key, id)} send={send} />
+        )}
+      </div>
+    </section>
+  );
+}
+
+/** Tells the host that the latest message was read, once it is really on screen. */
+function useMarkSeen(workspace: Workspace, thread: Thread | null | undefined, atEnd: boolean): void {
+  const isRead =
+    thread && atEnd && inView.value && workspace.history(thread.id).at(thread.last) !== undefined;
+  const reachable = workspace.reachable.value;
+  useEffect(() => {
+    if (!isRead) return;
+    // Neither matters enough to report: the mark stays, and the next look tries again.
+    void Promise.allSettled([
+      workspace.host.push.clear(workspace.pathOf(thread.id)),
+      thread.unseen && reachable && workspace.request("seen", { thread: thread.id, through: thread.last }),
+    ]);
+  }, [isRead, reachable, thread?.unseen, thread?.last]);
+}
+
+function absence(workspace: Workspace, thread: null | undefined): string {
+  if (thread === null) return "This thread was deleted";
+  return workspace.filled.value && workspace.reachable.value
+    ? "The host has no such thread"
+    : "Waiting for the host…";
+}
+
+/** Whether the host would reject typed text, because it would have to answer a card that takes none. */
+function takesOnlyOptions({ workspace, thread }: Props): boolean {
+  const [only, another] = thread.cards.filter(({ id }) => !answerTo(id, workspace.outbox.queued.value));
+  const card = only && !another ? workspace.history(thread.id).at(only.seq) : undefined;
+  return card?.decision?.allow_free_text === false && !card.approval;
+}
+
+function Stored({ workspace, thread }: Props) {
+  const history = workspace.history(thread.id);
+  const messages = history.messages.value;
+  const gap = (through: number) =>
+    through > 0 && !history.at(through) && <Gap workspace={workspace} thread={thread.id} through={through} />;
+  return (
+    <>
+      {messages.map((message, index) => {
+        const before = messages[index - 1];
+        const date = day(message.created_at);
+        return (
+          <Fragment key={message.seq}>
+            {gap(message.follows)}
+            {(!before || day(before.created_at) !== date) && <h2 class="day">{date}</h2>}
+            {message.kind === "note" ? (
+              <StoredBubble thread={thread} message={message} />
+            ) : (
+              <Card workspace={workspace} thread={thread} card={message} />
+            )}
+          </Fragment>
+        );
+      })}
+      {gap(thread.last)}
+    </>
+  );
+}
+
+/** What is happening to an unanswered message. */
+function Progress({ workspace, thread }: Props) {
+  if (!thread.awaiting_reply) return null;
+  if (workspace.listener === "free" && thread.shown < thread.last) {
+    return <p class="gap">No agent is listening. The next one to check gets this.</p>;
+  }
+  if (workspace.listener !== "working" || thread.shown <= thread.answered) return null;
+  return (
+    <p class="typing" role="img" aria-label="The agent is working on this">
+      <i />
+      <i />
+      <i />
+    </p>
+  );
+}
+
+function Actions({ workspace, thread: { id, archived } }: Props) {
+  const archive = async () => {
+    await workspace.request("archive", { thread: id, archived: !archived });
+    tell({ text: archived ? "Moved back to Home." : "Archived. A new message brings it back." });
+    if (!archived) back();
+  };
+  const remove = async () => {
+    const detail = "Its messages go from the host and from every device. This cannot be undone.";
+    if (!(await confirm({ title: "Delete this thread for good?", detail, verb: "Delete" }))) return;
+    await workspace.delete(id);
+    back();
+  };
+  return (
+    <>
+      <IconButton
+        name={archived ? "restore" : "archive"}
+        label={archived ? "Unarchive" : "Archive"}
+        onClick={() => attempt(archive)}
+      />
+      <IconButton name="trash" label="Delete thread" onClick={() => attempt(remove)} />
+    </>
+  );
+}
+
+/** Saves what was being typed when the thread went away. */
+function StrandedDraft({ workspace, id }: { workspace: Workspace; id: string }) {
+  const draft = draftAt(...workspace.key, id);
+  if (!draft.text.value) return null;
+  const move = () => {
+    newThread.text.append(draft.text.value);
+    draft.set("");
+    replace(NEW_THREAD);
+  };
+  return (
+    <NoComposer>
+      <button onClick={move}>Move your draft to a new thread</button>
+    </NoComposer>
+  );
+}

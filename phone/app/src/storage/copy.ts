@@ -1,0 +1,89 @@
+// The stored copy of each workspace. Tabs write to it side by side, so nothing here moves backwards.
+import type { Change, Message } from "../protocol";
+import { type Cursor, database, under, type WorkspaceKey } from "./database";
+
+const STORES = ["cursors", "threads", "messages"] as const;
+
+export interface Copy {
+  workspace: string;
+  cursor: Cursor;
+  changes: Change[];
+}
+
+export async function readCopies(host: string): Promise<Copy[]> {
+  const tx = (await database).transaction(["cursors", "threads"]);
+  const copies: Copy[] = [];
+  for await (const { key, value } of tx.objectStore("cursors").iterate(under(host))) {
+    copies.push({
+      workspace: key[1],
+      cursor: value,
+      changes: await tx.objectStore("threads").getAll(under(...key)),
+    });
+  }
+  return copies;
+}
+
+/** Up to `limit` messages of a thread, backwards from `through`. There may be gaps between them. */
+export async function readMessages(
+  key: WorkspaceKey,
+  thread: string,
+  through: number,
+  limit: number,
+): Promise<Message[]> {
+  const range = IDBKeyRange.bound([...key, thread], [...key, thread, through]);
+  const messages: Message[] = [];
+  for await (const { value } of (await database).transaction("messages").store.iterate(range, "prev")) {
+    if (messages.push(value) === limit) break;
+  }
+  return messages;
+}
+
+/** Starts an empty copy of the store that is at `host`, unless another tab already has. */
+export async function startCopy(key: WorkspaceKey, host: Cursor): Promise<void> {
+  const tx = (await database).transaction(STORES, "readwrite");
+  const stored = await tx.objectStore("cursors").get(key);
+  if (stored?.epoch === host.epoch && stored.seq <= host.seq) return;
+  await Promise.all([
+    tx.objectStore("threads").delete(under(...key)),
+    tx.objectStore("messages").delete(under(...key)),
+    tx.objectStore("cursors").put({ epoch: host.epoch, seq: 0 }, key),
+    tx.done,
+  ]);
+}
+
+/** Adds to a copy, in one transaction with the cursor that the additions justify. */
+export async function extendCopy(
+  key: WorkspaceKey,
+  cursor: Cursor,
+  changes: Change[],
+  messages: Message[],
+): Promise<void> {
+  const tx = (await database).transaction(STORES, "readwrite");
+  const stored = await tx.objectStore("cursors").get(key);
+  if (stored?.epoch !== cursor.epoch) return;
+
+  const threads = tx.objectStore("threads");
+  const putChange = async (change: Change) => {
+    const old = await threads.get([...key, change.thread_id]);
+    if (old && old.seq >= change.seq) return;
+    await threads.put(change, [...key, change.thread_id]);
+    if (!change.thread) await tx.objectStore("messages").delete(under(...key, change.thread_id));
+  };
+  const putMessage = async (message: Message) => {
+    const latest = await threads.get([...key, message.thread_id]);
+    if (latest?.thread === null && latest.seq > message.seq) return;
+    await tx.objectStore("messages").put(message, [...key, message.thread_id, message.seq]);
+  };
+  await Promise.all([
+    ...changes.map(putChange),
+    ...messages.map(putMessage),
+    cursor.seq > stored.seq && tx.objectStore("cursors").put(cursor, key),
+    tx.done,
+  ]);
+}
+
+/** Drops the copy of one workspace, or of all of a host's. */
+export async function dropCopy(...prefix: [host: string] | WorkspaceKey): Promise<void> {
+  const tx = (await database).transaction(STORES, "readwrite");
+  await Promise.all([...STORES.map((store) => tx.objectStore(store).delete(under(...prefix))), tx.done]);
+}

@@ -1,0 +1,120 @@
+// The service worker that shows one host's notifications and sends what their buttons answer.
+import { Link } from "../link/link";
+import { subscribe } from "../link/subscribe";
+import type { Credential } from "../link/transport";
+import { HOME, threadPath } from "../paths";
+import type { Push, Receipt } from "../protocol";
+import type { WorkspaceKey } from "../storage/database";
+import { chained, enqueue, markRejected, queuedFor, readOutbox, removeOutgoing } from "../storage/outbox";
+import { readPairings } from "../storage/pairings";
+
+declare const self: ServiceWorkerGlobalScope;
+
+type MessagePush = Extract<Push, { thread_id: string }>;
+
+/** Browsers stop a worker about 30 seconds after its event. */
+const RECEIPT_TIMEOUT_MS = 20_000;
+/** The scope is `push/<host id>/`. */
+const hostId = self.registration.scope.split("/").at(-2) ?? "";
+const appUrl = new URL(".", self.location.href).href;
+
+self.addEventListener("install", (event) => event.waitUntil(self.skipWaiting()));
+self.addEventListener("push", (event) => event.waitUntil(show(read(event.data))));
+self.addEventListener("pushsubscriptionchange", (event) => event.waitUntil(resubscribe()));
+self.addEventListener("notificationclick", (event) => {
+  event.notification.close();
+  const push = event.notification.data as Push;
+  event.waitUntil(
+    event.action && push.thread_id !== undefined ? answer(push, Number(event.action)) : open(pathOf(push)),
+  );
+});
+
+/** Never fails: Safari withdraws the permission after a push that shows nothing. */
+function read(data: PushMessageData | null): Push {
+  const fallback = { host_id: hostId, title: "mship", body: "Open the app to see what is new." };
+  try {
+    return { ...fallback, ...(data?.json() as object | undefined) };
+  } catch {
+    return fallback;
+  }
+}
+
+function pathOf(push: Push): string {
+  return push.thread_id === undefined ? HOME : threadPath(hostId, push.workspace, push.thread_id);
+}
+
+function show(push: Push): Promise<void> {
+  const card = push.thread_id !== undefined && push.kind !== "note" ? push : undefined;
+  const options = {
+    body: push.body,
+    icon: `${appUrl}icon-192.png`,
+    badge: `${appUrl}badge.png`,
+    data: push,
+    // A thread's newer reply replaces its older one. Each card keeps its own notification.
+    tag: `${pathOf(push)}/${card?.id ?? ""}`,
+    renotify: true,
+    actions: card?.actions?.map(({ label }, index) => ({ action: String(index), title: label })) ?? [],
+  };
+  return self.registration.showNotification(push.title, options);
+}
+
+async function open(path: string): Promise<void> {
+  const windows = await self.clients.matchAll({ type: "window", includeUncontrolled: true });
+  const app = windows.find(({ url }) => url.startsWith(appUrl));
+  app?.postMessage(path);
+  await (app ? app.focus() : self.clients.openWindow(appUrl + path));
+}
+
+/** The answer goes through the outbox, so the app sends it later if this cannot. */
+async function answer(push: MessagePush, index: number): Promise<void> {
+  const action = push.actions?.[index];
+  if (!action) return open(pathOf(push));
+  const key: WorkspaceKey = [hostId, push.workspace];
+  const content = {
+    thread_id: push.thread_id,
+    after: push.seq,
+    answer: { card: push.id, options: action.options },
+  };
+  const outgoing = await enqueue(key, content, action.label);
+
+  const receipt = await deliver(key, outgoing.submission.id);
+  if (receipt?.status === "stored") return removeOutgoing([outgoing]);
+  const error = receipt && !receipt.retry ? receipt.error : undefined;
+  if (error !== undefined) await markRejected(outgoing, error);
+  const body =
+    error === undefined
+      ? "Your answer is not sent yet. Open the app to send it."
+      : `Your answer was not taken: ${error}`;
+  await show({ ...push, body, actions: [] });
+}
+
+/** Sends all that is queued for the workspace, to keep its order, and waits for the receipt of `id`. */
+async function deliver(key: WorkspaceKey, id: string): Promise<Receipt | undefined> {
+  const submissions = chained(queuedFor(key, await readOutbox()));
+  const credential = await readCredential();
+  const { promise, resolve } = Promise.withResolvers<Receipt | undefined>();
+  const link: Link = new Link(credential, {
+    changed(status) {
+      if (status === "online") for (const submission of submissions) link.submit(key[1], submission);
+      else if (status !== "connecting") resolve(undefined);
+    },
+    received({ channel, payload }) {
+      if (channel === "receipt" && payload.id === id) resolve(payload);
+    },
+  });
+  link.open();
+  setTimeout(() => resolve(undefined), RECEIPT_TIMEOUT_MS);
+  return promise.finally(() => link.close());
+}
+
+async function resubscribe(): Promise<void> {
+  const link = new Link(await readCredential());
+  link.open();
+  await subscribe(link, self.registration.pushManager).finally(() => link.close());
+}
+
+async function readCredential(): Promise<Credential> {
+  const pairing = (await readPairings()).find(({ id }) => id === hostId);
+  if (!pairing) throw new Error("the host is no longer paired");
+  return pairing.credential;
+}
