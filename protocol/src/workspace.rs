@@ -17,6 +17,21 @@ pub struct Counts {
     pub threads: u64,
 }
 
+impl Counts {
+    /// These counts with the share `old` taken out and `new` put in.
+    #[must_use]
+    pub fn exchange(self, old: Counts, new: Counts) -> Counts {
+        let field = |of: fn(&Counts) -> u64| (of(&self) + of(&new)).saturating_sub(of(&old));
+        Counts {
+            awaiting_reply: field(|it| it.awaiting_reply),
+            needs_you: field(|it| it.needs_you),
+            needs_decision: field(|it| it.needs_decision),
+            unseen: field(|it| it.unseen),
+            threads: field(|it| it.threads),
+        }
+    }
+}
+
 /// The payload of `state`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct State {

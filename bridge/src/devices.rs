@@ -1,0 +1,62 @@
+//! The credentials that may connect from the network.
+
+use mship_protocol::{Device, DeviceName, SecretHash, calls::host::AddDevice};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Core, Event, Refusal,
+    store::{StoreError, Table},
+};
+
+const DEVICES: Table<DeviceName, Credential> = Table::new("device");
+
+#[derive(Serialize, Deserialize)]
+struct Credential {
+    device: Device,
+    secret: SecretHash,
+}
+
+impl Core {
+    pub fn add_device(&mut self, call: AddDevice) -> Result<(), Refusal> {
+        let AddDevice { name, role, workspace, secret } = call;
+        match self.store.get(DEVICES, &name)? {
+            Some(existing) if existing.secret == secret => Ok(()),
+            Some(_) => Err(Refusal::DeviceExists(name)),
+            None => {
+                let device =
+                    Device { name: name.clone(), role, workspace, created_at: self.now.wall };
+                self.store.put(DEVICES, &name, &Credential { device, secret });
+                Ok(())
+            }
+        }
+    }
+
+    pub fn revoke_device(&mut self, name: DeviceName) -> Result<(), Refusal> {
+        if self.device(&name)?.is_none() {
+            return Err(Refusal::NoDevice(name));
+        }
+        self.store.remove(DEVICES, &name);
+        self.emit(Event::Revoked(name));
+        Ok(())
+    }
+
+    /// A name can be revoked and given out again, also with no `serve` running. Whoever keeps
+    /// rows for a device keeps the whole [`Device`], and compares it with this.
+    pub fn device(&self, name: &DeviceName) -> Result<Option<Device>, StoreError> {
+        Ok(self.store.get(DEVICES, name)?.map(|credential| credential.device))
+    }
+
+    pub fn devices(&self) -> Result<Vec<Device>, StoreError> {
+        Ok(self.store.all(DEVICES)?.into_iter().map(|credential| credential.device).collect())
+    }
+
+    /// The device that has this name and secret.
+    pub fn authenticate(
+        &self,
+        name: &DeviceName,
+        secret: &SecretHash,
+    ) -> Result<Option<Device>, StoreError> {
+        let credential = self.store.get(DEVICES, name)?;
+        Ok(credential.filter(|it| it.secret == *secret).map(|it| it.device))
+    }
+}

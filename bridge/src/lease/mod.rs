@@ -1,0 +1,174 @@
+//! Who may answer a workspace's mail. Pure rules: processes and time are passed in.
+
+#[cfg(test)]
+mod tests;
+
+use std::time::Duration;
+
+use mship_protocol::{ListenerState, RequestId, calls::agent::ClaimMode};
+use serde::{Deserialize, Serialize};
+
+use crate::process::Process;
+
+/// How long a working agent keeps the lease with no command or hook.
+pub const IDLE_LIMIT: Duration = Duration::from_secs(10 * 60);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Agent {
+    /// Every caller whose agent's process is not known.
+    Anonymous,
+    Known(Process),
+}
+
+/// One run of `inbox wait` or of an idle hook.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Waiter {
+    pub id: RequestId,
+    pub pid: u32,
+    pub agent: Agent,
+}
+
+/// A known agent's hold on the lease, which is what outlives `serve`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Working {
+    pub agent: Process,
+    /// The machine's uptime at the agent's last command.
+    pub active: Duration,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Denied {
+    Taken { pid: u32, by_own_agent: bool },
+    AgentGone,
+}
+
+#[derive(Debug, Default)]
+pub struct Lease {
+    working: Option<Working>,
+    /// The waiter that held the lease last, which tells a thawed one whether it was succeeded.
+    waiter: Option<(Waiter, Standing)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Standing {
+    Listening,
+    Ended,
+    Orphaned,
+}
+
+impl Lease {
+    pub fn restore(working: Option<Working>) -> Lease {
+        Lease { working, waiter: None }
+    }
+
+    pub fn working(&self) -> Option<Working> {
+        self.working
+    }
+
+    pub fn listening(&self) -> Option<&Waiter> {
+        self.waiter.as_ref().filter(|(_, it)| *it == Standing::Listening).map(|(waiter, _)| waiter)
+    }
+
+    pub fn holder(&self) -> Option<Agent> {
+        let working = self.working.map(|working| Agent::Known(working.agent));
+        self.listening().map(|waiter| waiter.agent).or(working)
+    }
+
+    /// What `listener` says: the state and its PID.
+    pub fn state(&self) -> (ListenerState, Option<u32>) {
+        match (self.listening(), self.working) {
+            (Some(waiter), _) => (ListenerState::Listening, Some(waiter.pid)),
+            (None, Some(working)) => (ListenerState::Working, Some(working.agent.pid)),
+            (None, None) => (ListenerState::Free, None),
+        }
+    }
+
+    /// Whether `agent` may be handed mail, and mark it shown or answered.
+    pub fn admits(&self, agent: Agent) -> bool {
+        self.holder().is_none_or(|holder| holder == agent)
+    }
+
+    pub fn claim(&mut self, waiter: Waiter, mode: ClaimMode, now: Duration) -> Result<(), Denied> {
+        let rival = match &self.waiter {
+            Some((last, Standing::Orphaned)) if last.id == waiter.id => {
+                return Err(Denied::AgentGone);
+            }
+            Some((last, _)) if last.id != waiter.id => Some(last),
+            _ => None,
+        };
+        let is_own = |agent| agent == waiter.agent && agent != Agent::Anonymous;
+        let taken = |pid, agent| Err(Denied::Taken { pid, by_own_agent: is_own(agent) });
+        match (mode, rival, self.working) {
+            (ClaimMode::Takeover, ..) => {}
+            (ClaimMode::Replace, Some(rival), _)
+                if self.listening().is_some() && is_own(rival.agent) => {}
+            (_, Some(rival), _) if self.listening().is_some() => {
+                return taken(rival.pid, rival.agent);
+            }
+            (_, _, Some(Working { agent, .. })) if !is_own(Agent::Known(agent)) => {
+                return taken(agent.pid, Agent::Known(agent));
+            }
+            (ClaimMode::Resume, Some(rival), _) => return taken(rival.pid, rival.agent),
+            _ => {}
+        }
+        self.hold(waiter.agent, now);
+        self.waiter = Some((waiter, Standing::Listening));
+        Ok(())
+    }
+
+    /// Ends a wait. A known agent goes on holding the lease, unless its waiter `died`.
+    pub fn release(&mut self, waiter: &RequestId, died: bool) {
+        if let Some((last, standing @ Standing::Listening)) = &mut self.waiter
+            && last.id == *waiter
+        {
+            *standing = Standing::Ended;
+            if died {
+                self.working = None;
+            }
+        }
+    }
+
+    /// Gives a free lease to a known agent that a hook is handing mail.
+    pub fn take_if_free(&mut self, agent: Agent, now: Duration) {
+        if self.holder().is_none() {
+            self.hold(agent, now);
+        }
+    }
+
+    /// Notes a command or hook of `agent`.
+    pub fn touch(&mut self, agent: Agent, now: Duration) {
+        if self.holder() == Some(agent) {
+            self.hold(agent, now);
+        }
+    }
+
+    pub fn agent_exited(&mut self, process: Process) {
+        self.working.take_if(|working| working.agent == process);
+        if let Some((waiter, standing)) = &mut self.waiter
+            && waiter.agent == Agent::Known(process)
+        {
+            *standing = Standing::Orphaned;
+        }
+    }
+
+    /// When a working agent will have been idle for too long.
+    pub fn deadline(&self) -> Option<Duration> {
+        let idle = self.working.filter(|_| self.listening().is_none());
+        idle.map(|working| working.active + IDLE_LIMIT)
+    }
+
+    /// Frees the lease of an agent that is past its deadline.
+    pub fn expire(&mut self, now: Duration) {
+        if self.deadline().is_some_and(|deadline| deadline <= now) {
+            self.working = None;
+        }
+    }
+
+    fn hold(&mut self, agent: Agent, now: Duration) {
+        self.working = match agent {
+            Agent::Known(agent) => Some(Working { agent, active: now }),
+            Agent::Anonymous => None,
+        };
+    }
+}

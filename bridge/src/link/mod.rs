@@ -1,0 +1,1 @@
+//! Links carry messages and requests from a broker to the bridge, and its events back.

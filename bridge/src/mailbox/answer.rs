@@ -1,0 +1,63 @@
+//! The agent is shown mail, and answers it.
+//!
+//! Where a method takes `Option<Agent>`, none stands for a caller that the lease does not admit.
+//! Such a caller may write, but marks nothing.
+
+use mship_protocol::{
+    Kind, MessageId, Role, Seq, Thread, ThreadId, calls::agent::Respond, check_text, limits,
+};
+
+use super::{Content, IDS, Mailbox, THREADS};
+use crate::{Refusal, lease::Agent, store::StoreError};
+
+impl Mailbox<'_> {
+    /// Notes that `agent` was shown a thread up to a message. The thread may be gone by now.
+    pub fn show(&mut self, id: &ThreadId, through: Seq, agent: Agent) -> Result<(), StoreError> {
+        if let Some(thread) = self.store.get(THREADS.of(self.id), id)? {
+            self.update(&thread, |thread| thread.show(agent, through));
+        }
+        Ok(())
+    }
+
+    /// Stores the agent's message under `id`, once, and answers what the agent was shown.
+    pub fn respond(
+        &mut self,
+        id: MessageId,
+        call: Respond,
+        agent: Option<Agent>,
+    ) -> Result<Thread, Refusal> {
+        if let Some(used) = self.store.get(IDS.of(self.id), &id)? {
+            return Ok(self.thread(&used.thread)?.into());
+        }
+        let before = self.find(&call.thread)?;
+        check_text(&call.text)?;
+        match (call.kind, &call.decision) {
+            (Kind::Decision, Some(decision)) => decision.check()?,
+            (Kind::Note | Kind::NeedsYou, None) => {}
+            _ => return Err(Refusal::BadRequest("only a decision has options".into())),
+        }
+        if call.kind != Kind::Note && before.cards.len() >= limits::OPEN_CARDS {
+            return Err(Refusal::TooManyCards);
+        }
+
+        let mut thread = before.clone();
+        if let Some(agent) = agent {
+            thread.show(agent, thread.first);
+            thread.answer(agent);
+        }
+        let mut message = self.draft(&thread, id, Role::Agent, call.text);
+        message.kind = call.kind;
+        message.decision = call.decision;
+        self.append(Some(&before), thread, message, Content::Written);
+        Ok(self.thread(&before.id)?.into())
+    }
+
+    /// Answers what the agent was shown, without a message.
+    pub fn ack(&mut self, prefix: &str, agent: Option<Agent>) -> Result<Thread, Refusal> {
+        let thread = self.find(prefix)?;
+        if let Some(agent) = agent {
+            self.update(&thread, |thread| thread.answer(agent));
+        }
+        Ok(self.thread(&thread.id)?.into())
+    }
+}

@@ -1,0 +1,102 @@
+//! Which card an operator's message closes, and what the agent then reads.
+
+use itertools::Itertools;
+use mship_protocol::{Answer, Decision, Kind, Message, Seq, ThreadId, preview};
+
+use super::{IDS, MESSAGES, Mailbox, ThreadRow};
+use crate::{Refusal, Sender};
+
+/// The parts of a message that closes a card.
+pub(super) struct Closing {
+    pub answer: Answer,
+    pub text: String,
+    pub approval: bool,
+}
+
+impl Mailbox<'_> {
+    /// An explicit answer closes the card that it names, or is refused.
+    pub(super) fn close_by_answer(
+        &self,
+        answer: Answer,
+        named_thread: Option<ThreadId>,
+        comment: &str,
+        sender: &Sender,
+    ) -> Result<(ThreadRow, Closing), Refusal> {
+        let unknown = || Refusal::NoCard(answer.card.clone());
+        let seq = self.store.get(IDS.of(self.id), &answer.card)?.ok_or_else(unknown)?.seq;
+        let card = self.store.get(MESSAGES.of(self.id), &seq)?;
+        let card = card.filter(|card| card.kind != Kind::Note).ok_or_else(unknown)?;
+        if let Some(named) = named_thread.filter(|named| *named != card.thread_id) {
+            return Err(Refusal::CardElsewhere(card.id, named));
+        }
+        let thread = self.thread(&card.thread_id)?;
+        if !thread.cards.iter().any(|open| open.id == card.id) {
+            return Err(Refusal::CardClosed(card.id));
+        }
+        if card.approval && sender.device().is_none() {
+            return Err(Refusal::NeedsOperator);
+        }
+        Ok((thread, close(&card, answer, comment)?))
+    }
+
+    /// Typed text closes a card only when there is no doubt which card it was written for.
+    pub(super) fn close_by_text(
+        &self,
+        thread: &ThreadRow,
+        text: &str,
+        after: Option<Seq>,
+    ) -> Result<Option<Closing>, Refusal> {
+        let [open] = &thread.cards[..] else { return Ok(None) };
+        let card = self.store.need(MESSAGES.of(self.id), &open.seq)?;
+        if card.approval || after.is_some_and(|after| after < card.seq) {
+            return Ok(None);
+        }
+        let picked = card.decision.as_ref().and_then(|decision| pick(decision, text));
+        let options = picked.into_iter().collect();
+        let answer = Answer { card: card.id.clone(), options, dismiss: false };
+        close(&card, answer, if picked.is_some() { "" } else { text }).map(Some)
+    }
+}
+
+/// The option that `text` spells. Phone keyboards add capitals and spaces of their own.
+fn pick(decision: &Decision, text: &str) -> Option<usize> {
+    let options = || decision.options.iter().map(|option| option.trim());
+    let (text, lower) = (text.trim(), text.trim().to_lowercase());
+    let loosely = || options().positions(|it| it.to_lowercase() == lower).exactly_one().ok();
+    options().position(|option| option == text).or_else(loosely)
+}
+
+fn close(card: &Message, mut answer: Answer, comment: &str) -> Result<Closing, Refusal> {
+    answer.options = answer.options.into_iter().unique().collect();
+    let comment = Some(comment).filter(|comment| !comment.trim().is_empty());
+    let choice = match &card.decision {
+        _ if answer.dismiss && !answer.options.is_empty() => {
+            return Err(Refusal::DismissedWithOptions);
+        }
+        _ if answer.dismiss => {
+            Some(format!("Dismissed without an answer: {}", preview(&card.text)))
+        }
+        Some(decision) => choose(decision, &answer.options, comment.is_some())?,
+        None => match answer.options.first() {
+            Some(index) => return Err(Refusal::NoOption(*index)),
+            None => comment.is_none().then(|| "Done".to_owned()),
+        },
+    };
+    let text = choice.as_deref().into_iter().chain(comment).join("\n\n");
+    Ok(Closing { answer, text, approval: card.approval })
+}
+
+/// The chosen options' own text, one a line.
+fn choose(decision: &Decision, chosen: &[usize], typed: bool) -> Result<Option<String>, Refusal> {
+    let text = |index: &usize| decision.options.get(*index).ok_or(Refusal::NoOption(*index));
+    let texts: Vec<_> = chosen.iter().map(text).try_collect()?;
+    match texts.len() {
+        _ if typed && !decision.allow_free_text => {
+            Err(Refusal::NoFreeText(decision.options.clone()))
+        }
+        0 if typed => Ok(None),
+        0 => Err(Refusal::NoChoice(decision.options.clone())),
+        2.. if !decision.multi => Err(Refusal::OneOption),
+        _ => Ok(Some(texts.into_iter().join("\n"))),
+    }
+}

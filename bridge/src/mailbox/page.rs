@@ -1,0 +1,29 @@
+//! Bounds on one page of results, so that no response outgrows a packet and no request holds up
+//! the writer for long.
+
+use mship_protocol::{Seq, limits, to_json};
+use serde::Serialize;
+
+use crate::store::StoreError;
+
+/// The most rows that one page looks at, matching or not: a few milliseconds of work.
+const SCAN_ROWS: usize = 2000;
+
+/// Fills a page from `rows`, each of which is a position and perhaps an item. Also gives the
+/// position of the first row left out.
+pub(super) fn fill<T: Serialize>(
+    rows: impl Iterator<Item = Result<(Seq, Option<T>), StoreError>>,
+    limit: Option<usize>,
+) -> Result<(Vec<T>, Option<Seq>), StoreError> {
+    let (mut items, mut bytes) = (Vec::new(), 0);
+    for (scanned, row) in rows.enumerate() {
+        let (position, item) = row?;
+        bytes += item.as_ref().map_or(0, |item| to_json(item).len());
+        let is_full = bytes > limits::PAGE_BYTES && !items.is_empty();
+        if is_full || scanned == SCAN_ROWS || limit.is_some_and(|limit| items.len() >= limit) {
+            return Ok((items, Some(position)));
+        }
+        items.extend(item);
+    }
+    Ok((items, None))
+}

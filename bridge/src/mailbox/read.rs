@@ -1,0 +1,128 @@
+//! Pages of threads, messages and changes. Each costs what it returns, whatever the history.
+
+use std::{collections::HashSet, iter};
+
+use mship_protocol::{
+    Change, Message, Reply, Role, Seq, Thread,
+    calls::operator::{ChangePage, MessagePage, Messages, Sync, ThreadPage, Threads},
+};
+
+use super::{CHANGED, MESSAGES, Mailbox, RECENT, THREADS, ThreadRow, page};
+use crate::{
+    Refusal,
+    store::{Order, StoreError},
+};
+
+impl Mailbox<'_> {
+    pub fn sync(&self, call: &Sync) -> Result<ChangePage, StoreError> {
+        let range = call.since.next()..=call.through.unwrap_or(Seq::MAX);
+        let rows = self.store.scan(CHANGED.of(self.id), range, Order::Descending)?.map(|row| {
+            let (seq, thread_id) = row?;
+            let thread = self.store.get(THREADS.of(self.id), &thread_id)?.map(Thread::from);
+            Ok((seq, Some(Change { seq, thread_id, thread, message: None })))
+        });
+        let (changes, next) = page::fill(rows, None)?;
+        Ok(ChangePage { epoch: self.head.epoch.clone(), seq: self.head.seq, changes, next })
+    }
+
+    pub fn threads(&self, call: &Threads) -> Result<ThreadPage, StoreError> {
+        let range = ..=call.through.unwrap_or(Seq::MAX);
+        let (threads, next) = match &call.search {
+            None => {
+                let ids = self.store.scan(RECENT.of(self.id), range, Order::Descending)?;
+                let rows = ids.map(|id| {
+                    let thread = self.store.need(THREADS.of(self.id), &id?)?;
+                    Ok((thread.last, Some(thread.into())))
+                });
+                page::fill(rows, call.limit)?
+            }
+            Some(words) => {
+                let (words, mut found) = (words.to_lowercase(), HashSet::new());
+                let messages = self.store.scan(MESSAGES.of(self.id), range, Order::Descending)?;
+                let rows = messages.map(|message| {
+                    let message = message?;
+                    let thread = self.thread_if_matching(&message, &words)?;
+                    let first_time = thread.filter(|thread| found.insert(thread.id.clone()));
+                    Ok((message.seq, first_time.map(Thread::from)))
+                });
+                page::fill(rows, call.limit)?
+            }
+        };
+        Ok(ThreadPage { threads, next })
+    }
+
+    /// The thread of `message` if its text has `words`, or it opens a thread whose subject has.
+    fn thread_if_matching(
+        &self,
+        message: &Message,
+        words: &str,
+    ) -> Result<Option<ThreadRow>, StoreError> {
+        let in_text = message.text.to_lowercase().contains(words);
+        if !in_text && message.follows != Seq(0) {
+            return Ok(None);
+        }
+        let thread = self.store.need(THREADS.of(self.id), &message.thread_id)?;
+        Ok((in_text || thread.subject.to_lowercase().contains(words)).then_some(thread))
+    }
+
+    pub fn messages(&self, call: &Messages) -> Result<MessagePage, Refusal> {
+        let thread = self.find(&call.thread)?;
+        let through = call.through.map_or(thread.last, |through| through.min(thread.last));
+        let start = self.store.get(MESSAGES.of(self.id), &through)?;
+        if start.is_none_or(|message| message.thread_id != thread.id) {
+            return Err(Refusal::NoMessage(thread.id, through));
+        }
+        Ok(self.page_of(thread, through, call.after, call.limit)?)
+    }
+
+    pub(super) fn page_of(
+        &self,
+        thread: ThreadRow,
+        through: Seq,
+        after: Seq,
+        limit: Option<usize>,
+    ) -> Result<MessagePage, StoreError> {
+        let rows = self.walk_back(through, after).map(|it| it.map(|it| (it.seq, Some(it))));
+        let (mut messages, next) = page::fill(rows, limit)?;
+        messages.reverse();
+        Ok(MessagePage { thread: thread.into(), messages, next })
+    }
+
+    /// The message `through` and those before it in its thread, as far as they are past `after`.
+    pub(super) fn walk_back(
+        &self,
+        mut through: Seq,
+        after: Seq,
+    ) -> impl Iterator<Item = Result<Message, StoreError>> {
+        iter::from_fn(move || {
+            let message =
+                (through > after).then(|| self.store.need(MESSAGES.of(self.id), &through));
+            through = message.iter().flatten().next().map_or(Seq(0), |message| message.follows);
+            message
+        })
+    }
+
+    /// The agent's messages past `after`, oldest first, and the `after` of the next page. For
+    /// those who must pass on every reply: push, links and persistent sessions.
+    pub fn replies(&self, after: Seq) -> Result<(Vec<Reply>, Option<Seq>), StoreError> {
+        let range = after.next()..=self.head.reply.unwrap_or(Seq::MAX);
+        let rows = self.store.scan(MESSAGES.of(self.id), range, Order::Ascending)?.map(|message| {
+            let message = message?;
+            let seq = message.seq;
+            Ok((seq, (message.role == Role::Agent).then(|| self.reply(message)).transpose()?))
+        });
+        let (replies, left_out) = page::fill(rows, None)?;
+        Ok((replies, left_out.map(|seq| Seq(seq.0 - 1))))
+    }
+
+    /// What `reply` retains.
+    pub fn latest_reply(&self) -> Result<Option<Reply>, StoreError> {
+        let read = |seq| self.reply(self.store.need(MESSAGES.of(self.id), &seq)?);
+        self.head.reply.map(read).transpose()
+    }
+
+    fn reply(&self, message: Message) -> Result<Reply, StoreError> {
+        let subject = self.store.need(THREADS.of(self.id), &message.thread_id)?.subject;
+        Ok(Reply { message, subject })
+    }
+}

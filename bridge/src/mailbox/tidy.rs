@@ -1,0 +1,37 @@
+//! The operator reads, archives and deletes threads.
+
+use itertools::Itertools;
+use mship_protocol::{Seq, ThreadId};
+
+use super::{Content, IDS, MESSAGES, Mailbox, THREADS, Used};
+use crate::{News, Refusal};
+
+impl Mailbox<'_> {
+    pub fn see(&mut self, id: &ThreadId, through: Seq) -> Result<(), Refusal> {
+        self.update(&self.thread(id)?, |thread| thread.see(through));
+        Ok(())
+    }
+
+    /// Archiving only tidies the operator's list: unanswered mail still reaches the agent.
+    pub fn archive(&mut self, id: &ThreadId, archived: bool) -> Result<(), Refusal> {
+        self.update(&self.thread(id)?, |thread| thread.archived = archived);
+        Ok(())
+    }
+
+    /// Removes a thread, if it is there. Its ids stay used, so no resend can bring it back.
+    pub fn delete(&mut self, id: &ThreadId) -> Result<(), Refusal> {
+        let Some(thread) = self.store.get(THREADS.of(self.id), id)? else { return Ok(()) };
+        let messages = self.walk_back(thread.last, Seq(0));
+        let messages: Vec<_> = messages.map_ok(|it| (it.id, it.seq)).try_collect()?;
+        for (message, seq) in messages {
+            let used = Used { thread: id.clone(), seq, content: Content::Erased };
+            self.store.put(IDS.of(self.id), &message, &used);
+            self.store.remove(MESSAGES.of(self.id), &seq);
+        }
+        if self.head.reply.take_if(|reply| *reply == thread.last_reply).is_some() {
+            self.tell(News::Reply(None));
+        }
+        self.record(id.clone(), Some(&thread), None, None);
+        Ok(())
+    }
+}

@@ -1,0 +1,70 @@
+//! What the operating system knows of the processes that agents are.
+
+use std::{io, iter, thread};
+
+use serde::{Deserialize, Serialize};
+
+/// One process, told from a later one with the same PID by when it started.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Process {
+    pub pid: u32,
+    pub started: u64,
+}
+
+impl Process {
+    /// The live process with this PID, if it can be seen from here.
+    pub fn find(pid: u32) -> Option<Process> {
+        look_up(pid).map(|(process, _)| process)
+    }
+
+    /// The process with this PID, its parent, and so on upwards.
+    pub fn lineage(pid: u32) -> impl Iterator<Item = Process> {
+        // The bound guards against a loop, which PIDs reused during the walk could make.
+        iter::successors(look_up(pid), |(_, parent)| look_up(*parent)).map(|(it, _)| it).take(128)
+    }
+
+    /// Whether no live process has this PID. The PID 0 stands for a process in a namespace that
+    /// cannot be seen from here, of which nothing is known.
+    pub fn has_ended(pid: u32) -> bool {
+        pid != 0 && Process::find(pid).is_none()
+    }
+
+    pub fn is_alive(self) -> bool {
+        Process::find(self.pid) == Some(self)
+    }
+
+    /// Calls `then` from a thread of its own once the process has ended.
+    pub fn on_exit(self, then: impl FnOnce() + Send + 'static) -> io::Result<()> {
+        let handle = waitpid_any::WaitHandle::open(self.pid.cast_signed());
+        // Only after the opening is it certain that the handle is of this process.
+        if !self.is_alive() {
+            return thread::Builder::new().spawn(then).map(drop);
+        }
+        let mut handle = handle?;
+        let watch = move || {
+            while handle.wait().is_err_and(|error| error.kind() == io::ErrorKind::Interrupted) {}
+            then();
+        };
+        thread::Builder::new().name("agent-watch".into()).spawn(watch).map(drop)
+    }
+}
+
+/// A live process and its parent's PID. The start is in ticks since boot, which no clock step moves.
+#[cfg(target_os = "linux")]
+fn look_up(pid: u32) -> Option<(Process, u32)> {
+    let stat = procfs::process::Process::new(pid.try_into().ok()?).ok()?.stat().ok()?;
+    let ended = matches!(stat.state, 'Z' | 'X');
+    (!ended).then_some((Process { pid, started: stat.starttime }, stat.ppid.cast_unsigned()))
+}
+
+/// A live process and its parent's PID.
+#[cfg(not(target_os = "linux"))]
+fn look_up(pid: u32) -> Option<(Process, u32)> {
+    use sysinfo::{Pid, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System};
+
+    let (id, mut system) = (Pid::from_u32(pid), System::new());
+    let only = ProcessesToUpdate::Some(&[id]);
+    system.refresh_processes_specifics(only, false, ProcessRefreshKind::nothing());
+    let found = system.process(id).filter(|it| it.status() != ProcessStatus::Zombie)?;
+    Some((Process { pid, started: found.start_time() }, found.parent().map_or(0, Pid::as_u32)))
+}
