@@ -1,1 +1,265 @@
-//! The embedded MQTT broker.
+//! The embedded MQTT broker: rumqttd's router behind a gate. It knows nothing of mailboxes.
+//!
+//! The gate speaks MQTT 3.1.1 and 5 on any byte stream, and asks a [`Host`] who may do what. A
+//! stream passes `handshake` and becomes a `connection`. Its publishes go to the host or to the
+//! `exchange`, which asks the `router` for the matching filters and fills each `session`'s queue.
+
+mod account;
+mod connection;
+mod exchange;
+mod handshake;
+mod host;
+pub mod limits;
+mod lobby;
+mod message;
+mod router;
+mod session;
+mod tenure;
+mod topic;
+mod wire;
+
+use std::{
+    collections::HashMap,
+    io,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    time::SystemTime,
+};
+
+use bytes::BytesMut;
+use parking_lot::Mutex;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+use tracing::{debug, warn};
+
+use crate::{
+    account::Account, connection::Connection, exchange::Exchange, router::Router, tenure::Tenure,
+};
+pub use crate::{
+    host::{Access, Denied, Host, Identity, Outcome, Peer, Publish, SavedSession, TooLarge},
+    lobby::Lobby,
+    message::Message,
+    router::RouterDied,
+};
+
+/// Anything that carries a client's bytes.
+pub trait Stream: AsyncRead + AsyncWrite + Unpin + Send + 'static {}
+
+impl<S: AsyncRead + AsyncWrite + Unpin + Send + 'static> Stream for S {}
+
+/// A handle to a running broker.
+#[derive(Clone)]
+pub struct Broker(Arc<Shared>);
+
+struct Shared {
+    host: Box<dyn Host>,
+    exchange: Exchange,
+    lobby: Lobby,
+    accounts: Mutex<Accounts>,
+    counters: Counters,
+    stopping: CancellationToken,
+    /// Connections and offline sessions.
+    tasks: TaskTracker,
+    router_died: CancellationToken,
+}
+
+#[derive(Default)]
+struct Accounts {
+    by_name: HashMap<String, Arc<Account>>,
+    revocations: u64,
+}
+
+#[derive(Default)]
+struct Counters {
+    publishes: AtomicU64,
+    refused_publishes: AtomicU64,
+    failed_logins: AtomicU64,
+    slow_subscribers: AtomicU64,
+    assigned_ids: AtomicU64,
+}
+
+/// The broker's figures. All but `connections` count from its start.
+#[derive(Clone, Copy, Debug)]
+pub struct Stats {
+    pub connections: u64,
+    pub publishes: u64,
+    pub refused_publishes: u64,
+    pub failed_logins: u64,
+    /// Those disconnected for it.
+    pub slow_subscribers: u64,
+}
+
+impl Broker {
+    /// Starts the router's thread, and a task on the current runtime.
+    pub fn start(host: impl Host) -> Result<Broker, RouterDied> {
+        Ok(Broker::with_router(host, Router::start()?))
+    }
+
+    fn with_router(host: impl Host, router: Router) -> Broker {
+        let (exchange, batches) = Exchange::new();
+        let broker = Broker(Arc::new(Shared {
+            host: Box::new(host),
+            exchange,
+            lobby: Lobby::new(limits::HANDSHAKES),
+            accounts: Mutex::default(),
+            counters: Counters::default(),
+            stopping: CancellationToken::new(),
+            tasks: TaskTracker::new(),
+            router_died: CancellationToken::new(),
+        }));
+        let shared = broker.0.clone();
+        tokio::spawn(async move {
+            // A guard, so that a panic here counts too.
+            let _died = shared.router_died.drop_guard_ref();
+            let stopped = async {
+                shared.stopping.cancelled().await;
+                shared.tasks.wait().await;
+            };
+            tokio::select! {
+                RouterDied = shared.exchange.run(router, batches) => {}
+                () = stopped => drop(_died.disarm()),
+            }
+        });
+        broker
+    }
+
+    /// Serves one client in a task of its own. `opening` yields its stream, after a TLS handshake
+    /// for instance, and counts towards the time that a login may take.
+    pub fn accept<S: Stream>(
+        &self,
+        peer: Peer,
+        opening: impl Future<Output = io::Result<S>> + Send + 'static,
+    ) {
+        let broker = self.clone();
+        self.0.tasks.spawn(async move {
+            // Boxed, so that a connection does not carry the handshake's memory for life.
+            match Box::pin(broker.open(peer, opening)).await {
+                Ok((connection, stream)) => connection.run(stream).await,
+                Err(error) => debug!("no login from {peer}: {error}"),
+            }
+        });
+    }
+
+    async fn open<S: Stream>(
+        &self,
+        peer: Peer,
+        opening: impl Future<Output = io::Result<S>>,
+    ) -> io::Result<(Connection, S)> {
+        let mut input = BytesMut::with_capacity(connection::IDLE_BYTES);
+        let handshake = tokio::time::timeout(limits::HANDSHAKE_TIME, async {
+            let mut stream = opening.await?;
+            let admitted = handshake::admit(self, &mut stream, &mut input, peer).await?;
+            io::Result::Ok((admitted, stream))
+        });
+        let handshake = self.0.stopping.run_until_cancelled(handshake);
+        let finished = match peer {
+            Peer::Local { .. } => handshake.await,
+            Peer::Network(_) => self.0.lobby.hold(handshake).await.flatten(),
+        };
+        let (admitted, stream) = finished.ok_or(io::ErrorKind::ConnectionAborted)???;
+        let (tenure, terms, connack) = admitted.seat(self).await;
+        Ok((Connection::new(tenure, terms, input, connack), stream))
+    }
+
+    /// Publishes the host's messages in order. Resolves once they are queued for their subscribers,
+    /// and never waits for a subscriber. With no messages, it shows that the router works.
+    pub async fn publish(&self, messages: Vec<Message>) -> Result<(), RouterDied> {
+        match self.0.exchange.publish(messages).await {
+            Outcome::Accepted => Ok(()),
+            _ => Err(RouterDied),
+        }
+    }
+
+    /// Brings back a session from an earlier run. Call it once the latest marked message of each
+    /// topic has been published, and before clients are accepted.
+    pub async fn restore(
+        &self,
+        identity: Arc<dyn Identity>,
+        client_id: String,
+        saved: SavedSession,
+    ) {
+        let account = self.account(&mut self.0.accounts.lock(), identity.account());
+        let (seat, _) = account.claim(client_id).await;
+        Tenure::restore(self.clone(), identity, seat, saved);
+    }
+
+    /// Ends an account's connections and sessions. The host must already be refusing its login.
+    pub fn revoke(&self, account: &str) {
+        let mut accounts = self.0.accounts.lock();
+        accounts.revocations += 1;
+        if let Some(account) = accounts.by_name.remove(account) {
+            account.closed.cancel();
+        }
+    }
+
+    /// Answers what has been taken in, and closes every connection without sending its will.
+    pub async fn stop(&self) {
+        self.0.stopping.cancel();
+        self.0.tasks.close();
+        self.0.tasks.wait().await;
+    }
+
+    /// Resolves if the router dies. The broker is of no use after that.
+    pub async fn died(&self) -> RouterDied {
+        self.0.router_died.cancelled().await;
+        RouterDied
+    }
+
+    pub fn stats(&self) -> Stats {
+        let accounts = self.0.accounts.lock();
+        let free = accounts.by_name.values().map(|it| it.connections.available_permits());
+        let counters = &self.0.counters;
+        Stats {
+            connections: free.map(|free| (limits::CONNECTIONS - free) as u64).sum(),
+            publishes: counters.publishes.load(Relaxed),
+            refused_publishes: counters.refused_publishes.load(Relaxed),
+            failed_logins: counters.failed_logins.load(Relaxed),
+            slow_subscribers: counters.slow_subscribers.load(Relaxed),
+        }
+    }
+
+    async fn login(
+        &self,
+        peer: Peer,
+        username: &str,
+        password: &str,
+    ) -> Result<(Arc<dyn Identity>, Arc<Account>), Denied> {
+        loop {
+            let revocations = self.0.accounts.lock().revocations;
+            let identity = self.0.host.login(peer, username, password).await?;
+            let mut accounts = self.0.accounts.lock();
+            // A revocation since the host's answer could not have found this connection.
+            if accounts.revocations == revocations {
+                let account = self.account(&mut accounts, identity.account());
+                return Ok((identity, account));
+            }
+        }
+    }
+
+    fn account(&self, accounts: &mut Accounts, name: &str) -> Arc<Account> {
+        let new = || Arc::new(Account::new(self.0.stopping.child_token()));
+        accounts.by_name.entry(name.to_owned()).or_insert_with(new).clone()
+    }
+
+    /// An id that no other client has been given, in this run or an earlier one.
+    fn assign_client_id(&self) -> String {
+        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros();
+        format!("auto-{now:x}-{:x}", self.0.counters.assigned_ids.fetch_add(1, Relaxed))
+    }
+
+    /// Counts a publish or a will, and logs it if it was not dealt with.
+    fn note_outcome(&self, account: &str, topic: &str, outcome: &Outcome) {
+        self.0.counters.publishes.fetch_add(1, Relaxed);
+        match outcome {
+            Outcome::Accepted | Outcome::Response(_) => return,
+            Outcome::Rejected(_) => {}
+            Outcome::Failed(reason) => {
+                warn!("a publish by '{account}' to {topic} failed: {reason}")
+            }
+            Outcome::Forbidden => warn!("'{account}' may not publish to {topic}"),
+        }
+        self.0.counters.refused_publishes.fetch_add(1, Relaxed);
+    }
+}

@@ -1,0 +1,107 @@
+//! Every packet from a client but CONNECT and PUBLISH.
+
+use rumqttd::protocol::{
+    DisconnectReasonCode, Filter, Packet, PingResp, PubComp, PubCompReason, PubRecReason, SubAck,
+    SubscribeReasonCode as Code, UnsubAck, UnsubAckReason,
+};
+
+use super::{Connection, End, release};
+use crate::{
+    handshake::session_expiry,
+    limits::FILTERS,
+    session::{Options, Stage},
+    topic,
+    wire::Violation,
+};
+
+impl Connection {
+    pub(super) fn control(&mut self, packet: Packet) -> Result<(), End> {
+        let answer = match packet {
+            Packet::PingReq(_) => Packet::PingResp(PingResp),
+            Packet::Subscribe(subscribe, properties) => {
+                let id = properties.and_then(|it| it.id);
+                if id == Some(0) {
+                    return Err(Violation::Unexpected.into());
+                }
+                let (version, filters) = (self.terms.version, subscribe.filters.into_iter());
+                let refused = |code| version.v5(code).unwrap_or(Code::Failure);
+                let codes =
+                    filters.map(|filter| self.subscribe(filter, id).unwrap_or_else(refused));
+                Packet::SubAck(SubAck { pkid: subscribe.pkid, return_codes: codes.collect() }, None)
+            }
+            Packet::Unsubscribe(unsubscribe, _) => {
+                let reasons = unsubscribe.filters.iter().map(|it| self.unsubscribe(it)).collect();
+                Packet::UnsubAck(UnsubAck { pkid: unsubscribe.pkid, reasons }, None)
+            }
+            Packet::PubAck(ack, _) => return self.advance(ack.pkid, Stage::Done),
+            Packet::PubComp(comp, _) => return self.advance(comp.pkid, Stage::Done),
+            Packet::PubRec(rec, _) => match rec.reason {
+                PubRecReason::Success | PubRecReason::NoMatchingSubscribers => {
+                    self.advance(rec.pkid, Stage::Release)?;
+                    release(rec.pkid)
+                }
+                _ => return self.advance(rec.pkid, Stage::Done),
+            },
+            Packet::PubRel(rel, _) => {
+                self.session.state.lock().unreleased.remove(&rel.pkid);
+                Packet::PubComp(PubComp { pkid: rel.pkid, reason: PubCompReason::Success }, None)
+            }
+            Packet::Disconnect(disconnect, properties) => {
+                if disconnect.reason_code == DisconnectReasonCode::NormalDisconnection {
+                    self.tenure.will = None;
+                }
+                // A session that was not persistent cannot become so at its end.
+                if let Some(seconds) = properties.and_then(|it| it.session_expiry_interval)
+                    && !self.tenure.expiry.is_zero()
+                {
+                    self.tenure.expiry = session_expiry(seconds);
+                }
+                return Err(End::Left);
+            }
+            _ => return Err(Violation::Unexpected.into()),
+        };
+        self.send(answer);
+        Ok(())
+    }
+
+    fn advance(&mut self, id: u16, stage: Stage) -> Result<(), End> {
+        self.unsaved |= self.session.state.lock().acknowledge(id, stage);
+        Ok(())
+    }
+
+    fn subscribe(&mut self, filter: Filter, id: Option<usize>) -> Result<Code, Code> {
+        if !topic::is_filter(&filter.path) {
+            return Err(Code::TopicFilterInvalid);
+        }
+        if filter.path.starts_with("$share/") {
+            return Err(Code::SharedSubscriptionsNotSupported);
+        }
+        let share = {
+            let mut state = self.session.state.lock();
+            match state.filters.remove(filter.path.as_str()) {
+                Some((_, share)) => Some(share),
+                None if state.filters.len() == FILTERS => None,
+                None => self.tenure.seat.account.filters.clone().try_acquire_owned().ok(),
+            }
+        };
+        let options = Options {
+            qos: filter.qos as u8,
+            no_local: filter.nolocal,
+            retain_as_published: filter.preserve_retain,
+            id,
+        };
+        let subscription = (options, share.ok_or(Code::QuotaExceeded)?);
+        let (exchange, retained) = (&self.tenure.broker.0.exchange, filter.retain_forward_rule);
+        exchange.subscribe(&self.session, filter.path.into(), subscription, retained);
+        self.unsaved = true;
+        Ok(Code::Success(filter.qos))
+    }
+
+    fn unsubscribe(&mut self, filter: &str) -> UnsubAckReason {
+        self.unsaved = true;
+        match self.tenure.broker.0.exchange.unsubscribe(&self.session, filter) {
+            true => UnsubAckReason::Success,
+            false => UnsubAckReason::NoSubscriptionExisted,
+        }
+    }
+}

@@ -1,0 +1,167 @@
+//! Packets to and from bytes: rumqttd's codecs, kept away from the input that they mishandle.
+
+use bytes::{BufMut, BytesMut};
+use rumqttd::protocol::{
+    self, Packet, Protocol, PublishProperties,
+    v4::{self, V4},
+    v5::V5,
+};
+
+use crate::{Message, limits::CONTROL_BYTES, topic};
+
+const CONNECT: u8 = 0x10;
+const SUBSCRIBE: u8 = 0x82;
+const UNSUBSCRIBE: u8 = 0xa2;
+const DISCONNECT: u8 = 0xe0;
+/// PUBACK, PUBREC, PUBREL, PUBCOMP and PINGREQ. The codecs panic on some of the types that only a
+/// server sends.
+const OTHER_CLIENT_PACKETS: [u8; 5] = [0x40, 0x50, 0x62, 0x70, 0xc0];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Version {
+    /// MQTT 3.1.1.
+    V3,
+    V5,
+}
+
+/// How a client broke the protocol.
+#[derive(Debug, thiserror::Error)]
+pub enum Violation {
+    #[error("malformed packet: {0}")]
+    Malformed(#[from] protocol::Error),
+    #[error("unexpected packet")]
+    Unexpected,
+    #[error("invalid topic")]
+    Topic,
+    #[error("topic aliases are not supported")]
+    Alias,
+    #[error("the packet is too large")]
+    TooLarge,
+}
+
+/// What the first bytes of a packet say. `len` is that of the whole packet.
+#[derive(Debug, PartialEq)]
+pub enum Head {
+    Publish(PublishHead),
+    Control { len: usize, changes_filters: bool },
+}
+
+#[derive(Debug, PartialEq)]
+pub struct PublishHead {
+    pub len: usize,
+    pub topic: String,
+    pub qos: u8,
+    /// 0 at QoS 0.
+    pub id: u16,
+    pub retain: bool,
+}
+
+/// Reads the head of the next packet without consuming it, so that its fate can be decided before
+/// its body is buffered. None until enough has arrived.
+pub fn peek(input: &[u8]) -> Result<Option<Head>, Violation> {
+    let Some((&first, rest)) = input.split_first() else { return Ok(None) };
+    let (width, remaining) = match v4::length(rest.iter()) {
+        Err(protocol::Error::InsufficientBytes(_)) => return Ok(None),
+        length => length?,
+    };
+    let len = 1 + width + remaining;
+    if first >> 4 != 3 {
+        let changes_filters = matches!(first, SUBSCRIBE | UNSUBSCRIBE);
+        let known = matches!(first, CONNECT | DISCONNECT) || OTHER_CLIENT_PACKETS.contains(&first);
+        return match (known || changes_filters, len <= CONTROL_BYTES) {
+            (false, _) => Err(Violation::Unexpected),
+            (true, false) => Err(Violation::TooLarge),
+            (true, true) => Ok(Some(Head::Control { len, changes_filters })),
+        };
+    }
+
+    let qos = first >> 1 & 3;
+    let body = &input[1 + width..len.min(input.len())];
+    let fields = body.split_first_chunk().and_then(|(topic_len, rest)| {
+        let (topic, rest) = rest.split_at_checked(u16::from_be_bytes(*topic_len).into())?;
+        Some((topic, if qos == 0 { 0 } else { u16::from_be_bytes(*rest.first_chunk()?) }))
+    });
+    match fields {
+        _ if qos == 3 => Err(protocol::Error::InvalidQoS(qos).into()),
+        None if input.len() < len => Ok(None),
+        None => Err(protocol::Error::MalformedPacket.into()),
+        Some((_, 0)) if qos > 0 => Err(protocol::Error::PacketIdZero.into()),
+        Some((topic, id)) => {
+            let topic = read_topic(topic)?.to_owned();
+            Ok(Some(Head::Publish(PublishHead { len, topic, qos, id, retain: first & 1 == 1 })))
+        }
+    }
+}
+
+pub fn read_topic(bytes: &[u8]) -> Result<&str, Violation> {
+    str::from_utf8(bytes).ok().filter(|topic| topic::is_topic(topic)).ok_or(Violation::Topic)
+}
+
+impl Version {
+    /// The version that a whole CONNECT asks for, if it is one of ours.
+    pub fn of(connect: &[u8]) -> Option<Version> {
+        let (width, _) = v4::length(connect.get(1..)?.iter()).ok()?;
+        match connect.get(1 + width..)?.strip_prefix(b"\0\x04MQTT")?.first()? {
+            4 => Some(Version::V3),
+            5 => Some(Version::V5),
+            _ => None,
+        }
+    }
+
+    /// Decodes one whole packet that [`peek`] has passed.
+    pub fn read(self, mut packet: BytesMut) -> Result<Packet, Violation> {
+        if let (Version::V5, &[DISCONNECT, 1, reason]) = (self, &packet[..]) {
+            // The codec does not know that empty properties may be left out.
+            packet = BytesMut::from(&[DISCONNECT, 2, reason, 0][..]);
+        }
+        Ok(match self {
+            Version::V3 => V4.read_mut(&mut packet, usize::MAX)?,
+            Version::V5 => V5.read_mut(&mut packet, usize::MAX)?,
+        })
+    }
+
+    /// `value` on MQTT 5 only. The 3.1.1 codec panics if it is given properties.
+    pub fn v5<T>(self, value: T) -> Option<T> {
+        (self == Version::V5).then_some(value)
+    }
+
+    pub fn write(self, packet: Packet, output: &mut BytesMut) {
+        let written = match self {
+            Version::V3 => V4.write(packet, output),
+            Version::V5 => V5.write(packet, output),
+        };
+        written.expect("our packets have ids, and are far below MQTT's largest");
+    }
+
+    /// The PUBLISH that carries `message` to one subscriber.
+    pub fn publish(self, message: &Message, envelope: &Envelope) -> Packet {
+        let Envelope { qos, id, retain, repeat, ref subscription_ids } = *envelope;
+        // `deserialize` is the only way to set a publish's QoS and id.
+        let mut fields = BytesMut::with_capacity(5 + message.topic.len());
+        fields.put_u8(u8::from(repeat) << 3 | qos << 1 | u8::from(retain));
+        fields.put_u16(id);
+        fields.put_u16(message.topic.len() as u16);
+        fields.put_slice(message.topic.as_bytes());
+        let mut publish = protocol::Publish::deserialize(fields.freeze());
+        publish.payload = message.payload.clone();
+
+        let properties = self.v5(()).map(|()| PublishProperties {
+            subscription_identifiers: subscription_ids.clone(),
+            message_expiry_interval: message
+                .time_left()
+                .map(|left| left.as_secs_f64().ceil() as u32),
+            ..message.properties.as_ref().map(|it| it.0.clone()).unwrap_or_default()
+        });
+        Packet::Publish(publish, properties)
+    }
+}
+
+/// What differs between the copies of a message that subscribers get.
+#[derive(Debug, Default)]
+pub struct Envelope {
+    pub qos: u8,
+    pub id: u16,
+    pub retain: bool,
+    pub repeat: bool,
+    pub subscription_ids: Vec<usize>,
+}
