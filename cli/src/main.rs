@@ -1,1 +1,55 @@
-fn main() {}
+//! The `mship` binary. Exit codes are decided here: 0 for success, 1 for failure, 2 for usage.
+
+mod client;
+mod commands;
+mod context;
+mod hooks;
+mod input;
+mod output;
+mod serve;
+
+use std::{env, process::ExitCode};
+
+use clap::Parser;
+
+use crate::{
+    commands::{Command, Exit, Usage},
+    context::{Context, Globals},
+    output::{Closed, warn},
+};
+
+/// A durable mailbox between your phone and the coding agent in your workspace.
+#[derive(Parser)]
+#[command(name = "mship", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    globals: Globals,
+}
+
+fn main() -> ExitCode {
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        // A harness reads exit 2 from a hook as an order to block.
+        Err(error) if env::args_os().nth(1).is_some_and(|name| hooks::is_hook(&name)) => {
+            error.print().ok();
+            return ExitCode::SUCCESS;
+        }
+        Err(error) => error.exit(),
+    };
+    let is_hook = cli.command.is_hook();
+    match Context::new(cli.globals).and_then(|context| cli.command.run(&context)) {
+        Ok(Exit::Success) => ExitCode::SUCCESS,
+        Ok(Exit::Failure) => ExitCode::FAILURE,
+        Err(error) if error.is::<Closed>() => ExitCode::SUCCESS,
+        Err(error) => {
+            warn(format_args!("{error:#}"));
+            match (is_hook, error.is::<Usage>()) {
+                (true, _) => ExitCode::SUCCESS,
+                (false, true) => ExitCode::from(2),
+                (false, false) => ExitCode::FAILURE,
+            }
+        }
+    }
+}

@@ -1,1 +1,15 @@
-//! x
+//! Where mship keeps things, what it is set to, and which workspace a folder belongs to.
+
+mod error;
+mod file;
+mod git;
+mod home;
+mod registry;
+mod settings;
+
+pub use error::ConfigError;
+pub use file::write_atomically;
+pub use git::{checkout_root, in_main_checkout};
+pub use home::Home;
+pub use registry::{Registry, Workspace, can_be_workspace};
+pub use settings::{Address, PublicUrl, Settings};

@@ -1,0 +1,92 @@
+//! One MQTT connection to `serve`, over its Unix socket.
+
+use std::{path::Path, time::Duration};
+
+use mship_protocol::{Channel, Request, Response, Topic, WorkspaceId, limits, to_json};
+use rumqttc::{
+    AsyncClient, ConnectionError, Event, EventLoop, LastWill, MqttOptions, Packet, Publish, QoS,
+    Transport,
+};
+
+/// A frozen waiter loses the lease after one and a half of these.
+const KEEP_ALIVE: Duration = Duration::from_secs(4);
+
+/// Responses come back on the asking connection alone, so every command can use one name.
+const CLIENT: &str = "cli";
+
+/// What a connection that outlives one request is opened with.
+#[derive(Clone, Default)]
+pub struct Standing {
+    /// A topic to follow.
+    pub filter: Option<String>,
+    /// The request that the broker makes for us if we die.
+    pub will: Option<Request>,
+}
+
+pub struct Connection {
+    client: AsyncClient,
+    events: EventLoop,
+    requests: String,
+    /// The latest publish on the followed topic that came while we waited for a response.
+    overtaken: Option<Publish>,
+}
+
+pub type Lost = Box<ConnectionError>;
+
+impl Connection {
+    pub async fn open(
+        socket: &Path,
+        workspace: Option<WorkspaceId>,
+        standing: &Standing,
+    ) -> Result<Connection, Lost> {
+        let requests = Topic { workspace, channel: Channel::Request(CLIENT) }.to_string();
+        let mut options = MqttOptions::new("", socket.to_string_lossy(), 0);
+        options.set_transport(Transport::Unix).set_keep_alive(KEEP_ALIVE);
+        options.set_max_packet_size(limits::PACKET_BYTES, limits::PACKET_BYTES);
+        if let Some(will) = &standing.will {
+            options.set_last_will(LastWill::new(&requests, to_json(will), QoS::AtMostOnce, false));
+        }
+        let (client, mut events) = AsyncClient::new(options, 4);
+        events.poll().await?;
+        if let Some(filter) = &standing.filter {
+            let queued = client.try_subscribe(filter, QoS::AtMostOnce);
+            queued.map_err(|_| ConnectionError::RequestsDone)?;
+        }
+        Ok(Connection { client, events, requests, overtaken: None })
+    }
+
+    /// The response is the acknowledgement, so the request goes at QoS 0.
+    pub async fn request(&mut self, request: &Request) -> Result<Response, Lost> {
+        let payload = to_json(request);
+        let queued = self.client.try_publish(&self.requests, QoS::AtMostOnce, false, payload);
+        queued.map_err(|_| ConnectionError::RequestsDone)?;
+        loop {
+            let publish = self.next_publish().await?;
+            let topic = Topic::parse(&publish.topic);
+            if !topic.is_some_and(|topic| matches!(topic.channel, Channel::Response(_))) {
+                self.overtaken = Some(publish);
+            } else if let Ok(response) = serde_json::from_slice::<Response>(&publish.payload)
+                && response.id.as_ref().is_none_or(|id| *id == request.id)
+            {
+                return Ok(response);
+            }
+        }
+    }
+
+    /// The next publish on the followed topic. Of those that came during requests, only the latest
+    /// is given. Cancel safe, except in the midst of writing a ping.
+    pub async fn followed(&mut self) -> Result<Publish, Lost> {
+        match self.overtaken.take() {
+            Some(publish) => Ok(publish),
+            None => self.next_publish().await,
+        }
+    }
+
+    async fn next_publish(&mut self) -> Result<Publish, Lost> {
+        loop {
+            if let Event::Incoming(Packet::Publish(publish)) = self.events.poll().await? {
+                return Ok(publish);
+            }
+        }
+    }
+}

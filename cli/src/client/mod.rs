@@ -1,0 +1,138 @@
+//! How a command reaches the mailbox: through `serve` if it runs, else by opening the store and
+//! running the same bridge in this process.
+
+mod connection;
+mod mail;
+mod waiter;
+
+use std::{
+    process, thread,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Result, anyhow, bail};
+use mship_bridge::{
+    Bridge, Sender,
+    store::{Fault, Store, StoreError},
+};
+use mship_config::{Home, Registry};
+use mship_protocol::{Call, Request, Response, WorkspaceId, to_json};
+use tokio::runtime::{self, Runtime};
+
+use connection::{Connection, Lost, Standing};
+pub use mail::{Mail, MailThread};
+pub use waiter::{Waiter, Woken};
+
+/// How long to keep trying while another process holds the store and no `serve` answers.
+pub const PATIENCE: Duration = Duration::from_secs(10);
+/// The pause between those tries. Neither a socket nor redb's lock can be waited for.
+pub const RETRY: Duration = Duration::from_millis(10);
+
+pub struct Client {
+    connection: Option<Connection>,
+    /// The bridge in this process, while it has the store.
+    bridge: Option<Bridge>,
+    runtime: Runtime,
+    home: Home,
+    workspace: Option<WorkspaceId>,
+    agent_pid: Option<u32>,
+    standing: Standing,
+}
+
+impl Client {
+    pub fn new(
+        home: Home,
+        workspace: Option<WorkspaceId>,
+        agent_pid: Option<u32>,
+    ) -> Result<Client> {
+        let runtime = runtime::Builder::new_current_thread().enable_all().build()?;
+        Ok(Client {
+            connection: None,
+            bridge: None,
+            runtime,
+            home,
+            workspace,
+            agent_pid,
+            standing: Standing::default(),
+        })
+    }
+
+    /// Makes a request. If the connection breaks it is made again, under the same id.
+    pub fn call<C: Call>(&mut self, call: &C) -> Result<C::Output> {
+        let request = Request::new(call, self.agent_pid);
+        let began = Instant::now();
+        loop {
+            if let Some(bridge) = &self.bridge {
+                let sender = Sender::Local { pid: process::id() };
+                let (workspace, payload) = (self.workspace.clone(), to_json(&request));
+                let asked = async { bridge.request(workspace, sender, &payload).await.await };
+                return output::<C>(self.runtime.block_on(asked));
+            }
+            let lost = match self.ask_serve(&request)? {
+                Ok(response) => return output::<C>(response),
+                Err(lost) => lost,
+            };
+            self.bridge = start_bridge(&self.home)?;
+            if self.bridge.is_none() {
+                if began.elapsed() > PATIENCE {
+                    let store = self.home.store();
+                    bail!(
+                        "{} is in use, and 'mship serve' does not answer: {lost}",
+                        store.display()
+                    );
+                }
+                thread::sleep(RETRY);
+            }
+        }
+    }
+
+    /// Makes a request of `serve` alone. Gives none if it cannot be reached.
+    pub fn call_serve<C: Call>(&mut self, call: &C) -> Result<Option<C::Output>> {
+        self.close_store();
+        let response = self.ask_serve(&Request::new(call, self.agent_pid))?;
+        response.ok().map(output::<C>).transpose()
+    }
+
+    /// Lets go of the store, if this process has it. Do this before waiting or printing.
+    pub fn close_store(&mut self) {
+        if let Some(bridge) = self.bridge.take() {
+            // Every response has already reported any failure.
+            self.runtime.block_on(bridge.stop()).ok();
+        }
+    }
+
+    /// The inner error says why there was no answer.
+    fn ask_serve(&mut self, request: &Request) -> Result<Result<Response, Lost>> {
+        let socket = self.home.socket()?;
+        Ok(self.runtime.block_on(async {
+            let mut connection = match self.connection.take() {
+                Some(connection) => connection,
+                None => Connection::open(&socket, self.workspace.clone(), &self.standing).await?,
+            };
+            let response = connection.request(request).await?;
+            self.connection = Some(connection);
+            Ok(response)
+        }))
+    }
+}
+
+impl Drop for Client {
+    fn drop(&mut self) {
+        self.close_store();
+    }
+}
+
+/// Starts a bridge for every workspace, or gives none if another process has the store.
+pub fn start_bridge(home: &Home) -> Result<Option<Bridge>> {
+    home.prepare()?;
+    let store = match Store::open(&home.store()) {
+        Err(StoreError { fault: Fault::Locked, .. }) => return Ok(None),
+        store => store?,
+    };
+    // Read under the store's lock: whoever registers a workspace later has to tell this bridge.
+    Ok(Some(Bridge::start(store, Registry::load(home)?.ids())?))
+}
+
+fn output<C: Call>(response: Response) -> Result<C::Output> {
+    response.output::<C>().map_err(|error| anyhow!(error))
+}

@@ -1,0 +1,130 @@
+//! Holds the lease and blocks until there is mail.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail};
+use mship_bridge::Process;
+use mship_protocol::{
+    Channel, Cursor, Request, RequestId, Seq,
+    calls::agent::{Claim, ClaimMode, Claimed, Inbox, Release, Select},
+};
+use tokio_util::sync::CancellationToken;
+
+use super::{Client, Mail, RETRY, Standing};
+
+/// Tries to connect come ever less often while no `serve` runs, down to this.
+const LONGEST_PAUSE: Duration = Duration::from_millis(250);
+
+const AGENT_GONE: &str = "the agent that this wait belongs to has ended";
+
+pub enum Woken {
+    Mail(Mail),
+    TimedOut(Cursor),
+    StoodDown { holder_pid: u32, holder_is_you: bool, cursor: Cursor },
+}
+
+/// If a waiter is dropped or dies without [`Waiter::finish`], its will frees the lease.
+pub struct Waiter {
+    pub client: Client,
+    id: RequestId,
+    agent_gone: CancellationToken,
+    pause: Duration,
+}
+
+impl Waiter {
+    pub fn new(mut client: Client) -> Waiter {
+        let id = RequestId::random();
+        client.standing = Standing {
+            filter: client.workspace.as_ref().map(|workspace| Channel::Wake.of(workspace)),
+            will: Some(Request::new(&Release { waiter: id.clone(), died: true }, None)),
+        };
+        let agent_gone = CancellationToken::new();
+        if let Some(agent) = client.agent_pid.and_then(Process::find) {
+            let agent_gone = agent_gone.clone();
+            // Where this cannot watch, the bridge still ends the wait when it notices.
+            agent.on_exit(move || agent_gone.cancel()).ok();
+        }
+        Waiter { client, id, agent_gone, pause: RETRY }
+    }
+
+    /// Waits for the mail that `select` names. Each wake is only a hint: mail comes in the answer
+    /// to a new claim, so a waiter that lost the lease while it was frozen gets none.
+    pub fn wait(&mut self, select: Select, mode: ClaimMode, deadline: Instant) -> Result<Woken> {
+        let inbox = Inbox { select, after: Seq(0), hand_over: false };
+        let mut claim = Claim { waiter: self.id.clone(), mode, inbox };
+        let mut claimed = Some(self.client.call(&claim)?);
+        loop {
+            let mut is_last = Instant::now() >= deadline;
+            if self.client.connection.is_some() {
+                claim.mode = ClaimMode::Resume;
+            }
+            let cursor = match claimed {
+                Some(Claimed::AgentGone) => bail!(AGENT_GONE),
+                Some(Claimed::StandDown { holder_pid, holder_is_you, cursor }) => {
+                    return Ok(Woken::StoodDown { holder_pid, holder_is_you, cursor });
+                }
+                Some(Claimed::Held(page)) => {
+                    let mail = self.client.mail_from(&claim.inbox, page)?;
+                    if !mail.threads.is_empty() {
+                        return Ok(Woken::Mail(mail));
+                    }
+                    Some(mail.cursor)
+                }
+                None => None,
+            };
+
+            match cursor.filter(|_| self.client.connection.is_some()) {
+                Some(cursor) if is_last || !self.sleep(deadline)? => {
+                    return Ok(Woken::TimedOut(cursor));
+                }
+                Some(cursor) => claim.inbox.after = cursor.seq,
+                None if is_last && self.client.bridge.is_some() => {
+                    bail!("no mail, and 'mship serve' is not running; start it to receive mail");
+                }
+                None => is_last = !self.sleep(deadline)?,
+            }
+            if self.client.connection.is_none() {
+                // The next `serve` may have another store.
+                claim.inbox.after = Seq(0);
+            }
+            claimed = match is_last {
+                true => Some(self.client.call(&claim)?),
+                false => self.client.call_serve(&claim)?,
+            };
+        }
+    }
+
+    /// Waits for a reason to ask again: a wake, a lost connection, or with no connection, the end
+    /// of a pause. Gives false at the deadline.
+    pub fn sleep(&mut self, deadline: Instant) -> Result<bool> {
+        self.client.close_store();
+        let Client { runtime, connection, .. } = &mut self.client;
+        self.pause = if connection.is_some() { RETRY } else { LONGEST_PAUSE.min(self.pause * 2) };
+        let reason = async {
+            match connection {
+                Some(open) => {
+                    if open.followed().await.is_err() {
+                        *connection = None;
+                    }
+                }
+                None => tokio::time::sleep(self.pause).await,
+            }
+        };
+        runtime.block_on(async {
+            tokio::select! {
+                biased;
+                () = self.agent_gone.cancelled() => bail!(AGENT_GONE),
+                () = reason => Ok(true),
+                () = tokio::time::sleep_until(deadline.into()) => Ok(false),
+            }
+        })
+    }
+
+    /// Ends the wait in good order: a known agent keeps the lease.
+    pub fn finish(mut self) -> Result<()> {
+        if self.client.connection.is_some() {
+            self.client.call_serve(&Release { waiter: self.id.clone(), died: false })?;
+        }
+        Ok(())
+    }
+}

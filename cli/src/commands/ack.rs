@@ -1,0 +1,23 @@
+//! `mship ack`
+
+use anyhow::Result;
+use mship_protocol::calls::agent::Ack;
+
+use super::reply::still_waiting;
+use crate::{context::Context, output};
+
+/// Answer the messages that you were shown, without a reply
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  mship ack k3f9")]
+pub struct Args {
+    /// The thread's id, or a unique prefix of it
+    thread: String,
+}
+
+impl Args {
+    pub fn run(self, context: &Context) -> Result<()> {
+        let answered = context.client()?.call(&Ack { thread: self.thread })?;
+        still_waiting(&answered).inspect(|notice| output::warn(notice));
+        context.print(&answered, |it| format!("acknowledged {}", it.thread))
+    }
+}

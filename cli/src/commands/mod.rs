@@ -1,0 +1,69 @@
+//! One file for each command.
+
+mod ack;
+mod ask;
+mod device;
+mod inbox;
+pub mod init;
+mod messages;
+mod reply;
+mod send;
+mod status;
+mod threads;
+mod wait;
+
+use anyhow::Result;
+
+use crate::{context::Context, hooks, serve};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    Serve(Box<serve::Args>),
+    Init(init::Args),
+    Status(status::Args),
+    Inbox(inbox::Args),
+    Reply(reply::Args),
+    Ask(ask::Args),
+    Ack(ack::Args),
+    Messages(messages::Args),
+    Threads(threads::Args),
+    Send(send::Args),
+    Device(device::Args),
+    #[command(flatten)]
+    Hook(hooks::Hook),
+}
+
+/// How a command ended that has nothing more to say.
+pub enum Exit {
+    Success,
+    Failure,
+}
+
+/// Arguments that clap accepts and the command does not.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Usage(pub String);
+
+impl Command {
+    pub fn is_hook(&self) -> bool {
+        matches!(self, Command::Hook(_))
+    }
+
+    pub fn run(self, context: &Context) -> Result<Exit> {
+        match self {
+            Command::Status(args) => return args.run(context),
+            Command::Send(args) => return args.run(context),
+            Command::Hook(hook) => return hook.run(context),
+            Command::Serve(args) => args.run(context),
+            Command::Init(args) => args.run(context),
+            Command::Inbox(args) => args.run(context),
+            Command::Reply(args) => args.run(context),
+            Command::Ask(args) => args.run(context),
+            Command::Ack(args) => args.run(context),
+            Command::Messages(args) => args.run(context),
+            Command::Threads(args) => args.run(context),
+            Command::Device(args) => args.run(context),
+        }?;
+        Ok(Exit::Success)
+    }
+}

@@ -1,0 +1,49 @@
+//! `mship send`
+
+use anyhow::Result;
+use mship_bridge::Refusal;
+use mship_protocol::{Submission, Verdict, calls::host::Submit};
+
+use super::Exit;
+use crate::{context::Context, input, output};
+
+/// Write to the inbox as the operator, and print the receipt
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  mship send \"Why is the nightly build red?\"")]
+pub struct Args {
+    /// Continue this thread, by id or unique prefix [default: open a new one]
+    #[arg(long, value_name = "ID")]
+    thread: Option<String>,
+
+    /// The new thread's subject [default: the first line]
+    #[arg(long, conflicts_with = "thread", allow_hyphen_values = true)]
+    subject: Option<String>,
+
+    /// Markdown, or - to read standard input
+    #[arg(allow_hyphen_values = true)]
+    text: String,
+}
+
+impl Args {
+    pub fn run(self, context: &Context) -> Result<Exit> {
+        let thread_id = self.thread.map(|id| id.parse().map_err(|_| Refusal::NoThread(id)));
+        let submission = Submission {
+            thread_id: thread_id.transpose()?,
+            subject: self.subject,
+            text: Some(input::text(self.text)?),
+            ..Submission::default()
+        };
+        let receipt = context.client()?.call(&Submit(submission))?;
+        match &receipt.verdict {
+            Verdict::Stored { thread_id, .. } => {
+                context.print(&receipt, |_| format!("stored in thread {thread_id}"))?;
+                Ok(Exit::Success)
+            }
+            Verdict::Rejected { error, .. } => {
+                context.print(&receipt, |_| "rejected".to_owned())?;
+                output::warn(error);
+                Ok(Exit::Failure)
+            }
+        }
+    }
+}

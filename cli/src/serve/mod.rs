@@ -1,0 +1,155 @@
+//! `mship serve`: starts the bridge and its listeners, and stops them in good order.
+
+mod join;
+mod listeners;
+mod log;
+
+use std::{fs::TryLockError, net::SocketAddr, path::Path, process, thread, time::Instant};
+
+use anyhow::{Context as _, Result, bail};
+use mship_bridge::{Access, Bridge};
+use mship_config::{
+    ConfigError, Home, Registry, Settings, Workspace, can_be_workspace, checkout_root,
+};
+use mship_protocol::{WorkspaceId, call};
+use serde::{Deserialize, Serialize};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    client::{PATIENCE, RETRY, start_bridge},
+    context::Context,
+    output,
+};
+use listeners::Listeners;
+
+/// Run the mailbox for all of your workspaces, and make this folder one if it is in none
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  mship serve --public-url https://laptop.example.ts.net")]
+pub struct Args {
+    /// The id for this folder's workspace [default: the folder's name with a random tail]
+    #[arg(long)]
+    id: Option<WorkspaceId>,
+
+    #[command(flatten)]
+    settings: Settings,
+}
+
+/// Asks the running `serve` about itself.
+#[derive(Serialize, Deserialize)]
+pub struct About {}
+call!(About, "about" -> Running);
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Running {
+    pub pid: u32,
+    pub http: SocketAddr,
+    pub mqtt: SocketAddr,
+    pub settings: Settings,
+}
+
+impl Args {
+    pub fn run(self, context: &Context) -> Result<()> {
+        let lock = context.home.lock_file("serve")?;
+        let began = Instant::now();
+        loop {
+            match lock.try_lock() {
+                Ok(()) => return self.serve(context),
+                Err(TryLockError::Error(error)) => return Err(error).context("cannot take a lock"),
+                Err(TryLockError::WouldBlock) => {}
+            }
+            // The holder may be starting or stopping.
+            if let Some(running) = context.client_of(None)?.call_serve(&About {})? {
+                return join::join(context, &self, &running);
+            }
+            if began.elapsed() > PATIENCE {
+                bail!("another 'mship serve' is running, but does not answer");
+            }
+            thread::sleep(RETRY);
+        }
+    }
+
+    fn serve(self, context: &Context) -> Result<()> {
+        let _log = log::start();
+        let settings = self.settings.or(&Settings::load(&context.home)?);
+        let listeners = Listeners::bind(&settings)?;
+        let workspace = self.register(context)?;
+        let bridge = wait_for_store(&context.home)?;
+
+        let (http, mqtt) = (listeners.http_address(), listeners.mqtt_address());
+        let running = Running { pid: process::id(), http, mqtt, settings };
+        let about = running.clone();
+        bridge.route(Access::Local, move |_, About {}| Ok(about.clone()));
+
+        let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
+        runtime.block_on(async {
+            let stop = stop_on_signal()?;
+            let serving = listeners.start(&context.home, &running.settings, &bridge, stop).await?;
+            // A closed terminal is no reason to stop serving.
+            output::text(&greeting(&running, workspace.as_ref())).ok();
+            let served = tokio::select! {
+                served = serving => served,
+                _ = bridge.stopped() => Ok(()),
+            };
+            bridge.stop().await?;
+            served
+        })
+    }
+
+    /// The workspace that `serve` was started in, registered now if need be. There is none in the
+    /// home folder or `/`, from where a service runs the workspaces that exist already.
+    fn register(&self, context: &Context) -> Result<Option<Workspace>, ConfigError> {
+        let name = context.named.as_deref().unwrap_or(".");
+        Registry::edit(&context.home, |registry| {
+            let folder = match (registry.named(name), Path::new(name).canonicalize()) {
+                (Ok(workspace), _) => workspace.path.clone(),
+                (Err(_), Ok(here)) => {
+                    checkout_root(&here).filter(|it| can_be_workspace(it)).unwrap_or(&here).into()
+                }
+                (Err(unknown), Err(_)) => return Err(unknown),
+            };
+            let is_optional = self.id.is_none() && !registry.workspaces.is_empty();
+            match registry.add(&folder, self.id.clone()) {
+                Err(ConfigError::TooWide(_)) if is_optional => Ok(None),
+                added => added.map(Some),
+            }
+        })
+    }
+}
+
+/// A one-shot command may have the store for a moment.
+fn wait_for_store(home: &Home) -> Result<Bridge> {
+    let began = Instant::now();
+    while began.elapsed() < PATIENCE {
+        if let Some(bridge) = start_bridge(home)? {
+            return Ok(bridge);
+        }
+        thread::sleep(RETRY);
+    }
+    bail!("{} is in use by another process", home.store().display())
+}
+
+fn stop_on_signal() -> Result<CancellationToken> {
+    let stop = CancellationToken::new();
+    for kind in [SignalKind::interrupt(), SignalKind::terminate()] {
+        let (mut signals, stop) = (signal(kind)?, stop.clone());
+        tokio::spawn(async move {
+            signals.recv().await;
+            stop.cancel();
+        });
+    }
+    Ok(stop)
+}
+
+fn greeting(running: &Running, workspace: Option<&Workspace>) -> String {
+    let serving = match workspace {
+        Some(Workspace { id, path }) => format!("workspace {id} ({})", path.display()),
+        None => "every registered workspace".to_owned(),
+    };
+    let Running { http, mqtt, .. } = running;
+    format!(
+        "mship is serving {serving}\n  HTTP  {http}\n  MQTT  {mqtt}\n\
+        Try it from another terminal in the workspace:\n  \
+        mship send \"hello\" && mship inbox"
+    )
+}

@@ -1,0 +1,119 @@
+//! The list of workspaces. It is a file of its own so that any command can find its workspace at
+//! once, whoever holds the store.
+
+use std::{
+    env,
+    path::{Path, PathBuf},
+};
+
+use mship_protocol::WorkspaceId;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    ConfigError, Home,
+    error::{at, invalid},
+    file::read_if_present,
+    in_main_checkout, write_atomically,
+};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Workspace {
+    pub id: WorkspaceId,
+    /// Absolute, with no symbolic links.
+    pub path: PathBuf,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Registry {
+    pub workspaces: Vec<Workspace>,
+}
+
+impl Registry {
+    pub fn load(home: &Home) -> Result<Registry, ConfigError> {
+        let path = home.registry();
+        let Some(text) = read_if_present(&path)? else { return Ok(Registry::default()) };
+        serde_json::from_str(&text).map_err(|error| invalid(&path, error))
+    }
+
+    /// Changes the file, with other processes locked out.
+    pub fn edit<T>(
+        home: &Home,
+        edit: impl FnOnce(&mut Registry) -> Result<T, ConfigError>,
+    ) -> Result<T, ConfigError> {
+        let (path, lock) = (home.registry(), home.lock_file("workspaces")?);
+        lock.lock().map_err(at(&path))?;
+        let mut registry = Registry::load(home)?;
+        let before = registry.workspaces.clone();
+        let result = edit(&mut registry)?;
+        if registry.workspaces != before {
+            let text = serde_json::to_vec_pretty(&registry).map_err(|it| invalid(&path, it))?;
+            write_atomically(&path, &text)?;
+        }
+        Ok(result)
+    }
+
+    pub fn ids(&self) -> impl Iterator<Item = WorkspaceId> {
+        self.workspaces.iter().map(|workspace| workspace.id.clone())
+    }
+
+    /// The workspace with this id, else the one that this path is in.
+    pub fn named(&self, name: &str) -> Result<&Workspace, ConfigError> {
+        let by_id = self.workspaces.iter().find(|workspace| workspace.id.as_str() == name);
+        let by_path = || self.around(Path::new(name)).ok();
+        by_id.or_else(by_path).ok_or_else(|| ConfigError::Unknown(name.to_owned()))
+    }
+
+    /// The nearest workspace upwards from `folder`. A linked worktree is in its main checkout's.
+    pub fn around(&self, folder: &Path) -> Result<&Workspace, ConfigError> {
+        let folder = folder.canonicalize().map_err(at(folder))?;
+        let nearest = |folder: &Path| {
+            let above = self.workspaces.iter().filter(|it| folder.starts_with(&it.path));
+            above.max_by_key(|workspace| workspace.path.as_os_str().len())
+        };
+        nearest(&in_main_checkout(&folder)).or(nearest(&folder)).ok_or(ConfigError::Outside(folder))
+    }
+
+    /// Makes `folder` a workspace, unless it is one. Given the id of a workspace whose folder has
+    /// gone, it takes that mailbox over: this is how a moved project keeps its history.
+    pub fn add(
+        &mut self,
+        folder: &Path,
+        id: Option<WorkspaceId>,
+    ) -> Result<Workspace, ConfigError> {
+        let path = in_main_checkout(&folder.canonicalize().map_err(at(folder))?);
+        if !can_be_workspace(&path) {
+            return Err(ConfigError::TooWide(path));
+        }
+        if let Some(known) = self.workspaces.iter().find(|workspace| workspace.path == path) {
+            return match id {
+                Some(id) if id != known.id => {
+                    Err(ConfigError::OtherId { id: known.id.clone(), path })
+                }
+                _ => Ok(known.clone()),
+            };
+        }
+        let id = id.unwrap_or_else(|| id_for(&path));
+        if let Some(owner) = self.workspaces.iter().find(|it| it.id == id && it.path.exists()) {
+            return Err(ConfigError::IdTaken { id, path: owner.path.clone() });
+        }
+        self.workspaces.retain(|workspace| workspace.id != id);
+        let workspace = Workspace { id, path };
+        self.workspaces.push(workspace.clone());
+        Ok(workspace)
+    }
+}
+
+/// The home folder or the root would make every project part of one workspace.
+pub fn can_be_workspace(folder: &Path) -> bool {
+    let home = env::home_dir().and_then(|home| home.canonicalize().ok());
+    folder.parent().is_some() && home.is_none_or(|home| home != folder)
+}
+
+/// The folder's name with a random tail, since hosts may share a broker.
+fn id_for(folder: &Path) -> WorkspaceId {
+    let name = folder.file_name().unwrap_or_default().to_string_lossy();
+    let name: String = slug::slugify(name).chars().take(48).collect();
+    let random = WorkspaceId::random();
+    let id = format!("{}-{}", name.trim_end_matches('-'), &random.as_str()[..4]);
+    id.trim_start_matches('-').parse().unwrap_or(random)
+}

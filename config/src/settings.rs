@@ -1,0 +1,120 @@
+//! The settings of `serve`. Each is declared once, as a flag, a variable and a key in the file.
+
+use std::{
+    fmt, io,
+    net::{Ipv4Addr, SocketAddr, ToSocketAddrs},
+    str::FromStr,
+};
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::{ConfigError, Home, error::invalid, file::read_if_present};
+
+/// None means "not given here". A flag beats the environment, which beats the file.
+#[derive(Clone, Debug, Default, clap::Args, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    /// Address for the phone app and MQTT over WebSocket [default: 127.0.0.1:47100]
+    #[arg(long, env = "MSHIP_HTTP", value_name = "ADDR")]
+    pub http: Option<Address>,
+
+    /// Address for MQTT [default: 127.0.0.1:47183]
+    #[arg(long, env = "MSHIP_MQTT", value_name = "ADDR")]
+    pub mqtt: Option<Address>,
+
+    /// The address at which a phone reaches this host, such as https://laptop.example.ts.net
+    #[arg(long, env = "MSHIP_PUBLIC_URL", value_name = "URL")]
+    pub public_url: Option<PublicUrl>,
+}
+
+impl Settings {
+    /// The settings in `config.toml`.
+    pub fn load(home: &Home) -> Result<Settings, ConfigError> {
+        let path = home.settings();
+        let text = read_if_present(&path)?.unwrap_or_default();
+        toml::from_str(&text).map_err(|error| invalid(&path, error))
+    }
+
+    /// These settings, with gaps filled from `weaker`.
+    #[must_use]
+    pub fn or(&self, weaker: &Settings) -> Settings {
+        let mut all = weaker.given();
+        all.extend(self.given());
+        serde_json::from_value(all.into()).expect("settings read back as they were written")
+    }
+
+    /// The flags given here whose values none of `others` has.
+    pub fn flags_not_in(&self, others: &[&Settings]) -> Vec<String> {
+        let others: Vec<_> = others.iter().map(|other| other.given()).collect();
+        let is_missing = |(key, value): &(_, _)| others.iter().all(|it| it.get(key) != Some(value));
+        let missing = self.given().into_iter().filter(is_missing);
+        missing.map(|(key, _)| format!("--{}", key.replace('_', "-"))).collect()
+    }
+
+    pub fn http(&self) -> SocketAddr {
+        self.http.map_or((Ipv4Addr::LOCALHOST, 47100).into(), |address| address.0)
+    }
+
+    /// The default is not 1883, which another broker often has.
+    pub fn mqtt(&self) -> SocketAddr {
+        self.mqtt.map_or((Ipv4Addr::LOCALHOST, 47183).into(), |address| address.0)
+    }
+
+    fn given(&self) -> Map<String, Value> {
+        let Ok(Value::Object(mut all)) = serde_json::to_value(self) else { return Map::new() };
+        all.retain(|_, value| !value.is_null());
+        all
+    }
+}
+
+/// Implements the conversions by which a setting is read from text and written as text.
+macro_rules! as_text {
+    ($name:ty) => {
+        impl TryFrom<String> for $name {
+            type Error = <$name as FromStr>::Err;
+
+            fn try_from(text: String) -> Result<Self, Self::Error> {
+                text.parse()
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                self.0.fmt(f)
+            }
+        }
+    };
+}
+
+/// A `host:port` to listen on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Address(pub SocketAddr);
+as_text!(Address);
+
+impl FromStr for Address {
+    type Err = io::Error;
+
+    fn from_str(text: &str) -> io::Result<Address> {
+        let found = text.trim().to_socket_addrs().ok().and_then(Iterator::min);
+        found.map(Address).ok_or(io::Error::other("expected host:port, such as 127.0.0.1:47100"))
+    }
+}
+
+/// An HTTP or HTTPS address, with a slash at the end of its path.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub struct PublicUrl(pub url::Url);
+as_text!(PublicUrl);
+
+impl FromStr for PublicUrl {
+    type Err = io::Error;
+
+    fn from_str(text: &str) -> io::Result<PublicUrl> {
+        let url = url::Url::parse(&format!("{}/", text.trim().trim_end_matches('/'))).ok();
+        let is_plain = |url: &url::Url| url.query().or(url.fragment()).is_none();
+        let url = url.filter(|url| matches!(url.scheme(), "http" | "https") && is_plain(url));
+        url.map(PublicUrl).ok_or(io::Error::other("expected a URL, such as https://host.example"))
+    }
+}
