@@ -18,8 +18,11 @@ use crate::{
     topic,
 };
 
-/// How many batches wait for delivery before their publishers have to, and how many go at once.
-const BACKLOG: usize = 256;
+/// How many batches wait for delivery before their publishers have to.
+const BACKLOG: usize = 16;
+
+/// How many batches go through the router together.
+const GROUP: usize = 256;
 
 type Subscribers = HashMap<SessionId, (Arc<Session>, Options)>;
 type Recipients = Vec<(Arc<Session>, Grant)>;
@@ -27,12 +30,15 @@ type Recipients = Vec<(Arc<Session>, Grant)>;
 pub struct Batch {
     messages: Vec<Message>,
     done: oneshot::Sender<Outcome>,
+    _undelivered: Arc<()>,
 }
 
 pub struct Exchange {
     /// Locked before any session.
     table: Mutex<Table>,
     batches: flume::Sender<Batch>,
+    /// Each batch holds a clone until it is delivered.
+    undelivered: Arc<()>,
 }
 
 #[derive(Default)]
@@ -51,15 +57,31 @@ impl Exchange {
     /// The receiver is for [`Exchange::run`].
     pub fn new() -> (Exchange, flume::Receiver<Batch>) {
         let (batches, receiver) = flume::bounded(BACKLOG);
-        (Exchange { table: Mutex::default(), batches }, receiver)
+        (Exchange { table: Mutex::default(), batches, undelivered: Arc::default() }, receiver)
     }
 
     /// Resolves once the messages are in their subscribers' queues. The first poll fixes the order.
     pub async fn publish(&self, messages: Vec<Message>) -> Outcome {
-        let (done, outcome) = oneshot::channel();
-        // If this fails it drops `done`, which is reported below.
-        let _ = self.batches.send_async(Batch { messages, done }).await;
+        let (batch, outcome) = self.batch(messages);
+        // If this fails it drops the batch, which is reported below.
+        self.batches.send_async(batch).await.ok();
         outcome.await.unwrap_or_else(|_| Outcome::Failed(RouterDied.to_string()))
+    }
+
+    pub fn publish_blocking(&self, messages: Vec<Message>) {
+        self.batches.send(self.batch(messages).0).ok();
+    }
+
+    /// Waits until all that has been published so far is delivered.
+    pub async fn settle(&self) {
+        if Arc::strong_count(&self.undelivered) > 1 {
+            self.publish(Vec::new()).await;
+        }
+    }
+
+    fn batch(&self, messages: Vec<Message>) -> (Batch, oneshot::Receiver<Outcome>) {
+        let (done, outcome) = oneshot::channel();
+        (Batch { messages, done, _undelivered: self.undelivered.clone() }, outcome)
     }
 
     /// Delivers batches for as long as the router lives.
@@ -69,7 +91,7 @@ impl Exchange {
                 Ok(batch) = batches.recv_async() => batch,
                 died = router.died() => return died,
             };
-            let batches = [first].into_iter().chain(batches.try_iter().take(BACKLOG)).collect();
+            let batches = [first].into_iter().chain(batches.try_iter().take(GROUP)).collect();
             if let Err(died) = self.deliver(&mut router, batches).await {
                 return died;
             }
@@ -96,11 +118,18 @@ impl Exchange {
 
         let mut table = self.table.lock();
         let mut recipients = HashMap::new();
-        for Batch { messages, done } in batches {
+        for Batch { messages, done, .. } in batches {
             let mut outcome = Outcome::Accepted;
             for message in messages.into_iter().map(Arc::new) {
+                let clears_nothing = message.from.is_none()
+                    && message.retain
+                    && message.payload.is_empty()
+                    && !table.retained.contains_key(&message.topic);
                 if !table.record(&message) {
                     outcome = Outcome::Failed("no room for more retained messages".to_owned());
+                    continue;
+                }
+                if clears_nothing {
                     continue;
                 }
                 let recipients = recipients

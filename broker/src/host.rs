@@ -13,7 +13,7 @@ use crate::{Message, session::Options};
 pub enum Peer {
     /// A process of this user.
     Local {
-        pid: Option<u32>,
+        pid: u32,
     },
     Network(SocketAddr),
 }

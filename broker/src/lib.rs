@@ -172,6 +172,12 @@ impl Broker {
         }
     }
 
+    /// Like [`Broker::publish`], for a thread outside the runtime. It blocks only while the router is
+    /// behind, and whoever subscribes after it returns finds its retained messages.
+    pub fn publish_blocking(&self, messages: Vec<Message>) {
+        self.0.exchange.publish_blocking(messages);
+    }
+
     /// Brings back a session from an earlier run. Call it once the latest marked message of each
     /// topic has been published, and before clients are accepted.
     pub async fn restore(
@@ -181,6 +187,7 @@ impl Broker {
         saved: SavedSession,
     ) {
         let account = self.account(&mut self.0.accounts.lock(), identity.account());
+        self.0.exchange.settle().await;
         let (seat, _) = account.claim(client_id).await;
         Tenure::restore(self.clone(), identity, seat, saved);
     }
@@ -196,6 +203,7 @@ impl Broker {
 
     /// Answers what has been taken in, and closes every connection without sending its will.
     pub async fn stop(&self) {
+        self.0.exchange.settle().await;
         self.0.stopping.cancel();
         self.0.tasks.close();
         self.0.tasks.wait().await;

@@ -3,9 +3,11 @@
 use std::{
     fmt, io,
     net::{Ipv4Addr, SocketAddr, ToSocketAddrs},
+    path::PathBuf,
     str::FromStr,
 };
 
+use clap::builder::BoolishValueParser;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -26,6 +28,24 @@ pub struct Settings {
     /// The address at which a phone reaches this host, such as https://laptop.example.ts.net
     #[arg(long, env = "MSHIP_PUBLIC_URL", value_name = "URL")]
     pub public_url: Option<PublicUrl>,
+
+    /// A PEM certificate chain. With --tls-key, both ports use TLS
+    #[arg(long, env = "MSHIP_TLS_CERT", value_name = "FILE")]
+    pub tls_cert: Option<PathBuf>,
+
+    /// The PEM private key of --tls-cert
+    #[arg(long, env = "MSHIP_TLS_KEY", value_name = "FILE")]
+    pub tls_key: Option<PathBuf>,
+
+    /// Listen beyond loopback without TLS, so that the network can read passwords and messages
+    #[arg(long, env = "MSHIP_INSECURE_LISTEN", value_name = "BOOL", value_parser = BoolishValueParser::new())]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    pub insecure_listen: Option<bool>,
+
+    /// Announce each workspace to Home Assistant as a device
+    #[arg(long, env = "MSHIP_HOME_ASSISTANT", value_name = "BOOL", value_parser = BoolishValueParser::new())]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    pub home_assistant: Option<bool>,
 }
 
 impl Settings {

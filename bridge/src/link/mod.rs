@@ -1,1 +1,4 @@
 //! Links carry messages and requests from a broker to the bridge, and its events back.
+
+pub mod embedded;
+pub mod home_assistant;

@@ -293,7 +293,11 @@ impl Connection {
                 Some(Head::Control { changes_filters: true, .. }) if self.pending_routed > 0 => {
                     break Need::Progress;
                 }
-                Some(Head::Control { len, .. }) if len <= self.input.len() => {
+                Some(Head::Control { len, changes_filters }) if len <= self.input.len() => {
+                    if changes_filters {
+                        // Retained messages must not be older than what the host has answered.
+                        self.tenure.broker.0.exchange.settle().await;
+                    }
                     let packet = self.terms.version.read(self.input.split_to(len))?;
                     self.control(packet)?;
                 }

@@ -3,6 +3,8 @@
 mod join;
 mod listeners;
 mod log;
+mod tls;
+mod web;
 
 use std::{fs::TryLockError, net::SocketAddr, path::Path, process, thread, time::Instant};
 

@@ -1,0 +1,160 @@
+//! The link to the embedded broker: who may log in, and the bridge's events as publishes.
+
+mod client;
+mod sessions;
+
+use std::{sync::Arc, time::Duration};
+
+use futures_util::{FutureExt, future::BoxFuture};
+use mship_broker::{Broker, Denied, Host, Identity, Message, Peer, RouterDied};
+use mship_protocol::{Channel, Device, SecretHash, Seq, WorkspaceId};
+use tokio::sync::mpsc;
+
+use self::client::{Client, Status};
+use super::home_assistant;
+use crate::{Bridge, Event, News, Refusal, Sender};
+
+/// The least time between two rounds of discovery, which any dashboard can ask for.
+const DISCOVERY_PAUSE: Duration = Duration::from_secs(1);
+
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    #[error(transparent)]
+    Broker(#[from] RouterDied),
+    #[error(transparent)]
+    Bridge(#[from] Refusal),
+}
+
+/// Starts a broker for `bridge`, with all that is retained and the sessions of earlier runs.
+pub async fn start(bridge: &Bridge, discovery: bool) -> Result<Broker, StartError> {
+    let (statuses, heard) = mpsc::channel(4);
+    let link = Link { bridge: bridge.clone(), statuses };
+    let broker = Broker::start(link.clone())?;
+    let outlet = broker.clone();
+    bridge.listen(move |events| tell(&outlet, events, discovery)).await?;
+    for saved in bridge.run(sessions::load).await? {
+        let client = link.client(Sender::Device(saved.device));
+        broker.restore(client, saved.client_id, saved.session).await;
+    }
+    tokio::spawn(answer_home_assistant(bridge.clone(), broker.clone(), heard, discovery));
+    Ok(broker)
+}
+
+/// The device that has this user name and password.
+pub async fn authenticate(
+    bridge: &Bridge,
+    username: &str,
+    password: &str,
+) -> Result<Device, Denied> {
+    let name = username.parse().map_err(|_| Denied::Credential)?;
+    let secret = SecretHash::of(password.as_bytes());
+    let found = bridge.run(move |core| Ok(core.authenticate(&name, &secret)?)).await;
+    found.map_err(|refusal| Denied::Unavailable(refusal.cause()))?.ok_or(Denied::Credential)
+}
+
+#[derive(Clone)]
+struct Link {
+    bridge: Bridge,
+    statuses: mpsc::Sender<Status>,
+}
+
+impl Link {
+    fn client(&self, sender: Sender) -> Arc<dyn Identity> {
+        Arc::new(Client { link: self.clone(), sender })
+    }
+}
+
+impl Host for Link {
+    fn login<'a>(
+        &'a self,
+        peer: Peer,
+        username: &'a str,
+        password: &'a str,
+    ) -> BoxFuture<'a, Result<Arc<dyn Identity>, Denied>> {
+        async move {
+            Ok(self.client(match peer {
+                Peer::Local { pid } => Sender::Local { pid },
+                Peer::Network(_) => {
+                    Sender::Device(authenticate(&self.bridge, username, password).await?)
+                }
+            }))
+        }
+        .boxed()
+    }
+}
+
+/// Publishes the events of one commit. Runs on the writer's thread.
+fn tell(broker: &Broker, events: &[Event], discovery: bool) {
+    let mut messages = Vec::with_capacity(events.len());
+    let mut latest_state = None;
+    for event in events {
+        let (workspace, news) = match event {
+            Event::Workspace(workspace, news) => (workspace, news),
+            Event::Revoked(name) => {
+                broker.revoke(name.as_str());
+                continue;
+            }
+        };
+        match news {
+            News::Served if discovery => messages.push(announcement(workspace)),
+            News::Removed => {
+                let topics = [Channel::Reply, Channel::State, Channel::Listener];
+                let topics = topics.map(|channel| channel.of(workspace)).into_iter();
+                let topics =
+                    discovery.then(|| home_assistant::topic(workspace)).into_iter().chain(topics);
+                messages.extend(topics.map(|topic| Message::new(topic, "").retained()));
+            }
+            News::State(state) => latest_state = Some((workspace, state.seq)),
+            _ => {}
+        }
+        let seq = latest_state.filter(|(of, _)| *of == workspace).map(|(_, seq)| seq);
+        messages.extend(message(workspace, news.clone(), seq));
+    }
+    broker.publish_blocking(messages);
+}
+
+/// `news` as a publish, if it is one. `seq` is the workspace's sequence number, if known.
+fn message(workspace: &WorkspaceId, news: News, seq: Option<Seq>) -> Option<Message> {
+    let (topic, retain) = (news.channel()?.of(workspace), news.is_retained());
+    let mark = match &news {
+        News::Reply(Some(reply)) => Some(reply.message.seq),
+        // The latest reply was deleted, but a session may still be owed earlier ones.
+        News::Reply(None) => seq,
+        _ => None,
+    };
+    let message = Message::lazy(topic, move || news.payload());
+    let message = if retain { message.retained() } else { message };
+    Some(match mark {
+        Some(Seq(mark)) => message.marked(mark),
+        None => message,
+    })
+}
+
+fn announcement(workspace: &WorkspaceId) -> Message {
+    Message::new(home_assistant::topic(workspace), home_assistant::config(workspace)).retained()
+}
+
+/// Passes on what Home Assistant says of itself, and repeats discovery when it has started.
+async fn answer_home_assistant(
+    bridge: Bridge,
+    broker: Broker,
+    mut statuses: mpsc::Receiver<Status>,
+    discovery: bool,
+) -> Result<(), StartError> {
+    while let Some(Status { payload, retain }) = statuses.recv().await {
+        let is_birth = payload == home_assistant::BIRTH;
+        let status = Message::new(home_assistant::STATUS, payload);
+        broker.publish(vec![if retain { status.retained() } else { status }]).await?;
+        if is_birth && discovery {
+            let broker = broker.clone();
+            // On the writer's thread, so that it cannot overtake a workspace's removal.
+            let announce = move |core: &mut crate::Core| {
+                broker.publish_blocking(core.workspaces().map(announcement).collect());
+                Ok(())
+            };
+            bridge.run(announce).await.ok();
+            tokio::time::sleep(DISCOVERY_PAUSE).await;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,72 @@
+//! Home Assistant's MQTT discovery: each workspace is a device. No I/O, so any link can send it.
+
+use mship_protocol::{Channel, WorkspaceId, to_json};
+use serde_json::{Map, Value, json};
+
+/// Where Home Assistant says that it has started, and so needs discovery again.
+pub const STATUS: &str = "homeassistant/status";
+
+/// What it says there.
+pub const BIRTH: &[u8] = b"online";
+
+const PREFIX: &str = "homeassistant/device/mship/";
+const SUFFIX: &str = "/config";
+
+/// The fields of `state` that become sensors, with their names and icons.
+const COUNTS: [(&str, &str, &str); 5] = [
+    ("awaiting_reply", "Awaiting reply", "mdi:email-arrow-right"),
+    ("needs_you", "Open requests", "mdi:hand-wave"),
+    ("needs_decision", "Open decisions", "mdi:help-circle"),
+    ("unseen", "Unseen", "mdi:email-alert"),
+    ("threads", "Threads", "mdi:forum"),
+];
+
+/// Where [`config`] is retained. An empty payload there removes the device.
+pub fn topic(workspace: &WorkspaceId) -> String {
+    format!("{PREFIX}{workspace}{SUFFIX}")
+}
+
+/// The inverse of [`topic`].
+pub fn workspace_of(topic: &str) -> Option<WorkspaceId> {
+    topic.strip_prefix(PREFIX)?.strip_suffix(SUFFIX)?.parse().ok()
+}
+
+/// The device and its entities. It names topics, and holds no text and no counts.
+pub fn config(workspace: &WorkspaceId) -> Vec<u8> {
+    let (state, listener) = (Channel::State.of(workspace), Channel::Listener.of(workspace));
+    let counts = COUNTS.map(|(field, name, icon)| {
+        let sensor = json!({
+            "platform": "sensor", "name": name, "icon": icon, "state_class": "measurement",
+            "state_topic": state, "value_template": format!("{{{{ value_json.{field} }}}}"),
+        });
+        (field, sensor)
+    });
+    let attention = json!({
+        "platform": "binary_sensor", "name": "Needs you", "icon": "mdi:bell-ring",
+        "state_topic": state,
+        "value_template": "{{ 'ON' if value_json.needs_you or value_json.needs_decision else 'OFF' }}",
+    });
+    let agent = json!({
+        "platform": "sensor", "name": "Listener", "icon": "mdi:robot", "device_class": "enum",
+        "options": ["listening", "working", "free", "offline"],
+        "state_topic": listener, "value_template": "{{ value_json.state }}",
+    });
+    // Wrapped, so that text which looks like a message is still only text.
+    let inbox = json!({
+        "platform": "notify", "name": "Inbox", "command_topic": Channel::Inbox(None).of(workspace),
+        "command_template": "{{ {'text': value} | to_json }}",
+    });
+
+    let device = format!("mship_{workspace}");
+    let entities = [("attention", attention), ("listener", agent), ("inbox", inbox)];
+    let components = counts.into_iter().chain(entities).map(|(key, mut entity)| {
+        entity["unique_id"] = format!("{device}_{key}").into();
+        (key.to_owned(), entity)
+    });
+    to_json(&json!({
+        "device": {"identifiers": [device], "name": format!("mship {workspace}"), "model": "Workspace"},
+        "origin": {"name": "mship", "sw_version": env!("CARGO_PKG_VERSION")},
+        "qos": 1,
+        "components": components.collect::<Map<String, Value>>(),
+    }))
+}

@@ -1,0 +1,71 @@
+//! The HTTP port: its routes, and the connections that carry them.
+
+mod health;
+mod metrics;
+mod websocket;
+
+use std::{io, net::SocketAddr, sync::Arc};
+
+use axum::{Router, extract::ConnectInfo};
+use hyper::{
+    Request,
+    server::conn::http1,
+    service::{Service, service_fn},
+};
+use hyper_util::{
+    rt::{TokioIo, TokioTimer},
+    service::TowerToHyperService,
+};
+use mship_bridge::Bridge;
+use mship_broker::{Broker, Lobby, Stream, limits};
+use mship_config::Settings;
+use tokio::time::timeout;
+use tracing::debug;
+
+/// HTTP connections. One more displaces the oldest. A WebSocket counts only until its upgrade.
+const CONNECTIONS: usize = 1024;
+
+/// The most that is buffered of a request, and so the limit on its headers.
+const BUFFER_BYTES: usize = 64 * 1024;
+
+pub struct Web {
+    routes: TowerToHyperService<Router>,
+    lobby: Arc<Lobby>,
+}
+
+impl Web {
+    pub fn new(bridge: &Bridge, broker: &Broker, settings: &Settings) -> Web {
+        let routes = Router::new()
+            .route("/mqtt", websocket::route(broker, settings))
+            .route("/healthz", health::route(bridge, broker))
+            .route("/metrics", metrics::route(bridge, broker));
+        Web { routes: TowerToHyperService::new(routes), lobby: Arc::new(Lobby::new(CONNECTIONS)) }
+    }
+
+    /// Serves one connection in a task of its own. Handlers get `from` as their `ConnectInfo`.
+    pub fn accept<S: Stream>(
+        &self,
+        from: SocketAddr,
+        opening: impl Future<Output = io::Result<S>> + Send + 'static,
+    ) {
+        let (routes, lobby) = (self.routes.clone(), self.lobby.clone());
+        let service = service_fn(move |mut request: Request<_>| {
+            request.extensions_mut().insert(ConnectInfo(from));
+            routes.call(request)
+        });
+        let serving = async move {
+            let stream = timeout(limits::HANDSHAKE_TIME, opening).await??;
+            let connection = http1::Builder::new()
+                .timer(TokioTimer::new())
+                .header_read_timeout(limits::HANDSHAKE_TIME)
+                .max_buf_size(BUFFER_BYTES)
+                .serve_connection(TokioIo::new(stream), service);
+            anyhow::Ok(connection.with_upgrades().await?)
+        };
+        tokio::spawn(async move {
+            if let Some(Err(error)) = lobby.hold(serving).await {
+                debug!("an HTTP connection from {from} ended: {error}");
+            }
+        });
+    }
+}
