@@ -74,3 +74,36 @@ impl<T> Reorder<T> {
         Some(self.held.remove(head).item)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn name(number: u32) -> Name {
+        ("w".parse().unwrap(), number.to_string().parse().unwrap())
+    }
+
+    fn hold(reorder: &mut Reorder<u32>, number: u32, prev: u32, now: Duration) {
+        reorder
+            .hold(Held { id: Some(name(number)), prev: name(prev), bytes: 1, item: number }, now);
+    }
+
+    #[test]
+    fn a_chain_whose_start_never_comes_goes_in_order_after_the_wait() {
+        let mut reorder = Reorder::new();
+        hold(&mut reorder, 3, 2, Duration::ZERO);
+        hold(&mut reorder, 2, 1, QUIET / 2);
+        assert_eq!(reorder.overdue(QUIET), None);
+        assert_eq!(reorder.overdue(QUIET * 2), Some(2));
+        assert_eq!(reorder.settle(name(2), true), [3]);
+        assert_eq!(reorder.deadline(), None);
+    }
+
+    #[test]
+    fn neither_a_trickle_nor_a_ring_holds_a_message_for_ever() {
+        let mut reorder = Reorder::new();
+        hold(&mut reorder, 1, 2, Duration::ZERO);
+        hold(&mut reorder, 2, 1, LONGEST - QUIET / 2);
+        assert_eq!(reorder.overdue(LONGEST), Some(1));
+    }
+}

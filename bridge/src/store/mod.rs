@@ -10,6 +10,8 @@ mod error;
 mod table;
 #[cfg(test)]
 mod tests;
+#[cfg(test)]
+pub(crate) mod unreliable;
 
 use std::{
     collections::BTreeMap,
