@@ -24,8 +24,22 @@ pub fn json(value: &impl Serialize) -> Result<()> {
 
 /// Prints `text` and a line break, and returns once both have left the process.
 pub fn text(text: &str) -> Result<()> {
+    write(escape(text))
+}
+
+/// Prints a picture made of characters, in the same colours whatever the terminal's theme.
+pub fn black_on_white(picture: &str) -> Result<()> {
+    write(
+        escape(picture)
+            .lines()
+            .map(|line| format!("\x1b[38;5;16;48;5;231m{line}\x1b[0m"))
+            .join("\n"),
+    )
+}
+
+fn write(lines: String) -> Result<()> {
     let mut stdout = io::stdout().lock();
-    match stdout.write_all((escape(text) + "\n").as_bytes()).and_then(|()| stdout.flush()) {
+    match stdout.write_all((lines + "\n").as_bytes()).and_then(|()| stdout.flush()) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Err(Closed.into()),
         written => written.context("cannot write to standard output"),
     }

@@ -6,6 +6,7 @@ mod device;
 mod inbox;
 pub mod init;
 mod messages;
+pub mod pair;
 mod reply;
 mod send;
 mod status;
@@ -28,6 +29,7 @@ pub enum Command {
     Messages(messages::Args),
     Threads(threads::Args),
     Send(send::Args),
+    Pair(pair::Args),
     Device(device::Args),
     #[command(flatten)]
     Hook(hooks::Hook),
@@ -62,6 +64,7 @@ impl Command {
             Command::Ack(args) => args.run(context),
             Command::Messages(args) => args.run(context),
             Command::Threads(args) => args.run(context),
+            Command::Pair(args) => args.run(context),
             Command::Device(args) => args.run(context),
         }?;
         Ok(Exit::Success)

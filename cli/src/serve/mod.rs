@@ -20,6 +20,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     client::{PATIENCE, RETRY, start_bridge},
+    commands::pair,
     context::Context,
     output,
 };
@@ -89,6 +90,11 @@ impl Args {
             let serving = listeners.start(&context.home, &running.settings, &bridge, stop).await?;
             // A closed terminal is no reason to stop serving.
             output::text(&greeting(&running, workspace.as_ref())).ok();
+            if let Err(left_out) = mship_phone::app::files() {
+                tracing::warn!("{left_out}");
+            }
+            let home = context.home.clone();
+            thread::spawn(|| pair::offer_first(home).map_err(output::warn));
             let served = tokio::select! {
                 served = serving => served,
                 _ = bridge.stopped() => Ok(()),

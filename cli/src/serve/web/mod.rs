@@ -2,11 +2,12 @@
 
 mod health;
 mod metrics;
+mod origin;
 mod websocket;
 
 use std::{io, net::SocketAddr, sync::Arc};
 
-use axum::{Router, extract::ConnectInfo};
+use axum::{Router, extract::ConnectInfo, middleware};
 use hyper::{
     Request,
     server::conn::http1,
@@ -19,6 +20,7 @@ use hyper_util::{
 use mship_bridge::Bridge;
 use mship_broker::{Broker, Lobby, Stream, limits};
 use mship_config::Settings;
+use mship_phone::{app, pairing};
 use tokio::time::timeout;
 use tracing::debug;
 
@@ -35,8 +37,12 @@ pub struct Web {
 
 impl Web {
     pub fn new(bridge: &Bridge, broker: &Broker, settings: &Settings) -> Web {
+        let public = settings.public_url.as_ref().map(|url| url.0.origin());
         let routes = Router::new()
-            .route("/mqtt", websocket::route(broker, settings))
+            .route("/mqtt", websocket::route(broker))
+            .route("/pair", pairing::route(bridge))
+            .route_layer(middleware::from_fn_with_state(public, origin::check))
+            .merge(app::router())
             .route("/healthz", health::route(bridge, broker))
             .route("/metrics", metrics::route(bridge, broker));
         Web { routes: TowerToHyperService::new(routes), lobby: Arc::new(Lobby::new(CONNECTIONS)) }
