@@ -53,15 +53,9 @@ function Bubble({ text, time, receipt, children }: BubbleProps) {
 }
 
 export function StoredBubble({ thread, message }: { thread: Thread; message: Message }) {
-  const { role, seq, text, answer, created_at } = message;
+  const { role, seq, text, created_at } = message;
   const receipt = seq <= thread.answered ? "Answered" : seq <= thread.shown ? "Shown" : "Stored";
-  return (
-    <Bubble
-      text={text || (answer?.dismiss ? "Dismissed" : "Done")}
-      time={created_at}
-      receipt={role === "human" ? receipt : undefined}
-    />
-  );
+  return <Bubble text={text} time={created_at} receipt={role === "human" ? receipt : undefined} />;
 }
 
 export function OutgoingBubble({ workspace, outgoing }: { workspace: Workspace; outgoing: Outgoing }) {

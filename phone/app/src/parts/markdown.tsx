@@ -31,8 +31,9 @@ const ALLOWED = {
   RETURN_DOM_FRAGMENT: true as const,
 };
 
-/** Some inputs take the parser quadratic time, so a longer text is shown as it is. */
-const PARSED_CHARS = 32_000;
+/** Past these a text is shown as it is: deep nesting is slow to parse, and short table rows are padded with cells. */
+const PARSED_CHARS = 64_000;
+const TABLE_CELLS = 100_000;
 
 function element(tag: string, className: string, ...children: (Node | string)[]): HTMLElement {
   const node = Object.assign(document.createElement(tag), { className });
@@ -42,6 +43,8 @@ function element(tag: string, className: string, ...children: (Node | string)[])
 
 function parse(text: string): DocumentFragment | null {
   if (text.length > PARSED_CHARS) return null;
+  const lines = text.split(/[\r\n]/);
+  if (lines.some((line) => line.split("|").length * lines.length > TABLE_CELLS)) return null;
   try {
     return DOMPurify.sanitize(marked.parse(text, { async: false }), ALLOWED);
   } catch {

@@ -1,0 +1,76 @@
+// What the operator does and sees in the app.
+import { expect, type Locator, type Page } from "@playwright/test";
+import type { Host } from "./host";
+
+export class Phone {
+  readonly home: Locator;
+  readonly thread: Locator;
+  readonly rows: Locator;
+  readonly composer: Locator;
+  /** The operator's messages in the open thread. */
+  readonly mine: Locator;
+  /** The agent's notes in the open thread. */
+  readonly theirs: Locator;
+
+  constructor(readonly page: Page) {
+    this.home = page.getByRole("region", { name: "Home" });
+    this.thread = page.getByRole("region", { name: "Thread", exact: true });
+    this.rows = page.getByRole("list", { name: "Threads" }).getByRole("link");
+    this.composer = page.getByRole("textbox", { name: "Message" });
+    this.mine = this.thread.getByRole("article", { name: "You", exact: true });
+    this.theirs = this.thread.getByRole("article", { name: "Agent" });
+  }
+
+  button(name: string | RegExp): Locator {
+    return this.page.getByRole("button", { name, exact: true });
+  }
+
+  card(text: string): Locator {
+    return this.page.getByRole("article", { name: /Decision|Needs you|Approval/ }).filter({ hasText: text });
+  }
+
+  async pair(host: Host, name = "phone"): Promise<void> {
+    await this.page.goto((await host.json<{ link: string }>("pair")).link);
+    await this.page.getByLabel("Device name").fill(name);
+    await this.button("Pair").click();
+    await this.connected();
+  }
+
+  async connected(): Promise<void> {
+    await expect(this.page.getByText(/^(absent|listening|working)$/).first()).toBeAttached();
+  }
+
+  /** Waits until the app would open with no network. */
+  async installed(): Promise<void> {
+    await this.page.waitForFunction(() => navigator.serviceWorker.controller?.state === "activated");
+  }
+
+  async open(subject: string): Promise<void> {
+    await this.rows.filter({ hasText: subject }).click();
+    await expect(this.thread.getByRole("heading", { name: subject })).toBeVisible();
+  }
+
+  async send(text: string): Promise<void> {
+    await this.composer.fill(text);
+    await this.button("Send").click();
+    await expect(this.mine.last()).toContainText(text);
+  }
+
+  /** The id of the open thread. */
+  get threadId(): string {
+    return this.page.url().split("/").at(-1) ?? "";
+  }
+
+  /** All that the app has stored on the device, as text. */
+  async stored(): Promise<string> {
+    return JSON.stringify(await this.page.context().storageState({ indexedDB: true }));
+  }
+
+  /** Headless Chromium never hides a page, so this plays the browser's part. */
+  async setInView(inView: boolean): Promise<void> {
+    await this.page.evaluate((hidden) => {
+      Object.defineProperty(document, "hidden", { value: hidden, configurable: true });
+      document.dispatchEvent(new Event("visibilitychange"));
+    }, !inView);
+  }
+}

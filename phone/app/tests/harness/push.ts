@@ -1,0 +1,131 @@
+// Stands in for the browser's push service: takes the host's real pushes, and hands them to the real worker.
+import { createDecipheriv, createECDH, hkdfSync, randomBytes } from "node:crypto";
+import { createServer } from "node:http";
+import { buffer } from "node:stream/consumers";
+import { expect, type Page, type Worker } from "@playwright/test";
+import { listen } from "./network";
+
+/** The push worker's global scope, as far as the tests reach into it. */
+interface Scope {
+  PushEvent: new (type: string, init: object) => Event;
+  registration: ServiceWorkerRegistration;
+  NotificationEvent: new (type: string, init: object) => Event;
+}
+
+interface Shown {
+  title: string;
+  body: string;
+  buttons: string[];
+}
+
+export class PushService {
+  /** The decrypted payloads that the host has sent. */
+  readonly received: string[] = [];
+  readonly #keys = createECDH("prime256v1");
+  readonly #auth = randomBytes(16);
+  readonly #server = createServer((request, response) => {
+    void buffer(request).then((body) => {
+      this.received.push(this.#decrypt(body));
+      response.writeHead(201).end();
+    });
+  });
+  #delivered = 0;
+
+  constructor(private readonly page: Page) {}
+
+  /** Has pages subscribe here. Call it before the app is opened. */
+  async start(): Promise<void> {
+    const subscription = {
+      endpoint: `http://127.0.0.1:${await listen(this.#server)}/push`,
+      keys: { p256dh: this.#keys.generateKeys("base64url"), auth: this.#auth.toString("base64url") },
+    };
+    await this.page.context().grantPermissions(["notifications"]);
+    await this.page.context().addInitScript((json) => {
+      PushManager.prototype.getSubscription = () => Promise.resolve(null);
+      PushManager.prototype.subscribe = async (options) => {
+        // Throws, as a browser would, unless this is a P-256 public key.
+        await crypto.subtle.importKey(
+          "raw",
+          options?.applicationServerKey as BufferSource,
+          { name: "ECDSA", namedCurve: "P-256" },
+          false,
+          [],
+        );
+        return { toJSON: () => json } as unknown as PushSubscription;
+      };
+    }, subscription);
+  }
+
+  close(): void {
+    this.#server.close().closeAllConnections();
+  }
+
+  /** Waits for the host's next push, and delivers it. */
+  async deliverNext(): Promise<void> {
+    await expect.poll(() => this.received.length).toBeGreaterThan(this.#delivered);
+    await this.deliver(this.received[this.#delivered++] ?? "");
+  }
+
+  deliver(data: string): Promise<void> {
+    return this.#worker.evaluate(async (data) => {
+      const { PushEvent } = globalThis as unknown as Scope;
+      await new Promise((waitUntil) =>
+        dispatchEvent(Object.assign(new PushEvent("push", { data }), { waitUntil })),
+      );
+    }, data);
+  }
+
+  /** Taps the first notification, or its button with this index, and waits for the worker to finish. */
+  tap(button?: number): Promise<void> {
+    return this.#worker.evaluate(
+      async (action) => {
+        const { registration, NotificationEvent } = globalThis as unknown as Scope;
+        const [notification] = await registration.getNotifications();
+        const event = new NotificationEvent("notificationclick", { notification, action });
+        await new Promise((waitUntil) => dispatchEvent(Object.assign(event, { waitUntil }))).catch(
+          (error: unknown) => {
+            // Only a real tap may focus a window.
+            if ((error as Error).name !== "InvalidAccessError") throw error;
+          },
+        );
+      },
+      String(button ?? ""),
+    );
+  }
+
+  shown(): Promise<Shown[]> {
+    return this.#worker.evaluate(async () => {
+      const notifications = await (globalThis as unknown as Scope).registration.getNotifications();
+      return (notifications as (Notification & { actions: { title: string }[] })[]).map(
+        ({ title, body, actions }) => ({
+          title,
+          body,
+          buttons: actions.map((it) => it.title),
+        }),
+      );
+    });
+  }
+
+  get #worker(): Worker {
+    const worker = this.page
+      .context()
+      .serviceWorkers()
+      .findLast((it) => it.url().endsWith("/push.js"));
+    if (!worker) throw new Error("no push worker is running");
+    return worker;
+  }
+
+  /** RFC 8291, for a body of one record. */
+  #decrypt(body: Buffer): string {
+    const [salt, sender, sealed] = [body.subarray(0, 16), body.subarray(21, 86), body.subarray(86)];
+    const info = Buffer.concat([Buffer.from("WebPush: info\0"), this.#keys.getPublicKey(), sender]);
+    const secret = Buffer.from(hkdfSync("sha256", this.#keys.computeSecret(sender), this.#auth, info, 32));
+    const derive = (name: string, length: number) =>
+      Buffer.from(hkdfSync("sha256", secret, salt, `Content-Encoding: ${name}\0`, length));
+    const decipher = createDecipheriv("aes-128-gcm", derive("aes128gcm", 16), derive("nonce", 12)).setAuthTag(
+      sealed.subarray(-16),
+    );
+    const padded = Buffer.concat([decipher.update(sealed.subarray(0, -16)), decipher.final()]);
+    return padded.subarray(0, padded.lastIndexOf(2)).toString();
+  }
+}

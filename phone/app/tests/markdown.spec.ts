@@ -1,0 +1,107 @@
+// A message's text stays text, and stays inside its bubble.
+import { expect, test } from "./harness";
+
+const HOSTILE = [
+  "<script>document.title = 'owned'</script>",
+  "<img src=x onerror=\"document.title = 'owned'\">",
+  "<style>body { display: none }</style>",
+  "inline <code><b onclick=alert(1)>bold</b></code> and <!-- a comment -->",
+  "<form action=/pair><input name=code><button>Allow</button></form>",
+  "[script link](javascript:alert(1)) [mixed case](JaVaScRiPt:alert(1)) [entity](java&#115;cript:alert(1))",
+  "[data link](data:text/html,hello) [into the app](#pair=AAAA) [no scheme](//tracker.test/a)",
+  "![pixel](http://tracker.test/pixel.png)",
+  "[hidden]: words",
+  '```"><img src=x>\ncode\n```',
+  "[a real link](https://docs.test/page)",
+].join("\n\n");
+
+// The CSP is the second line of defence. This is about the first.
+test.describe("without the CSP", () => {
+  test.use({ bypassCSP: true });
+
+  test("hostile Markdown is shown as text", async ({ host, phone }) => {
+    const requests: string[] = [];
+    phone.page.on("request", (request) => requests.push(request.url()));
+    const thread = await host.open("<img src=x> subject");
+    await host.run("reply", thread, HOSTILE);
+    await host.ask(thread, "Pick", ["<img src=x>", "<b>bold</b>"]);
+    await phone.open("<img src=x> subject");
+
+    for (const text of [
+      "<script>",
+      "onerror",
+      "<style>",
+      "<b onclick",
+      "<!-- a comment -->",
+      "<form",
+      "[hidden]: words",
+    ]) {
+      await expect(phone.theirs).toContainText(text);
+    }
+    await expect(phone.button("<b>bold</b>")).toBeVisible();
+    await expect(
+      phone.page.locator("main").locator("script, img, style, b, [onclick], [action]"),
+    ).toHaveCount(0);
+    await expect(phone.theirs.locator("a[href]")).toHaveText(["Image: pixel", "a real link"]);
+    await expect(phone.theirs.getByRole("link").last()).toHaveAttribute("rel", "noopener noreferrer");
+    expect(requests.filter((url) => /tracker|\/x$/.test(url))).toEqual([]);
+  });
+});
+
+test("the CSP stops inline script and remote images", async ({ host, browser }) => {
+  const page = await browser.newPage();
+  await page.goto(host.url);
+  const violated = await page.evaluate(
+    () =>
+      new Promise<string[]>((resolve) => {
+        const directives: string[] = [];
+        document.addEventListener("securitypolicyviolation", ({ effectiveDirective }) => {
+          if (!directives.includes(effectiveDirective) && directives.push(effectiveDirective) === 2)
+            resolve(directives.sort());
+        });
+        document.body.append(
+          Object.assign(document.createElement("script"), { text: "document.title = 'owned'" }),
+        );
+        new Image().src = "http://tracker.test/pixel.png";
+      }),
+  );
+  expect(violated).toEqual(["img-src", "script-src-elem"]);
+  await page.close();
+});
+
+test("text made to exhaust the parser is still shown", async ({ host, phone }) => {
+  const thread = await host.open("Stress");
+  const table = `${"|a".repeat(5_000)}\n${"|-".repeat(5_000)}\n${"a\n".repeat(10_000)}`;
+  for (const text of [">".repeat(20_000), "*a ".repeat(30_000), table])
+    await host.run("reply", thread, `${text} end`);
+  await phone.open("Stress");
+  await expect(phone.theirs).toContainText(["end", "end", "end"]);
+});
+
+test("a wide table and a long line of code scroll inside their blocks", async ({ host, phone, context }) => {
+  const row = (cell: (index: number) => string) =>
+    `|${Array.from({ length: 12 }, (_, index) => cell(index)).join("|")}|\n`;
+  const line = "0123456789".repeat(30);
+  const table = row((index) => `Column ${index}`) + row(() => "--") + row((index) => `value${index}`);
+  await host.run(
+    "reply",
+    await host.open("Report"),
+    `${table}\n\`\`\`\n${line}\n\`\`\`\n\n${"w".repeat(300)}`,
+  );
+  await phone.open("Report");
+
+  const overflow = (element: Element) => element.scrollWidth - element.clientWidth;
+  for (const block of ["table", "pre"])
+    expect(await phone.theirs.locator(block).evaluate(overflow)).toBeGreaterThan(0);
+  for (const frame of [
+    phone.theirs.locator(".markdown"),
+    phone.thread.locator(".scroller"),
+    phone.page.locator("body"),
+  ]) {
+    expect(await frame.evaluate(overflow)).toBe(0);
+  }
+
+  await context.grantPermissions(["clipboard-read", "clipboard-write"]);
+  await phone.button("Copy").click();
+  await expect.poll(() => phone.page.evaluate(() => navigator.clipboard.readText())).toBe(line);
+});

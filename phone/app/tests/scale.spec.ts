@@ -1,0 +1,72 @@
+// A large mailbox. The times are printed, not asserted: they depend on the machine's load.
+import type { Page } from "@playwright/test";
+import { expect, Phone, test } from "./harness";
+
+/** Reloads, and gives the milliseconds until the first thread is drawn. */
+async function timeToList(page: Page): Promise<number> {
+  await page.reload({ waitUntil: "commit" });
+  const time = await page.waitForFunction(() => document.querySelector(".row") && performance.now());
+  return Math.round(Number(await time.jsonValue()));
+}
+
+/** How far the stored copy is whole. */
+function storedSeq(): Promise<number | undefined> {
+  return new Promise((resolve) => {
+    const opening = indexedDB.open("mship");
+    opening.onsuccess = () => {
+      const reading = opening.result.transaction("cursors").objectStore("cursors").getAll();
+      reading.onsuccess = () => resolve((reading.result as { seq: number }[])[0]?.seq);
+      opening.result.close();
+    };
+  });
+}
+
+test("10,000 threads are listed a page at a time, and all reach the device", async ({ host, page }) => {
+  test.slow();
+  await host.fill(Array.from({ length: 10_000 }, (_, index) => ({ text: `Thread ${index}.` })));
+  const phone = new Phone(page);
+  await page.goto((await host.json<{ link: string }>("pair")).link);
+  await phone.button("Pair").click();
+  const paired = performance.now();
+  await page.waitForFunction(() => document.querySelector(".row"));
+  const first = Math.round(performance.now() - paired);
+  await expect.poll(() => page.evaluate(storedSeq), { timeout: 240_000 }).toBe(10_000);
+  const whole = Math.round(performance.now() - paired);
+
+  await phone.installed();
+  await host.kill();
+  const reopened = [await timeToList(page), await timeToList(page), await timeToList(page)];
+  console.log(
+    `first rows ${first} ms after pairing, all stored after ${whole} ms, reopened in ${reopened.join(", ")} ms`,
+  );
+
+  await expect(phone.rows.first()).toContainText("Thread 9999.");
+  const drawn = await phone.rows.count();
+  expect(drawn).toBeLessThan(200);
+  await phone.rows.last().scrollIntoViewIfNeeded();
+  await expect.poll(() => phone.rows.count()).toBeGreaterThan(drawn);
+
+  await phone.button("Search").click();
+  await page.getByRole("searchbox").fill("thread 0.");
+  await expect(phone.rows).toHaveText([/Thread 0\./]);
+});
+
+test("a long history comes a page at a time, back to its first message", async ({ host, page }) => {
+  const thread = await host.open("Message 0.");
+  const texts = Array.from({ length: 200 }, (_, index) => `Message ${index}.`);
+  await host.fill(texts.slice(1).map((text) => ({ thread_id: thread, text })));
+  const phone = new Phone(page);
+  await phone.pair(host);
+  await phone.open("Message 0.");
+  await expect(phone.mine.last()).toContainText("Message 199.");
+  await expect(phone.mine.last()).toBeInViewport();
+  expect(await phone.mine.count()).toBeLessThan(100);
+
+  await expect(async () => {
+    await phone.mine.first().scrollIntoViewIfNeeded();
+    expect(await phone.mine.count()).toBe(200);
+  }).toPass();
+  await expect(phone.mine.locator(".markdown")).toHaveText(texts);
+  await phone.button("Go to the latest message").click();
+  await expect(phone.mine.last()).toBeInViewport();
+});
