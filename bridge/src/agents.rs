@@ -12,7 +12,7 @@ const KNOWN: Table<(), Vec<Process>> = Table::new("agents");
 #[derive(Default)]
 pub(crate) struct Agents {
     known: Vec<Process>,
-    /// Those whose end nobody waits for yet.
+    /// Agents, and hooks that wait on an approval, whose end nobody waits for yet.
     pub unwatched: Vec<Process>,
 }
 

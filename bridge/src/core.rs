@@ -84,6 +84,8 @@ impl Core {
         let listener = Listener { state, pid, since: self.now.wall };
         let picture = self.picture(&id, listener.clone())?;
         self.events.extend(picture);
+        let hooks = self.withdraw_abandoned(&id)?;
+        self.agents.unwatched.extend(hooks);
         self.workspaces.insert(id, Served { lease, stored, listener });
         Ok(())
     }
@@ -131,12 +133,30 @@ impl Core {
         self.touched.insert(id.clone());
     }
 
-    pub(crate) fn agent_exited(&mut self, process: Process) {
+    /// Notes the end of an agent, or of a hook that waited on an approval.
+    pub(crate) fn process_exited(&mut self, process: Process) {
         self.agents.forget(process);
         for (id, served) in &mut self.workspaces {
             served.lease.agent_exited(process);
             self.touched.insert(id.clone());
         }
+        // If the store has failed, its recovery does this.
+        self.withdraw_all_abandoned().ok();
+    }
+
+    fn withdraw_all_abandoned(&mut self) -> Result<(), StoreError> {
+        let ids: Vec<_> = self.workspaces().cloned().collect();
+        ids.iter().try_for_each(|id| self.withdraw_abandoned(id).map(drop))
+    }
+
+    /// Withdraws the approvals whose hook or agent has ended, and gives the hooks of the others.
+    fn withdraw_abandoned(&mut self, id: &WorkspaceId) -> Result<Vec<Process>, StoreError> {
+        let mut mailbox = Mailbox::open(&mut self.store, &mut self.events, id, self.now.wall)?;
+        let open = mailbox.end_approvals(|approval| {
+            !approval.hook.is_alive()
+                || matches!(approval.agent, Agent::Known(it) if !it.is_alive())
+        })?;
+        Ok(open.into_iter().map(|approval| approval.hook).collect())
     }
 
     pub fn status(&mut self, id: &WorkspaceId) -> Result<WorkspaceStatus, Refusal> {
@@ -219,7 +239,7 @@ impl Core {
     pub(crate) fn recover(&mut self) -> Result<(), StoreError> {
         self.store.reopen()?;
         self.events = self.retained()?;
-        Ok(())
+        self.withdraw_all_abandoned()
     }
 
     fn settle_leases(&mut self) {

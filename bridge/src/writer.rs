@@ -196,12 +196,12 @@ impl Writer {
         for process in self.core.agents.unwatched.drain(..) {
             let queue = self.own_queue.clone();
             let job = Input::Job(Box::new(move |core| {
-                core.agent_exited(process);
+                core.process_exited(process);
                 Box::new(|_| {})
             }));
             let report = move || drop(queue.upgrade().map(|queue| queue.send(job)));
             if let Err(error) = process.on_exit(report) {
-                tracing::warn!("cannot watch agent {}: {error}", process.pid);
+                tracing::warn!("cannot watch process {}: {error}", process.pid);
             }
         }
     }

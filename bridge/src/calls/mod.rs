@@ -1,6 +1,7 @@
 //! Routes each request to its handler, if its sender may make it.
 
 mod agent;
+mod hooks;
 mod host;
 mod operator;
 
@@ -74,6 +75,7 @@ impl Routes {
         let routes = Routes::default();
         operator::add_to(&routes);
         agent::add_to(&routes);
+        hooks::add_to(&routes);
         host::add_to(&routes);
         routes
     }

@@ -65,6 +65,7 @@ impl<'a> Desk<'a> {
             for (thread, through) in &call.threads {
                 self.mailbox.show(thread, *through, agent)?;
             }
+            self.mailbox.catch_up(agent)?;
         }
         Ok(())
     }

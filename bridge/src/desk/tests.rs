@@ -226,7 +226,7 @@ impl World {
 
     fn exit(&mut self, agent: usize) {
         if let Agent::Known(process) = AGENTS[agent] {
-            self.core.agent_exited(process);
+            self.core.process_exited(process);
         }
         if self.model.holder == Some(agent) {
             (self.model.holder, self.model.waiter) = (None, None);

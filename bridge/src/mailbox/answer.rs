@@ -7,8 +7,12 @@ use mship_protocol::{
     Kind, MessageId, Role, Seq, Thread, ThreadId, calls::agent::Respond, check_text, limits,
 };
 
-use super::{Content, IDS, Mailbox, THREADS};
-use crate::{Refusal, lease::Agent, store::StoreError};
+use super::{Content, IDS, Mailbox, THREADS, UNANSWERED};
+use crate::{
+    Refusal,
+    lease::Agent,
+    store::{Order, StoreError},
+};
 
 impl Mailbox<'_> {
     /// Notes that `agent` was shown a thread up to a message. The thread may be gone by now.
@@ -50,6 +54,16 @@ impl Mailbox<'_> {
         message.decision = call.decision;
         self.append(Some(&before), thread, message, Content::Written);
         Ok(self.thread(&before.id)?.into())
+    }
+
+    /// Writes a note that answers nothing under the newest unanswered mail, once for that mail.
+    pub fn report_stall(&mut self, text: String) -> Result<(), Refusal> {
+        let newest = self.store.scan(UNANSWERED.of(self.id), .., Order::Descending)?.next();
+        let Some(id) = newest.transpose()? else { return Ok(()) };
+        let mail = self.thread(&id)?.last_mail;
+        let once = format!("stall-{mail}").parse().expect("a word and a number make an id");
+        let note = Respond { thread: id.to_string(), text, kind: Kind::Note, decision: None };
+        self.respond(once, note, None).map(drop)
     }
 
     /// Answers what the agent was shown, without a message.

@@ -5,7 +5,7 @@ use mship_protocol::{
     calls::agent::{InboxPage, Select, Unanswered},
 };
 
-use super::{MESSAGES, Mailbox, THREADS, ThreadRow, UNANSWERED, page};
+use super::{CAUGHT_UP, MESSAGES, Mailbox, THREADS, ThreadRow, UNANSWERED, page};
 use crate::{
     lease::Agent,
     store::{Order, StoreError},
@@ -19,6 +19,10 @@ impl Mailbox<'_> {
         after: Seq,
         agent: Agent,
     ) -> Result<InboxPage, StoreError> {
+        let after = match select {
+            Select::New => after.max(self.caught_up(agent)?),
+            Select::Unanswered | Select::NewOrSince(_) => after,
+        };
         let rows = self.unanswered(after)?.map(|thread| {
             let thread = thread?;
             let (position, shown_to_you) = (thread.last_mail, thread.shown_to(agent));
@@ -43,6 +47,23 @@ impl Mailbox<'_> {
         itertools::process_results(self.unanswered(Seq(0))?, |mut threads| {
             threads.any(|thread| thread.shown_to(agent) > thread.answered)
         })
+    }
+
+    /// Moves `agent`'s place past the threads that it has now been shown.
+    pub fn catch_up(&mut self, agent: Agent) -> Result<(), StoreError> {
+        let threads = self.unanswered(self.caught_up(agent)?)?;
+        let last = itertools::process_results(threads, |threads| {
+            threads.take_while(|thread| thread.shown_to(agent) >= thread.last_mail).last()
+        })?;
+        if let Some(thread) = last {
+            self.store.put(CAUGHT_UP.of(self.id), &(), &(agent, thread.last_mail));
+        }
+        Ok(())
+    }
+
+    fn caught_up(&self, agent: Agent) -> Result<Seq, StoreError> {
+        let place = self.store.get(CAUGHT_UP.of(self.id), &())?;
+        Ok(place.filter(|(reader, _)| *reader == agent).map_or(Seq(0), |(_, seq)| seq))
     }
 
     fn unanswered(

@@ -4,6 +4,7 @@
 //! in step, and queues its news.
 
 mod answer;
+mod approvals;
 mod cards;
 mod inbox;
 mod page;
@@ -20,7 +21,7 @@ use mship_protocol::{
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Event, News, Refusal,
+    Agent, Event, News, Refusal,
     store::{Order, Store, StoreError, Table},
 };
 use thread::ThreadRow;
@@ -34,6 +35,9 @@ const IDS: Table<MessageId, Used> = Table::new("id");
 const RECENT: Table<Seq, ThreadId> = Table::new("recent");
 /// Each thread that awaits a reply, under its latest mail.
 const UNANSWERED: Table<Seq, ThreadId> = Table::new("unanswered");
+/// The latest reader, and a place in `UNANSWERED` up to which it has been shown everything. It
+/// keeps the look for new mail, which every hook makes, free of the mail that is merely unanswered.
+const CAUGHT_UP: Table<(), (Agent, Seq)> = Table::new("caught_up");
 /// Each thread, deleted ones too, under its latest change.
 const CHANGED: Table<Seq, (Seq, ThreadId)> = Table::new("changed");
 

@@ -1,0 +1,147 @@
+//! Threads that the bridge opens for a hook that waits on the operator's decision.
+
+use itertools::Itertools;
+use mship_protocol::{
+    Kind, Message, MessageId, Role, Seq, ThreadId,
+    calls::hooks::{Choice, OpenApproval, Outcome, ReadApproval, ToolCall},
+    check_text, limits, preview,
+};
+use serde::{Deserialize, Serialize};
+
+use super::{Content, Mailbox, THREADS, ThreadRow};
+use crate::{
+    Agent, News, Process, Refusal,
+    store::{StoreError, Table},
+};
+
+/// The approvals whose hooks still wait.
+const APPROVALS: Table<ThreadId, Approval> = Table::new("approval");
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Approval {
+    thread: ThreadId,
+    cards: Vec<MessageId>,
+    pub hook: Process,
+    pub agent: Agent,
+    pub call: ToolCall,
+    pub in_subagent: bool,
+}
+
+impl Mailbox<'_> {
+    /// Opens the thread `id`, once, with the cards of `call`.
+    pub(crate) fn open_approval(
+        &mut self,
+        id: MessageId,
+        call: OpenApproval,
+        hook: Process,
+        agent: Agent,
+    ) -> Result<ThreadId, Refusal> {
+        let OpenApproval { subject, cards, call, in_subagent } = call;
+        let thread = ThreadId::from(id.clone());
+        if self.has(&id)? {
+            return Ok(thread);
+        }
+        if !(1..=limits::OPEN_CARDS).contains(&cards.len()) {
+            let rule = format!("an approval has 1 to {} cards", limits::OPEN_CARDS);
+            return Err(Refusal::BadRequest(rule));
+        }
+        for card in &cards {
+            check_text(&card.text)?;
+            card.decision.check()?;
+        }
+
+        let mut ids = vec![id];
+        ids.resize_with(cards.len(), MessageId::random);
+        let mut before = None;
+        for (id, card) in ids.iter().zip(cards) {
+            let new = || ThreadRow::new(thread.clone(), preview(&subject), self.now);
+            let row = before.clone().unwrap_or_else(new);
+            let message = Message {
+                kind: Kind::Decision,
+                decision: Some(card.decision),
+                approval: true,
+                ..self.draft(&row, id.clone(), Role::Agent, card.text)
+            };
+            self.append(before.as_ref(), row, message, Content::Written);
+            before = Some(self.thread(&thread)?);
+        }
+        let approval =
+            Approval { thread: thread.clone(), cards: ids, hook, agent, call, in_subagent };
+        self.store.put(APPROVALS.of(self.id), &thread, &approval);
+        Ok(thread)
+    }
+
+    /// How an approval stands for the process `pid`. Any but its own hook learns nothing.
+    pub(crate) fn read_approval(
+        &mut self,
+        call: &ReadApproval,
+        pid: u32,
+    ) -> Result<Outcome, StoreError> {
+        let approval = self.store.get(APPROVALS.of(self.id), &call.thread)?;
+        let Some(approval) = approval.filter(|approval| approval.hook.pid == pid) else {
+            return Ok(Outcome::Undecided);
+        };
+        match self.outcome(&approval)? {
+            Outcome::Waiting if !call.give_up => Ok(Outcome::Waiting),
+            // The row stays until the hook ends, in case this response is lost.
+            answered @ Outcome::Answered(_) => Ok(answered),
+            Outcome::Waiting | Outcome::Undecided => {
+                self.end_approval(&approval)?;
+                Ok(Outcome::Undecided)
+            }
+        }
+    }
+
+    fn outcome(&self, approval: &Approval) -> Result<Outcome, StoreError> {
+        let Some(thread) = self.store.get(THREADS.of(self.id), &approval.thread)? else {
+            return Ok(Outcome::Undecided);
+        };
+        let messages = self.walk_back(thread.last, Seq(0)).filter_ok(|message| message.approval);
+        let messages: Vec<_> = messages.try_collect()?;
+        if messages.iter().flat_map(|message| &message.answer).any(|answer| answer.dismiss) {
+            return Ok(Outcome::Undecided);
+        }
+        let choices = approval.cards.iter().map(|card| choice(card, &messages));
+        Ok(choices.collect::<Option<_>>().map_or(Outcome::Waiting, Outcome::Answered))
+    }
+
+    /// Ends the approvals that `is_over` picks, and gives the others.
+    pub(crate) fn end_approvals(
+        &mut self,
+        is_over: impl Fn(&Approval) -> bool,
+    ) -> Result<Vec<Approval>, StoreError> {
+        let all = self.store.all(APPROVALS.of(self.id))?;
+        let (over, open): (Vec<_>, _) = all.into_iter().partition(is_over);
+        over.iter().try_for_each(|approval| self.end_approval(approval))?;
+        Ok(open)
+    }
+
+    /// Withdraws the cards that are still open. Prompts are many, so the thread is also put away,
+    /// unless a conversation has begun in it.
+    fn end_approval(&mut self, approval: &Approval) -> Result<(), StoreError> {
+        if let Some(thread) = self.store.get(THREADS.of(self.id), &approval.thread)? {
+            self.update(&thread, |thread| {
+                thread.cards.retain(|card| !approval.cards.contains(&card.id));
+                if thread.last_mail == Seq(0) && thread.cards.is_empty() {
+                    thread.archived = true;
+                    thread.see(Seq::MAX);
+                }
+            });
+        }
+        self.store.remove(APPROVALS.of(self.id), &approval.thread);
+        self.tell(News::Wake);
+        Ok(())
+    }
+}
+
+/// What the operator chose on `card`, if `messages` have its answer.
+fn choice(card: &MessageId, messages: &[Message]) -> Option<Choice> {
+    let decision = messages.iter().find(|message| message.id == *card)?.decision.as_ref()?;
+    let (answer, text) = messages.iter().find_map(|message| {
+        Some((message.answer.as_ref().filter(|answer| answer.card == *card)?, &message.text))
+    })?;
+    // An answer's text is the chosen options, then the comment.
+    let chosen = answer.options.iter().filter_map(|index| decision.options.get(*index)).join("\n");
+    let comment = text.strip_prefix(&chosen)?.trim().to_owned();
+    Some(Choice { options: answer.options.clone(), comment })
+}
