@@ -15,6 +15,8 @@ mod message;
 mod router;
 mod session;
 mod tenure;
+#[cfg(test)]
+mod tests;
 mod topic;
 mod wire;
 

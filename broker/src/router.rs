@@ -164,3 +164,52 @@ impl Router {
 fn inner_name(name: &str) -> String {
     format!("{}/{name}", if name.starts_with('$') { 's' } else { 't' })
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::{
+        Broker,
+        tests::{Open, config},
+        topic,
+    };
+
+    fn names(level: &'static str, last: &'static str) -> impl Strategy<Value = Vec<Arc<str>>> {
+        let name = proptest::string::string_regex(&format!("(({level})/){{0,3}}({last})")).unwrap();
+        prop::collection::vec(name.prop_map(Arc::from), 1..150)
+    }
+
+    proptest! {
+        #![proptest_config(config(12))]
+
+        /// Many filters match most topics, so that the router's buffer fills within a round.
+        #[test]
+        fn the_router_agrees_with_the_gates_own_matching(
+            steps in prop::collection::vec((names(r"a|é|\$a||\+", r"a|é|\+|#"), names(r"a|é|\$a|", "a|é|b")), 1..5),
+        ) {
+            let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
+            let mut router = Router::start().unwrap();
+            for (filters, topics) in steps {
+                filters.iter().for_each(|filter| _ = router.learn(filter));
+                let routes = runtime.block_on(router.route(&topics)).unwrap();
+                for (topic, route) in topics.iter().zip(routes) {
+                    let expected = router.filters.iter().filter(|it| topic::matches(topic, it));
+                    let route = route.unwrap();
+                    prop_assert_eq!(HashSet::<_>::from_iter(&route), expected.collect(), "{}", topic);
+                }
+            }
+        }
+    }
+
+    #[tokio::test]
+    async fn the_routers_death_is_noticed() {
+        let mut router = Router::start().unwrap();
+        // What `inner_name` is there to prevent.
+        router.tx.publish("é", "").unwrap();
+        let broker = Broker::with_router(Open::default(), router);
+        broker.died().await;
+        assert!(broker.publish(Vec::new()).await.is_err());
+    }
+}

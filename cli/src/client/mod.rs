@@ -4,6 +4,7 @@
 mod connection;
 mod mail;
 mod waiter;
+mod watcher;
 
 use std::{
     process, thread,
@@ -22,6 +23,7 @@ use tokio::runtime::{self, Runtime};
 use connection::{Connection, Lost, Standing};
 pub use mail::{Mail, MailThread};
 pub use waiter::{Waiter, Woken};
+pub use watcher::Watcher;
 
 /// How long to keep trying while another process holds the store and no `serve` answers.
 pub const PATIENCE: Duration = Duration::from_secs(10);

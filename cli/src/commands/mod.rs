@@ -12,6 +12,7 @@ mod send;
 mod status;
 mod threads;
 mod wait;
+mod watch;
 
 use anyhow::Result;
 
@@ -28,6 +29,7 @@ pub enum Command {
     Ack(ack::Args),
     Messages(messages::Args),
     Threads(threads::Args),
+    Watch(watch::Args),
     Send(send::Args),
     Pair(pair::Args),
     Device(device::Args),
@@ -65,6 +67,7 @@ impl Command {
             Command::Messages(args) => args.run(context),
             Command::Threads(args) => args.run(context),
             Command::Pair(args) => args.run(context),
+            Command::Watch(args) => args.run(context),
             Command::Device(args) => args.run(context),
         }?;
         Ok(Exit::Success)

@@ -1,0 +1,303 @@
+//! The gate on in-memory streams: with a clock that the tests move, and with damaged input.
+//! What real clients see is tested on the binary, in `tests/broker/`.
+
+use std::{future::ready, sync::Arc, time::Duration};
+
+use bytes::{Bytes, BytesMut};
+use futures_util::{FutureExt, future::BoxFuture};
+use parking_lot::Mutex;
+use proptest::{prelude::*, sample::Index, test_runner::RngSeed};
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt, DuplexStream, duplex},
+    sync::Notify,
+    time::{self, Instant},
+};
+
+use crate::{
+    Access, Broker, Denied, Host, Identity, Message, Outcome, Peer, Publish, SavedSession,
+    limits::{HANDSHAKE_TIME, LOGIN_PENALTY, SESSION_EXPIRY, STALL_TIME},
+    wire::{self, Head, Version},
+};
+
+pub fn config(cases: u32) -> ProptestConfig {
+    let rng_seed = RngSeed::Fixed(1);
+    ProptestConfig { cases, rng_seed, failure_persistence: None, ..ProptestConfig::default() }
+}
+
+/// Lets in whoever has no user name, and takes what is published to `t`.
+#[derive(Clone, Default)]
+pub struct Open {
+    taken: Arc<Mutex<Vec<Bytes>>>,
+    saved: Arc<Mutex<Option<SavedSession>>>,
+    changed: Arc<Notify>,
+}
+
+impl Host for Open {
+    fn login<'a>(
+        &'a self,
+        _: Peer,
+        username: &'a str,
+        _: &'a str,
+    ) -> BoxFuture<'a, Result<Arc<dyn Identity>, Denied>> {
+        let identity: Arc<dyn Identity> = Arc::new(self.clone());
+        ready(username.is_empty().then_some(identity).ok_or(Denied::Credential)).boxed()
+    }
+}
+
+impl Identity for Open {
+    fn account(&self) -> &str {
+        "all"
+    }
+
+    fn may_receive(&self, _: &str) -> bool {
+        true
+    }
+
+    fn access(&self, topic: &str) -> Access {
+        if topic == "t" { Access::Take } else { Access::Route }
+    }
+
+    fn take(self: Arc<Self>, publish: Publish) -> BoxFuture<'static, Outcome> {
+        self.taken.lock().extend(publish.payload);
+        self.changed.notify_one();
+        ready(Outcome::Accepted).boxed()
+    }
+
+    fn missed(&self, _: &str, _: u64, _: u64) -> BoxFuture<'_, Result<Vec<Message>, String>> {
+        ready(Ok(Vec::new())).boxed()
+    }
+
+    fn save(&self, _: &str, session: Option<SavedSession>) -> BoxFuture<'_, Result<(), String>> {
+        *self.saved.lock() = session;
+        self.changed.notify_one();
+        ready(Ok(())).boxed()
+    }
+}
+
+impl Open {
+    /// How long it takes on the clock until `condition` holds.
+    async fn time_until(&self, condition: impl Fn(&Open) -> bool) -> Duration {
+        let began = Instant::now();
+        while !condition(self) {
+            self.changed.notified().await;
+        }
+        began.elapsed()
+    }
+}
+
+fn start() -> (Broker, Open) {
+    let host = Open::default();
+    (Broker::start(host.clone()).unwrap(), host)
+}
+
+/// Gives the client's end of a stream that holds `capacity` bytes.
+fn open(broker: &Broker, capacity: usize) -> DuplexStream {
+    let (client, server) = duplex(capacity);
+    broker.accept(Peer::Network(([127, 0, 0, 1], 1).into()), ready(Ok(server)));
+    client
+}
+
+/// Sends `bytes` on a new stream, and reads `answer` bytes.
+async fn greet(broker: &Broker, bytes: &[u8], answer: usize) -> DuplexStream {
+    let mut client = open(broker, 1024);
+    client.write_all(bytes).await.unwrap();
+    client.read_exact(&mut vec![0; answer]).await.unwrap();
+    client
+}
+
+/// What comes until the stream ends, and how many seconds that takes on the clock.
+async fn rest(mut client: DuplexStream) -> (Vec<u8>, u64) {
+    let (began, mut rest) = (Instant::now(), Vec::new());
+    client.read_to_end(&mut rest).await.unwrap();
+    (rest, began.elapsed().as_secs())
+}
+
+fn packet(first: u8, parts: &[&[u8]]) -> Vec<u8> {
+    let body = parts.concat();
+    [vec![first, u8::try_from(body.len()).unwrap()], body].concat()
+}
+
+/// An MQTT 3.1.1 CONNECT with a persistent session, a will to `t`, and this keep-alive.
+fn connect(keep_alive: u8) -> Vec<u8> {
+    packet(0x10, &[b"\0\x04MQTT\x04\x04\0", &[keep_alive], b"\0\x01c\0\x01t\0\x04will"])
+}
+
+/// An MQTT 5 CONNECT with a session of 100 seconds, and a will to `t` that waits for 20.
+const CONNECT_5: &[u8] =
+    b"\x10\x22\0\x04MQTT\x05\x04\0\0\x05\x11\0\0\0\x64\0\x01c\x05\x18\0\0\0\x14\0\x01t\0\x04will";
+const SUBSCRIBE: &[u8] = b"\x82\x06\0\x01\0\x01#\x01";
+const SUBSCRIBE_5: &[u8] = b"\x82\x09\0\x01\x02\x0b\x07\0\x01#\x02";
+
+#[tokio::test(start_paused = true)]
+async fn a_handshake_has_a_time_limit() {
+    let client = greet(&start().0, &connect(0)[..5], 0).await;
+    assert_eq!(rest(client).await, (vec![], HANDSHAKE_TIME.as_secs()));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_failed_login_is_slowed() {
+    let began = Instant::now();
+    let login = packet(0x10, &[b"\0\x04MQTT\x04\x82\0\0\0\0\0\x01u"]);
+    assert_eq!(rest(greet(&start().0, &login, 0).await).await.0, [0x20, 2, 0, 4]);
+    assert!(began.elapsed() >= LOGIN_PENALTY);
+}
+
+#[tokio::test(start_paused = true)]
+async fn silence_ends_a_connection_half_a_keep_alive_late_and_sends_its_will() {
+    let (broker, host) = start();
+    let mut client = greet(&broker, &connect(4), 4).await;
+    for _ in 0..3 {
+        time::sleep(Duration::from_secs(5)).await;
+        client.write_all(&[0xc0, 0]).await.unwrap();
+    }
+    assert_eq!(rest(client).await, ([0xd0, 0].repeat(3), 6));
+    host.time_until(|host| *host.taken.lock() == ["will"]).await;
+}
+
+#[tokio::test]
+async fn a_reader_that_stalls_is_disconnected() {
+    let (broker, host) = start();
+    let _client = greet(&broker, &[&connect(0), SUBSCRIBE].concat(), 9).await;
+    broker.publish(vec![Message::new("a", vec![0; 2048])]).await.unwrap();
+    time::pause();
+    assert!(host.time_until(|host| !host.taken.lock().is_empty()).await > STALL_TIME / 2);
+    assert_eq!(broker.stats().slow_subscribers, 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_will_waits_for_its_delay_and_a_session_for_its_expiry() {
+    let (broker, host) = start();
+    drop(greet(&broker, &[CONNECT_5, SUBSCRIBE_5].concat(), 1).await);
+    assert_eq!(host.time_until(|host| !host.taken.lock().is_empty()).await.as_secs(), 20);
+    assert_eq!(host.time_until(|host| host.saved.lock().is_none()).await.as_secs(), 80);
+}
+
+#[tokio::test(start_paused = true)]
+async fn coming_back_in_time_cancels_a_delayed_will() {
+    let (broker, host) = start();
+    drop(greet(&broker, CONNECT_5, 1).await);
+    time::sleep(Duration::from_secs(10)).await;
+    let _back = greet(&broker, CONNECT_5, 1).await;
+    time::sleep(Duration::from_secs(1000)).await;
+    assert!(host.taken.lock().is_empty());
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_abandoned_session_expires_on_time_though_the_broker_restarts() {
+    let (broker, host) = start();
+    drop(greet(&broker, &[&connect(0), SUBSCRIBE].concat(), 9).await);
+    broker.stop().await;
+    let mut saved = host.saved.lock().clone().unwrap();
+    saved.left_at = Some(saved.left_at.unwrap() - SESSION_EXPIRY / 2);
+
+    let broker = Broker::start(host.clone()).unwrap();
+    broker.restore(Arc::new(host.clone()), "c".into(), saved).await;
+    let lasted = host.time_until(|host| host.saved.lock().is_none()).await;
+    assert!(lasted.abs_diff(SESSION_EXPIRY / 2) < Duration::from_secs(3600), "{lasted:?}");
+}
+
+/// One of each packet that a client sends. The publishes to `t` say `1`, `2` and `3`.
+fn conversation(version: Version) -> Vec<Vec<u8>> {
+    let v5 = |bytes: &'static [u8]| version.v5(bytes).unwrap_or_default();
+    let properties = v5(b"\x14\x02\0\0\0\x09\x26\0\x01k\0\x01v\x09\0\x01c\x08\0\x01r");
+    vec![
+        version.v5(CONNECT_5.to_vec()).unwrap_or(connect(0)),
+        version.v5(SUBSCRIBE_5).unwrap_or(SUBSCRIBE).to_vec(),
+        packet(0x30, &[b"\0\x01t", v5(b"\0"), b"1"]),
+        packet(0x33, &[b"\0\x03a/b\0\x01", properties, b"routed"]),
+        packet(0x32, &[b"\0\x01t\0\x02", properties, b"2"]),
+        packet(0x34, &[b"\0\x01t\0\x03", v5(b"\0"), b"3"]),
+        packet(0x62, &[b"\0\x03", v5(b"\0\x04\x1f\0\x01r")]),
+        packet(0x40, &[b"\0\x01", v5(b"\0\x04\x1f\0\x01r")]),
+        packet(0x50, &[b"\0\x01", v5(b"\0")]),
+        packet(0x70, &[b"\0\x01", v5(b"\0\0")]),
+        packet(0xa2, &[b"\0\x04", v5(b"\x07\x26\0\x01k\0\x01v"), b"\0\x01#"]),
+        packet(0xc0, &[]),
+        packet(0xe0, &[v5(b"\0\x05\x11\0\0\0\0")]),
+    ]
+}
+
+fn versions() -> impl Strategy<Value = Version> {
+    prop_oneof![Just(Version::V3), Just(Version::V5)]
+}
+
+/// Bytes that mean something to a parser are likelier than others.
+fn mutations() -> impl Strategy<Value = Vec<(Index, u8)>> {
+    prop::collection::vec((any::<Index>(), prop_oneof![any::<u8>(), 0..5_u8, 0..48_u8]), 1..4)
+}
+
+fn mutate(bytes: &mut [u8], mutations: Vec<(Index, u8)>) {
+    mutations.into_iter().for_each(|(at, byte)| *at.get_mut(bytes) = byte);
+}
+
+/// Sends `bytes` in pieces of at most `piece`, and gives the payloads that the host then took.
+/// Panics if any task of the broker did.
+fn feed(bytes: &[u8], piece: usize) -> Vec<Bytes> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
+    runtime.block_on(async {
+        let (broker, host) = start();
+        let (client, server) = duplex(piece);
+        let serving = async {
+            let opened = broker.open(Peer::Local { pid: 1 }, ready(Ok(server))).await;
+            if let Ok((connection, stream)) = opened {
+                connection.run(stream).await;
+            }
+        };
+        let (mut reader, mut writer) = tokio::io::split(client);
+        let writing = async { writer.write_all(bytes).await.and(writer.shutdown().await).ok() };
+        let mut answers = Vec::new();
+        tokio::join!(serving, writing, reader.read_to_end(&mut answers)).2.unwrap();
+        broker.publish(Vec::new()).await.unwrap();
+        host.taken.lock().iter().filter(|it| **it != "will").cloned().collect()
+    })
+}
+
+proptest! {
+    #![proptest_config(config(150))]
+
+    #[test]
+    fn a_conversation_split_and_cut_anywhere_hands_over_exactly_its_whole_publishes(
+        version in versions(), piece in 1..60_usize, cut in any::<Index>(),
+    ) {
+        let packets = conversation(version);
+        let bytes = packets.concat();
+        let cut = cut.index(bytes.len() + 1);
+        let whole = [(2, "1"), (4, "2"), (5, "3")].into_iter();
+        let whole = whole.filter(|(at, _)| packets[..=*at].concat().len() <= cut);
+        prop_assert_eq!(feed(&bytes[..cut], piece), whole.map(|it| it.1).collect::<Vec<_>>());
+    }
+
+    #[test]
+    fn damage_spares_the_broker_and_the_publishes_before_it(
+        version in versions(), piece in 1..60_usize, mutations in mutations(),
+    ) {
+        let packets = conversation(version);
+        let mut rest = packets[3..].concat();
+        mutate(&mut rest, mutations);
+        let taken = feed(&[packets[..3].concat(), rest].concat(), piece);
+        prop_assert_eq!(&taken[0], "1");
+    }
+}
+
+proptest! {
+    #![proptest_config(config(30_000))]
+
+    #[test]
+    fn no_packet_makes_the_codec_panic(
+        version in versions(), which in any::<Index>(), mutations in mutations(), cut in any::<Index>(),
+    ) {
+        let mut bytes = which.get(&conversation(version)).clone();
+        mutate(&mut bytes, mutations);
+        // The whole of it, and a shorter packet whose length says so.
+        let short = packet(bytes[0], &[&bytes[2..2 + cut.index(bytes.len() - 1)]]);
+        for bytes in [bytes, short] {
+            let len = match wire::peek(&bytes) {
+                Ok(Some(Head::Publish(head))) => head.len,
+                Ok(Some(Head::Control { len, .. })) => len,
+                Ok(None) | Err(_) => continue,
+            };
+            prop_assert!(len >= 2);
+            bytes.get(..len).map(|whole| version.read(BytesMut::from(whole)));
+        }
+    }
+}

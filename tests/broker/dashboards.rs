@@ -1,0 +1,143 @@
+//! What dashboards read: retained state, Home Assistant's discovery, `/healthz` and `/metrics`.
+
+use std::collections::BTreeMap;
+
+use mship_harness::{Credential, topic};
+use serde_json::{Value, json};
+
+use crate::{
+    Hub,
+    raw::{
+        Client, Publish,
+        Version::{V3, V5},
+    },
+    transports::get,
+};
+
+const DISCOVERY: &str = "homeassistant/device/mship/work/config";
+
+/// Subscribes to everything, and gives the retained messages.
+fn picture(client: &mut Client, count: usize) -> BTreeMap<String, Value> {
+    client.subscribe("#", 1);
+    let retained = (0..count).map(|_| client.receive()).inspect(|it| assert!(it.retain));
+    let picture = retained.map(|it| (it.topic.clone(), it.json())).collect();
+    assert_eq!(client.drain(), []);
+    picture
+}
+
+#[test]
+fn two_hundred_workspaces_are_right_on_one_subscription_also_after_a_restart() {
+    let mut hub = Hub::new();
+    let mut operator = hub.connect(V3, &hub.operator);
+    for number in 1..200 {
+        hub.add_workspace(&format!("w{number}"));
+        (0..number % 3).for_each(|_| operator.publish(&format!("ws/w{number}/inbox"), "hello", 1));
+    }
+    for _ in 0..2 {
+        let picture = picture(&mut hub.connect(V3, &hub.dashboard), 400);
+        for number in 1..200 {
+            assert_eq!(picture[&format!("ws/w{number}/state")]["awaiting_reply"], number % 3);
+            assert_eq!(picture[&format!("ws/w{number}/listener")]["state"], "free");
+        }
+        hub.restart(|_| {});
+    }
+}
+
+#[test]
+fn state_is_never_older_than_an_acknowledgement() {
+    let hub = Hub::new();
+    let mut client = hub.connect(V3, &hub.operator);
+    for count in 1..=200 {
+        client.publish(&topic("inbox"), "hello", 1);
+        client.subscribe(&topic("state"), 0);
+        client.unsubscribe(&[&topic("state")]);
+        assert_eq!(client.drain()[0].json()["threads"], count);
+    }
+}
+
+#[test]
+fn discovery_is_sent_only_when_asked_for() {
+    let hub = Hub::new();
+    let mut client = hub.connect(V5, &hub.dashboard);
+    client.publish("homeassistant/status", "online", 1);
+    client.subscribe("homeassistant/device/#", 0);
+    assert_eq!(client.drain(), []);
+}
+
+#[test]
+fn discovery_names_real_topics_and_is_repeated_at_home_assistants_birth() {
+    let hub = Hub::with(&["--home-assistant"]);
+    let mut client = hub.connect(V5, &hub.dashboard);
+    let picture = picture(&mut client, 3);
+    let components = picture[DISCOVERY]["components"].as_object().unwrap();
+    for (key, entity) in components.iter().filter(|(_, entity)| entity["platform"] != "notify") {
+        let payload = &picture[entity["state_topic"].as_str().unwrap()];
+        let fields = entity["value_template"].as_str().unwrap().split("value_json.").skip(1);
+        for field in fields.map(|rest| rest.split(' ').next().unwrap()) {
+            assert!(!payload[field].is_null(), "{key} reads '{field}' from {payload}");
+        }
+    }
+    assert_eq!(components["attention"]["platform"], "binary_sensor");
+    assert_eq!(components["inbox"]["command_topic"], topic("inbox"));
+
+    client.publish("homeassistant/status", "online", 1);
+    assert_eq!(client.receive().topic, "homeassistant/status");
+    assert_eq!(client.receive().json(), picture[DISCOVERY]);
+    hub.add_workspace("new");
+    assert_eq!(client.receive().topic, DISCOVERY.replace("work", "new"));
+
+    let essay = Publish::new("homeassistant/status", [b'x'; 1000], 1);
+    assert_eq!(client.try_publish(essay), Some(0x87));
+}
+
+#[test]
+fn healthz_needs_no_credential() {
+    let hub = Hub::new();
+    let (status, body) = get(hub.serve.http, "/healthz", &[]);
+    assert_eq!((status, body), (200, json!({"broker": "ok", "store": "ok"}).to_string()));
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn healthz_fails_while_the_store_cannot_be_written() {
+    use rustix::process::{Pid, Resource, Rlimit, prlimit};
+
+    let site = mship_harness::Site::new();
+    let serve = site.serve_as(site.program("sh").args(["-c", "trap '' XFSZ; exec mship serve"]));
+    let limit = |current| {
+        let pid = Pid::from_raw(serve.process.pid().cast_signed());
+        prlimit(pid, Resource::Fsize, Rlimit { current, maximum: None }).unwrap();
+    };
+    limit(Some(0));
+    let (status, body) = get(serve.http, "/healthz", &[]);
+    assert_eq!((status, body), (503, json!({"broker": "ok", "store": "failing"}).to_string()));
+    limit(None);
+    assert_eq!(get(serve.http, "/healthz", &[]).0, 200);
+}
+
+#[test]
+fn metrics_need_a_credential_and_show_what_it_reaches() {
+    let hub = Hub::new();
+    hub.add_workspace("other");
+    hub.site.send("private");
+    let scrape = |Credential { username, password }: &Credential| {
+        let login = data_encoding::BASE64.encode(format!("{username}:{password}").as_bytes());
+        get(hub.serve.http, "/metrics", &[&format!("Authorization: Basic {login}")])
+    };
+    assert_eq!(get(hub.serve.http, "/metrics", &[]).0, 401);
+    assert_eq!(scrape(&Credential { password: "wrong".into(), ..hub.dashboard.clone() }).0, 401);
+
+    let (status, page) = scrape(&hub.dashboard);
+    assert_eq!(status, 200);
+    for line in [
+        "# TYPE mship_awaiting_reply gauge",
+        "mship_awaiting_reply{workspace=\"work\"} 1",
+        "mship_listener{workspace=\"other\",state=\"free\"} 1",
+        "mship_refused_publishes_total 0",
+    ] {
+        assert!(page.lines().any(|it| it == line), "no {line} in {page}");
+    }
+    let (_, page) = scrape(&hub.confined("guest", "dashboard", "other"));
+    assert!(page.contains("\"other\"") && !page.contains("\"work\""), "{page}");
+    assert!(!page.contains("mship_connections"), "{page}");
+}
