@@ -31,7 +31,7 @@ pub use crate::{
     desk::Desk,
     event::{Event, News},
     lease::Agent,
-    mailbox::Mailbox,
+    mailbox::{Mailbox, Notice},
     process::Process,
     refusal::Refusal,
     sender::Sender,

@@ -7,6 +7,7 @@ mod answer;
 mod approvals;
 mod cards;
 mod inbox;
+mod notices;
 mod page;
 mod read;
 mod receive;
@@ -24,6 +25,7 @@ use crate::{
     Agent, Event, News, Refusal,
     store::{Order, Store, StoreError, Table},
 };
+pub use notices::Notice;
 use thread::ThreadRow;
 
 const HEAD: Table<(), Head> = Table::new("head");

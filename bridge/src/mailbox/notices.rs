@@ -1,0 +1,58 @@
+//! Which of the agent's messages are worth a notification.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use mship_protocol::{Kind, Message, Reply, Role, Seq};
+
+use super::{Content, IDS, MESSAGES, Mailbox, THREADS, page};
+use crate::store::{Order, StoreError};
+
+/// A note this young notifies even if it was read: a screen left open elsewhere reads at once.
+const FRESH: Duration = Duration::from_mins(1);
+
+/// What follows a place in a workspace, for one who notifies.
+pub enum Notice {
+    Due(Box<Reply>),
+    /// Nothing is due up to here. Ask again from this place.
+    Skip(Seq),
+}
+
+impl Mailbox<'_> {
+    /// The last message written before `time`. It costs as much as has been written since.
+    pub fn last_before(&self, time: Timestamp) -> Result<Seq, StoreError> {
+        let mut messages = self.store.scan(MESSAGES.of(self.id), .., Order::Descending)?;
+        let last = messages.find(|message| !message.as_ref().is_ok_and(|it| it.created_at >= time));
+        Ok(last.transpose()?.map_or(Seq(0), |message| message.seq))
+    }
+
+    /// Gives none if the agent has written nothing past `after`.
+    pub fn next_notice(&self, after: Seq) -> Result<Option<Notice>, StoreError> {
+        if self.head.reply.unwrap_or(self.head.seq) <= after {
+            return Ok(None);
+        }
+        let rows = self.store.scan(MESSAGES.of(self.id), after.next().., Order::Ascending)?;
+        let rows = rows.map(|message| {
+            let message = message?;
+            Ok((message.seq, self.notice_of(message)?))
+        });
+        let (mut due, left_out) = page::fill(rows, Some(1))?;
+        let through = left_out.map_or(self.head.seq, |seq| Seq(seq.0 - 1));
+        Ok(Some(due.pop().map_or(Notice::Skip(through), |reply| Notice::Due(Box::new(reply)))))
+    }
+
+    fn notice_of(&self, message: Message) -> Result<Option<Reply>, StoreError> {
+        // Only what an agent wrote on this host: history that came from elsewhere notifies nobody.
+        if message.role != Role::Agent
+            || self.store.need(IDS.of(self.id), &message.id)?.content != Content::Written
+        {
+            return Ok(None);
+        }
+        let thread = self.store.need(THREADS.of(self.id), &message.thread_id)?;
+        let is_due = match message.kind {
+            Kind::Note => thread.seen < message.seq || self.now < message.created_at + FRESH,
+            Kind::NeedsYou | Kind::Decision => thread.cards.iter().any(|it| it.id == message.id),
+        };
+        Ok(is_due.then_some(Reply { message, subject: thread.subject }))
+    }
+}
