@@ -1,6 +1,9 @@
 //! The credentials that may connect from the network.
 
-use mship_protocol::{Device, DeviceName, SecretHash, calls::host::AddDevice};
+use itertools::Itertools;
+use mship_protocol::{
+    Device, DeviceName, DeviceRole, SecretHash, WorkspaceId, calls::host::AddDevice,
+};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -9,6 +12,9 @@ use crate::{
 };
 
 const DEVICES: Table<DeviceName, Credential> = Table::new("device");
+
+/// How much of a suggested name is used.
+const NAME_CHARS: usize = 32;
 
 #[derive(Serialize, Deserialize)]
 struct Credential {
@@ -29,6 +35,29 @@ impl Core {
                 Ok(())
             }
         }
+    }
+
+    /// Adds an operator's device, under the first free name like the suggested one.
+    pub fn pair_device(
+        &mut self,
+        suggested: &str,
+        workspace: Option<WorkspaceId>,
+        secret: SecretHash,
+    ) -> Result<Device, StoreError> {
+        let suggested: String = suggested.to_lowercase().chars().take(NAME_CHARS).collect();
+        let words = suggested.split(|c: char| !c.is_ascii_alphanumeric());
+        let stem = Some(words.filter(|it| !it.is_empty()).join("-")).filter(|it| !it.is_empty());
+        let stem = stem.unwrap_or("phone".into());
+
+        let taken: Vec<_> = self.devices()?.into_iter().map(|device| device.name).collect();
+        let names = (1..).map(|n| if n == 1 { stem.clone() } else { format!("{stem}-{n}") });
+        let name = names.flat_map(|name| name.parse()).find(|name| !taken.contains(name));
+        let name: DeviceName = name.expect("the names never run out");
+
+        let (role, created_at) = (DeviceRole::Operator, self.now.wall);
+        let device = Device { name: name.clone(), role, workspace, created_at };
+        self.store.put(DEVICES, &name, &Credential { device: device.clone(), secret });
+        Ok(device)
     }
 
     pub fn revoke_device(&mut self, name: DeviceName) -> Result<(), Refusal> {

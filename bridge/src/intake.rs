@@ -1,8 +1,12 @@
 //! Turns what was published to an inbox into a verdict.
 
-use mship_protocol::{Malformed, MessageId, Submission, Verdict, WorkspaceId};
+use mship_protocol::{Malformed, MessageId, Seq, Submission, ThreadId, Verdict, WorkspaceId};
 
-use crate::{Core, Refusal, Sender};
+use crate::{Core, Refusal, Sender, store::Table};
+
+/// Why sealed messages were rejected. A broker can replay one when the cause has gone, and it
+/// must not then be stored behind its sender's back.
+const REJECTED: Table<MessageId, String> = Table::new("rejected");
 
 impl Core {
     /// Gives the id for the receipt, and the verdict. It fails, with no verdict on the message
@@ -23,7 +27,7 @@ impl Core {
         if !sender.is_operator(Some(workspace)) {
             return (id, Err(Refusal::Forbidden));
         }
-        let stored = self.mailbox(workspace).and_then(|mut it| it.receive(submission?, sender));
+        let stored = self.receive(workspace, sender, submission);
         let verdict = match stored {
             Ok((thread_id, seq)) => Ok(Verdict::Stored { thread_id, seq }),
             Err(refusal @ (Refusal::Store(_) | Refusal::NoWorkspace(_))) => Err(refusal),
@@ -33,5 +37,29 @@ impl Core {
             }
         };
         (id, verdict)
+    }
+
+    fn receive(
+        &mut self,
+        workspace: &WorkspaceId,
+        sender: &Sender,
+        submission: Result<Submission, Refusal>,
+    ) -> Result<(ThreadId, Seq), Refusal> {
+        self.mailbox(workspace)?;
+        let submission = submission?;
+        let (Some(device), Some(id)) = (sender.device(), submission.id.clone()) else {
+            return self.mailbox(workspace)?.receive(submission, sender);
+        };
+        if let Some(cause) = self.store.get(REJECTED.of(workspace), &id)? {
+            return Err(Refusal::RejectedBefore(cause));
+        }
+        let stored = self.mailbox(workspace)?.receive(submission, sender);
+        if let Err(refusal) = &stored
+            && !matches!(refusal, Refusal::Store(_) | Refusal::IdTaken(_))
+            && self.seals(device)?
+        {
+            self.store.put(REJECTED.of(workspace), &id, &refusal.cause());
+        }
+        stored
     }
 }

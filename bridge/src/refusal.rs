@@ -30,6 +30,17 @@ pub enum Refusal {
     #[error("a device named '{0}' exists already")]
     DeviceExists(DeviceName),
 
+    #[error("the invitation is used or expired; run 'mship pair' for a new one")]
+    SpentInvitation,
+    #[error(
+        "this host takes only sealed messages from this broker; pair with 'mship pair', or start \
+        'mship serve' with --plain if the broker's access rules are yours"
+    )]
+    Unsealed,
+    /// The cause for which a message with this id was rejected before.
+    #[error("{0}")]
+    RejectedBefore(String),
+
     #[error(transparent)]
     Malformed(#[from] Malformed),
     #[error(transparent)]

@@ -46,6 +46,47 @@ pub struct Settings {
     #[arg(long, env = "MSHIP_HOME_ASSISTANT", value_name = "BOOL", value_parser = BoolishValueParser::new())]
     #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     pub home_assistant: Option<bool>,
+
+    /// Also link every workspace to this broker: mqtt://, mqtts://, ws:// or wss://
+    #[arg(long, env = "MSHIP_BROKER", value_name = "URL")]
+    pub broker: Option<BrokerUrl>,
+
+    /// This host's user at the broker. Its password is MSHIP_BROKER_PASSWORD, or in a file
+    #[arg(long, env = "MSHIP_BROKER_USER", value_name = "NAME")]
+    pub broker_user: Option<String>,
+
+    /// A file that holds the password of --broker-user
+    #[arg(long, env = "MSHIP_BROKER_PASSWORD_FILE", value_name = "FILE")]
+    pub broker_password_file: Option<PathBuf>,
+
+    /// The PEM certificate of the broker's authority [default: the system's authorities]
+    #[arg(long, env = "MSHIP_BROKER_CA", value_name = "FILE")]
+    pub broker_ca: Option<PathBuf>,
+
+    /// A PEM certificate chain that this host shows the broker
+    #[arg(long, env = "MSHIP_BROKER_CERT", value_name = "FILE")]
+    pub broker_cert: Option<PathBuf>,
+
+    /// The PEM private key of --broker-cert
+    #[arg(long, env = "MSHIP_BROKER_KEY", value_name = "FILE")]
+    pub broker_key: Option<PathBuf>,
+
+    /// Also use the broker unsealed: it reads all, and whoever it lets publish steers the agent
+    #[arg(long, env = "MSHIP_PLAIN", value_name = "BOOL", value_parser = BoolishValueParser::new())]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    pub plain: Option<bool>,
+
+    /// The broker's ws:// or wss:// address for phones [default: --broker, if it is one]
+    #[arg(long, env = "MSHIP_PHONE_BROKER", value_name = "URL")]
+    pub phone_broker: Option<BrokerUrl>,
+
+    /// The phones' user at the broker. Its password is MSHIP_PHONE_PASSWORD, or in a file
+    #[arg(long, env = "MSHIP_PHONE_USER", value_name = "NAME")]
+    pub phone_user: Option<String>,
+
+    /// A file that holds the password of --phone-user, which pairing hands to each phone
+    #[arg(long, env = "MSHIP_PHONE_PASSWORD_FILE", value_name = "FILE")]
+    pub phone_password_file: Option<PathBuf>,
 }
 
 impl Settings {
@@ -79,6 +120,12 @@ impl Settings {
     /// The default is not 1883, which another broker often has.
     pub fn mqtt(&self) -> SocketAddr {
         self.mqtt.map_or((Ipv4Addr::LOCALHOST, 47183).into(), |address| address.0)
+    }
+
+    /// Where phones reach the external broker, if there is one and that is known.
+    pub fn phone_broker(&self) -> Option<&BrokerUrl> {
+        let broker = self.broker.as_ref()?;
+        self.phone_broker.as_ref().or(Some(broker)).filter(|url| url.is_websocket())
     }
 
     fn given(&self) -> Map<String, Value> {
@@ -119,6 +166,37 @@ impl FromStr for Address {
     fn from_str(text: &str) -> io::Result<Address> {
         let found = text.trim().to_socket_addrs().ok().and_then(Iterator::min);
         found.map(Address).ok_or(io::Error::other("expected host:port, such as 127.0.0.1:47100"))
+    }
+}
+
+/// The address of an MQTT broker. It holds no login.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub struct BrokerUrl(pub url::Url);
+as_text!(BrokerUrl);
+
+impl BrokerUrl {
+    pub fn is_websocket(&self) -> bool {
+        matches!(self.0.scheme(), "ws" | "wss")
+    }
+}
+
+impl FromStr for BrokerUrl {
+    type Err = io::Error;
+
+    fn from_str(text: &str) -> io::Result<BrokerUrl> {
+        let is_broker = |url: &url::Url| {
+            matches!(url.scheme(), "mqtt" | "mqtts" | "ws" | "wss") && url.has_host()
+        };
+        let expected = "expected mqtt://, mqtts://, ws:// or wss:// and a host";
+        let url = url::Url::parse(text.trim()).ok().filter(is_broker);
+        let url = url.ok_or(io::Error::other(expected))?;
+        if !url.username().is_empty() || url.password().is_some() {
+            return Err(io::Error::other(
+                "use --broker-user and MSHIP_BROKER_PASSWORD for a login",
+            ));
+        }
+        Ok(BrokerUrl(url))
     }
 }
 

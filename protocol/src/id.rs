@@ -115,9 +115,13 @@ impl From<RequestId> for MessageId {
 
 /// `BYTES` random bytes in lower-case base 32.
 pub(crate) fn random_text<const BYTES: usize>() -> String {
+    data_encoding::BASE32_DNSSEC.encode(&random_bytes::<BYTES>())
+}
+
+pub(crate) fn random_bytes<const BYTES: usize>() -> [u8; BYTES] {
     let mut bytes = [0; BYTES];
     getrandom::fill(&mut bytes).expect("the system has a source of randomness");
-    data_encoding::BASE32_DNSSEC.encode(&bytes)
+    bytes
 }
 
 /// The place of a change in its workspace's history. The first change is 1; 0 is before it.

@@ -1,4 +1,4 @@
-//! What travels between operator, bridge and agent: topics, wire types and limits. No I/O.
+//! What travels between operator, bridge and agent: topics, wire types, limits and sealing. No I/O.
 //!
 //! `docs/protocol.md` describes the same things for clients in other languages.
 
@@ -9,6 +9,7 @@ mod id;
 pub mod limits;
 mod message;
 mod request;
+pub mod seal;
 mod submission;
 mod thread;
 mod topic;

@@ -27,6 +27,8 @@ pub enum Channel<'a> {
     State,
     /// Tells this machine's waiters to ask again: mail came, or the lease changed hands.
     Wake,
+    /// Probes that a bridge sends itself through an external broker.
+    Link,
     /// `request/<client>`.
     Request(&'a str),
     /// `response/<client>`.
@@ -48,6 +50,7 @@ impl<'a> Topic<'a> {
             ("listener", None, _) => Channel::Listener,
             ("state", None, _) => Channel::State,
             ("wake", None, _) => Channel::Wake,
+            ("link", None, _) => Channel::Link,
             ("request", Some(client), None) => Channel::Request(client),
             ("response", Some(client), None) => Channel::Response(client),
             _ => return None,
@@ -80,6 +83,7 @@ impl fmt::Display for Topic<'_> {
             Channel::Listener => f.write_str("listener"),
             Channel::State => f.write_str("state"),
             Channel::Wake => f.write_str("wake"),
+            Channel::Link => f.write_str("link"),
             Channel::Request(client) => write!(f, "request/{client}"),
             Channel::Response(client) => write!(f, "response/{client}"),
         }

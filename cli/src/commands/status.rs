@@ -4,11 +4,17 @@ use std::{net::SocketAddr, path::Path};
 
 use anyhow::Result;
 use mship_config::Workspace;
-use mship_protocol::{Listener, ListenerState, calls::host::Status};
+use mship_protocol::{
+    Listener, ListenerState,
+    calls::{
+        host::Status,
+        link::{LinkStatus, Links},
+    },
+};
 use serde::Serialize;
 
 use super::Exit;
-use crate::{context::Context, serve::About};
+use crate::{context::Context, output, serve::About};
 
 /// Say whether `serve` runs, where, and who is listening; exit 1 if it does not run
 #[derive(clap::Args)]
@@ -23,6 +29,15 @@ struct Report {
     mqtt: Option<SocketAddr>,
     workspace: Option<Workspace>,
     listener: Option<Listener>,
+    broker: Option<Broker>,
+}
+
+/// The external broker, and the link of this workspace, or outside one of all.
+#[derive(Serialize)]
+struct Broker {
+    url: String,
+    plain: bool,
+    links: Vec<LinkStatus>,
 }
 
 impl Args {
@@ -34,6 +49,16 @@ impl Args {
             (Some(_), Some(_)) => client.call_serve(&Status {})?.map(|status| status.listener),
             _ => None,
         };
+        let settings = serve.as_ref().map(|serve| &serve.settings);
+        let broker = match settings.and_then(|it| Some((it.broker.as_ref()?.to_string(), it.plain)))
+        {
+            Some((url, plain)) => {
+                let mut links = client.call_serve(&Links {})?.unwrap_or_default();
+                links.retain(|link| workspace.as_ref().is_none_or(|it| it.id == link.workspace));
+                Some(Broker { url, plain: plain == Some(true), links })
+            }
+            None => None,
+        };
         let report = Report {
             running: serve.is_some(),
             pid: serve.as_ref().map(|serve| serve.pid),
@@ -41,6 +66,7 @@ impl Args {
             mqtt: serve.as_ref().map(|serve| serve.mqtt),
             workspace,
             listener,
+            broker,
         };
         context.print(&report, text)?;
         Ok(if report.running { Exit::Success } else { Exit::Failure })
@@ -62,5 +88,15 @@ fn text(report: &Report) -> String {
         (ListenerState::Free, _) | (_, None) => "agent      none is listening".to_owned(),
         (state, Some(pid)) => format!("agent      {state} (pid {pid})"),
     }));
+    if let Some(Broker { url, plain, links }) = &report.broker {
+        lines.push(format!("broker     {url} ({})", if *plain { "plain" } else { "sealed" }));
+        lines.extend(links.iter().map(link_text));
+    }
     lines.join("\n")
+}
+
+fn link_text(LinkStatus { workspace, state, since, trouble }: &LinkStatus) -> String {
+    let trouble = trouble.as_ref().map(|it| format!("; at {}, {it}", output::local_time(it.at)));
+    let since = output::local_time(*since);
+    format!("link       {workspace} is {state} since {since}{}", trouble.unwrap_or_default())
 }

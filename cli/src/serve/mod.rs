@@ -1,6 +1,7 @@
 //! `mship serve`: starts the bridge and its listeners, and stops them in good order.
 
 mod join;
+mod link;
 mod listeners;
 mod log;
 mod tls;
@@ -9,7 +10,7 @@ mod web;
 use std::{fs::TryLockError, net::SocketAddr, path::Path, process, thread, time::Instant};
 
 use anyhow::{Context as _, Result, bail};
-use mship_bridge::{Access, Bridge};
+use mship_bridge::{Access, Bridge, link::external::External};
 use mship_config::{
     ConfigError, Home, Registry, Settings, Workspace, can_be_workspace, checkout_root,
 };
@@ -75,6 +76,7 @@ impl Args {
     fn serve(self, context: &Context) -> Result<()> {
         let _log = log::start();
         let settings = self.settings.or(&Settings::load(&context.home)?);
+        let link = link::options(&settings)?;
         let listeners = Listeners::bind(&settings)?;
         let workspace = self.register(context)?;
         let bridge = wait_for_store(&context.home)?;
@@ -87,6 +89,10 @@ impl Args {
         let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
         runtime.block_on(async {
             let stop = stop_on_signal()?;
+            let link = match link {
+                Some(options) => Some(External::start(&bridge, options).await?),
+                None => None,
+            };
             let serving = listeners.start(&context.home, &running.settings, &bridge, stop).await?;
             // A closed terminal is no reason to stop serving.
             output::text(&greeting(&running, workspace.as_ref())).ok();
@@ -99,6 +105,9 @@ impl Args {
                 served = serving => served,
                 _ = bridge.stopped() => Ok(()),
             };
+            if let Some(link) = link {
+                link.stop().await;
+            }
             bridge.stop().await?;
             served
         })
@@ -155,8 +164,13 @@ fn greeting(running: &Running, workspace: Option<&Workspace>) -> String {
         None => "every registered workspace".to_owned(),
     };
     let Running { http, mqtt, .. } = running;
+    let link = running.settings.broker.as_ref().map(|broker| {
+        let how = if running.settings.plain == Some(true) { "plain" } else { "sealed" };
+        format!("  Link  {broker} ({how})\n")
+    });
+    let link = link.unwrap_or_default();
     format!(
-        "mship is serving {serving}\n  HTTP  {http}\n  MQTT  {mqtt}\n\
+        "mship is serving {serving}\n  HTTP  {http}\n  MQTT  {mqtt}\n{link}\
         Try it from another terminal in the workspace:\n  \
         mship send \"hello\" && mship inbox"
     )

@@ -3,4 +3,5 @@
 pub mod agent;
 pub mod hooks;
 pub mod host;
+pub mod link;
 pub mod operator;

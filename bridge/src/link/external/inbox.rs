@@ -1,0 +1,240 @@
+//! Publishes to an inbox: opened, committed, and only then cleared from the broker.
+
+use std::{collections::BTreeMap, mem, sync::Arc};
+
+use bytes::Bytes;
+use futures_util::{FutureExt, StreamExt, future::BoxFuture, stream::FuturesUnordered};
+use mship_protocol::{
+    Channel, Malformed, Receipt, Submission, WorkspaceId, calls::link::Trouble, limits, to_json,
+};
+use rumqttc::{Publish, QoS};
+
+use super::{
+    Shared,
+    keyring::{Holder, Opened},
+    ledger::{LEDGER, Ledger},
+    outbound::{Letter, Outbound},
+    wire::Wire,
+};
+use crate::{Refusal, Sender};
+
+/// A broker drops what overflows a client's queue, retained messages too. After this many
+/// deliveries that may have happened, so the link subscribes again to be sent what is left.
+const SWEEP_AFTER: usize = 64;
+
+/// A delivery's number and topic, and what came of it.
+pub type Settled = (u64, String, Result<Receipt, Refusal>);
+
+pub struct Inbox {
+    shared: Arc<Shared>,
+    workspace: WorkspaceId,
+    /// The topic with no message id, which holds one retained message for all senders.
+    common: String,
+    ledger: Ledger,
+    /// How many publishes have come.
+    count: u64,
+    /// The number of the latest that was a message.
+    latest: u64,
+    /// Those not yet acknowledged, and whether they may be. MQTT wants that done in order.
+    unacknowledged: BTreeMap<u64, (Publish, bool)>,
+    submitted: FuturesUnordered<BoxFuture<'static, Settled>>,
+    /// How many of the submitted came on the common topic.
+    common_open: usize,
+    /// Whether that may hold a retained message: a live delivery does not say.
+    common_used: bool,
+    unswept: usize,
+}
+
+impl Inbox {
+    pub async fn load(shared: Arc<Shared>, workspace: WorkspaceId) -> Result<Inbox, Refusal> {
+        let id = workspace.clone();
+        let ledger = shared.bridge.run(move |core| Ok(core.store.get(LEDGER.of(&id), &())?));
+        Ok(Inbox {
+            ledger: ledger.await?.unwrap_or_default(),
+            common: Channel::Inbox(None).of(&workspace),
+            shared,
+            workspace,
+            count: 0,
+            latest: 0,
+            unacknowledged: BTreeMap::new(),
+            submitted: FuturesUnordered::new(),
+            common_open: 0,
+            common_used: false,
+            unswept: 0,
+        })
+    }
+
+    /// Also makes the broker send what is retained.
+    pub fn subscribe(&mut self, wire: &mut Wire) {
+        self.unswept = 0;
+        let filters = [self.common.clone(), Channel::Inbox(Some("+")).of(&self.workspace)];
+        wire.subscribe(filters, QoS::AtLeastOnce);
+    }
+
+    /// Takes a publish that is not for the inbox, to be acknowledged in its turn.
+    pub fn pass(&mut self, publish: &Publish) {
+        self.enter(publish, true);
+    }
+
+    pub async fn receive(
+        &mut self,
+        publish: &Publish,
+        topic_id: Option<&str>,
+        wire: &mut Wire,
+        outbound: &mut Outbound,
+    ) {
+        let workspace = &self.workspace;
+        let parse = |payload: &[u8]| parse(payload, topic_id);
+        let accepted = match self.shared.open(&publish.topic, &publish.payload) {
+            Opened::Genuine { holder: Holder::Device(device), plain, .. }
+                if device.reaches(workspace) =>
+            {
+                Some((Sender::Device(device), parse(&plain).and_then(require_id)))
+            }
+            Opened::Unsealed if self.shared.options.plain => {
+                Some((Sender::Broker, parse(&publish.payload)))
+            }
+            Opened::Unsealed => {
+                tracing::warn!(%workspace, "rejected a message: {}", Refusal::Unsealed);
+                let id = parse(&publish.payload).map_or_else(|bad| bad.id, |it| it.id);
+                let receipt = to_json(&Receipt { id, verdict: Refusal::Unsealed.verdict() });
+                outbound.respond(Letter::new(Channel::Receipt.of(workspace), receipt, None));
+                None
+            }
+            Opened::Genuine { .. } | Opened::Forged => {
+                tracing::warn!(%workspace, "dropped a forged, moved or revoked sealed message");
+                None
+            }
+            // It is left at the broker, since the host that has its key may yet come for it.
+            Opened::Foreign => {
+                tracing::warn!(%workspace, "ignored a message sealed with an unknown key");
+                return self.pass(publish);
+            }
+        };
+        (self.unswept, self.latest) = (self.unswept + 1, self.count + 1);
+        match accepted {
+            Some((sender, submission)) => self.submit(publish, sender, submission).await,
+            None => {
+                self.pass(publish);
+                self.clear(&publish.topic, wire);
+            }
+        }
+    }
+
+    async fn submit(
+        &mut self,
+        publish: &Publish,
+        sender: Sender,
+        mut submission: Result<Submission, Malformed>,
+    ) {
+        if let Ok(unnamed @ Submission { id: None, .. }) = &mut submission {
+            unnamed.id = Some(self.ledger.name(publish, unnamed));
+            self.save_ledger().await;
+        }
+        // The broker sends only so many unacknowledged publishes, so one that waits for its
+        // `prev` could keep that from ever coming. Its retained copy stays until the commit.
+        let is_common = publish.topic == self.common;
+        let may_wait = submission.as_ref().is_ok_and(|it| it.prev.is_some());
+        let number = self.enter(publish, may_wait && !is_common);
+        self.common_open += usize::from(is_common);
+
+        let topic = publish.topic.clone();
+        let pending = self.shared.bridge.submit(self.workspace.clone(), sender, submission).await;
+        self.submitted.push(pending.map(move |outcome| (number, topic, outcome)).boxed());
+    }
+
+    /// The next commit, or none at once if none is awaited. Cancel safe.
+    pub async fn next(&mut self) -> Option<Settled> {
+        self.submitted.next().await
+    }
+
+    /// A failed commit ends the connection, so that the broker delivers the message again.
+    pub fn settle(&mut self, settled: Settled, wire: &mut Wire) -> Result<(), Trouble> {
+        let (number, topic, outcome) = settled;
+        outcome?;
+        self.unacknowledged.entry(number).and_modify(|(_, is_ready)| *is_ready = true);
+        self.common_open -= usize::from(topic == self.common);
+        self.clear(&topic, wire);
+        Ok(())
+    }
+
+    /// Sends the acknowledgements that are due. The common topic is cleared only once the link
+    /// `is_up`, since until then it may hold a message that was not delivered.
+    pub fn flush(&mut self, wire: &mut Wire, is_up: bool) {
+        while let Some(first) = self.unacknowledged.first_entry().filter(|it| it.get().1) {
+            wire.acknowledge(&first.remove().0);
+        }
+        if is_up && self.common_open == 0 && mem::take(&mut self.common_used) {
+            wire.clear(&self.common);
+        }
+    }
+
+    /// Whether the broker may be holding publishes back until it gets an acknowledgement.
+    pub fn is_holding(&self) -> bool {
+        !self.unacknowledged.is_empty()
+    }
+
+    /// A mark for [`Inbox::confirm`], if all is settled and there is something to confirm.
+    pub fn mark(&self) -> Option<u64> {
+        let is_settled = self.submitted.is_empty() && !self.common_used;
+        let is_due = !self.ledger.is_empty() || self.unswept >= SWEEP_AFTER;
+        (is_settled && is_due).then_some(self.latest)
+    }
+
+    /// The broker has seen all that was sent before `mark` was taken.
+    pub async fn confirm(&mut self, mark: u64, wire: &mut Wire) {
+        if mark != self.latest {
+            return;
+        }
+        if !mem::take(&mut self.ledger).is_empty() {
+            self.save_ledger().await;
+        }
+        if self.unswept >= SWEEP_AFTER {
+            self.subscribe(wire);
+        }
+    }
+
+    fn enter(&mut self, publish: &Publish, is_ready: bool) -> u64 {
+        self.count += 1;
+        if publish.qos != QoS::AtMostOnce {
+            let publish = Publish { payload: Bytes::new(), ..publish.clone() };
+            self.unacknowledged.insert(self.count, (publish, is_ready));
+        }
+        self.count
+    }
+
+    fn clear(&mut self, topic: &str, wire: &mut Wire) {
+        if topic == self.common {
+            self.common_used = true;
+        } else {
+            wire.clear(topic);
+        }
+    }
+
+    /// The bridge works in order, so this is on disk no later than what is submitted next.
+    async fn save_ledger(&mut self) {
+        let (id, ledger) = (self.workspace.clone(), self.ledger.clone());
+        let save = move |core: &mut crate::Core| {
+            core.store.put(LEDGER.of(&id), &(), &ledger);
+            Ok(())
+        };
+        drop(self.shared.bridge.queue(save).await);
+    }
+}
+
+fn parse(payload: &[u8], topic_id: Option<&str>) -> Result<Submission, Malformed> {
+    if payload.len() > limits::PACKET_BYTES {
+        let cause =
+            format!("the payload is too large: the limit is {} bytes", limits::PACKET_BYTES);
+        return Err(Malformed { id: topic_id.and_then(|id| id.parse().ok()), cause });
+    }
+    Submission::parse(payload, topic_id)
+}
+
+/// Only its id keeps a sealed message from being stored again each time it is replayed.
+fn require_id(submission: Submission) -> Result<Submission, Malformed> {
+    match submission.id {
+        Some(_) => Ok(submission),
+        None => Err(Malformed { id: None, cause: "id: a sealed message needs one".into() }),
+    }
+}

@@ -1,0 +1,88 @@
+//! Keeps a sealed request from being applied twice, or long after it was made.
+//!
+//! A request must name the ticket of the moment, and no nonce is taken twice under one ticket.
+//! A new ticket makes every earlier request worthless, so nothing has to be kept on disk.
+
+use std::{collections::HashSet, time::Duration};
+
+use mship_protocol::{RequestId, seal::Nonce};
+
+/// The longest that a broker can hold a request back and still have it applied.
+const LIFETIME: Duration = Duration::from_mins(2);
+
+/// The most nonces that are remembered.
+const USES: usize = 8192;
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Admission {
+    Fresh,
+    Replayed,
+    /// The sender may try again with this ticket.
+    Stale(RequestId),
+}
+
+pub struct Tickets {
+    current: RequestId,
+    issued: jiff::Timestamp,
+    seen: HashSet<Nonce>,
+}
+
+impl Tickets {
+    pub fn new(now: jiff::Timestamp) -> Tickets {
+        Tickets { current: RequestId::random(), issued: now, seen: HashSet::new() }
+    }
+
+    /// `now` is the wall clock, which also runs while the host sleeps. A step ends the ticket.
+    pub fn admit(&mut self, ticket: Option<&str>, nonce: Nonce, now: jiff::Timestamp) -> Admission {
+        if self.seen.len() >= USES || !(self.issued..self.issued + LIFETIME).contains(&now) {
+            *self = Tickets::new(now);
+        }
+        if ticket != Some(self.current.as_str()) {
+            Admission::Stale(self.current.clone())
+        } else if self.seen.insert(nonce) {
+            Admission::Fresh
+        } else {
+            Admission::Replayed
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use jiff::Timestamp;
+
+    use super::{Admission::*, *};
+
+    fn nonce(number: usize) -> Nonce {
+        let mut nonce = Nonce::default();
+        nonce[..size_of::<usize>()].copy_from_slice(&number.to_le_bytes());
+        nonce
+    }
+
+    #[test]
+    fn a_request_is_never_fresh_twice() {
+        let now = Timestamp::UNIX_EPOCH;
+        let mut tickets = Tickets::new(now);
+        let Stale(first) = tickets.admit(None, nonce(0), now) else { panic!("no ticket needed") };
+        for number in 0..USES {
+            assert_eq!(tickets.admit(Some(first.as_str()), nonce(number), now), Fresh);
+            assert_ne!(tickets.admit(Some(first.as_str()), nonce(0), now), Fresh);
+        }
+        assert!(tickets.seen.is_empty());
+    }
+
+    #[test]
+    fn a_ticket_ends_with_time_and_when_the_clock_steps_back() {
+        let start = Timestamp::UNIX_EPOCH;
+        let second = Duration::from_secs(1);
+        for (now, is_fresh) in [
+            (start + (LIFETIME - second), true),
+            (start + LIFETIME, false),
+            (start - second, false),
+        ] {
+            let mut tickets = Tickets::new(start);
+            let ticket = tickets.current.clone();
+            assert_eq!(tickets.admit(Some(ticket.as_str()), nonce(0), now) == Fresh, is_fresh);
+        }
+    }
+}

@@ -1,0 +1,170 @@
+//! End-to-end sealing between a device and its host, for brokers that neither trusts.
+//!
+//! `docs/sealing.md` gives the format, and `vectors/sealing.json` has examples to test against.
+
+use std::fmt;
+
+use chacha20poly1305::{
+    KeyInit, XChaCha20Poly1305,
+    aead::{Aead, Payload},
+};
+use data_encoding::{BASE64URL_NOPAD, HEXLOWER};
+use hkdf::Hkdf;
+use serde::{Deserialize, Serialize};
+use sha2::Sha256;
+use x25519_dalek::{PublicKey, StaticSecret};
+
+use crate::id::random_bytes;
+
+/// No UTF-8 text has the first byte, so nothing unsealed begins like this. The second is the version.
+const MAGIC: [u8; 2] = [0xff, 1];
+const ID_BYTES: usize = 8;
+const NONCE_BYTES: usize = 24;
+const TAG_BYTES: usize = 16;
+
+/// How much longer a payload is once it is sealed.
+pub const OVERHEAD: usize = MAGIC.len() + ID_BYTES + NONCE_BYTES + TAG_BYTES;
+
+pub type Nonce = [u8; NONCE_BYTES];
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Direction {
+    ToHost = 1,
+    ToDevice = 2,
+}
+
+/// 32 bytes of a secret or a public key, in base64url on the wire. `Debug` hides them.
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct Bits([u8; 32]);
+
+impl Bits {
+    pub fn random() -> Bits {
+        Bits(random_bytes())
+    }
+}
+
+impl TryFrom<String> for Bits {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Bits, Self::Error> {
+        let bytes = BASE64URL_NOPAD.decode(text.as_bytes()).ok().and_then(|it| it.try_into().ok());
+        bytes.map(Bits).ok_or("expected 32 bytes in base64url")
+    }
+}
+
+impl From<Bits> for String {
+    fn from(bits: Bits) -> String {
+        BASE64URL_NOPAD.encode(&bits.0)
+    }
+}
+
+impl fmt::Debug for Bits {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Bits(..)")
+    }
+}
+
+/// Names a key in public. It is hexadecimal in topics.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct KeyId([u8; ID_BYTES]);
+
+impl fmt::Display for KeyId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        HEXLOWER.encode_display(&self.0).fmt(f)
+    }
+}
+
+/// What one device shares with its host, or an invitation with whoever holds it.
+#[derive(Clone)]
+pub struct Key {
+    id: KeyId,
+    cipher: XChaCha20Poly1305,
+}
+
+impl Key {
+    pub fn new(secret: &Bits) -> Key {
+        let cipher: [u8; 32] = derive(None, &secret.0, &[b"mship/1 cipher"]);
+        let id = KeyId(derive(None, &secret.0, &[b"mship/1 id"]));
+        Key { id, cipher: XChaCha20Poly1305::new(&cipher.into()) }
+    }
+
+    pub fn id(&self) -> KeyId {
+        self.id
+    }
+
+    pub fn seal(&self, direction: Direction, topic: &str, plain: &[u8]) -> Vec<u8> {
+        self.seal_with(random_bytes(), direction, topic, plain)
+    }
+
+    fn seal_with(&self, nonce: Nonce, direction: Direction, topic: &str, msg: &[u8]) -> Vec<u8> {
+        let aad = &self.associated_data(direction, topic);
+        let body = self.cipher.encrypt(&nonce.into(), Payload { msg, aad });
+        [&MAGIC[..], &self.id.0, &nonce, &body.expect("a packet is far below 256 GiB")].concat()
+    }
+
+    /// Gives none unless it was sealed with this key, for this direction and this topic.
+    pub fn open(&self, direction: Direction, topic: &str, sealed: &Envelope) -> Option<Vec<u8>> {
+        let aad = &self.associated_data(direction, topic);
+        let plain = self.cipher.decrypt(&sealed.nonce.into(), Payload { msg: sealed.body, aad });
+        plain.ok().filter(|_| sealed.key == self.id)
+    }
+
+    fn associated_data(&self, direction: Direction, topic: &str) -> Vec<u8> {
+        [&MAGIC[..], &self.id.0, &[direction as u8], topic.as_bytes()].concat()
+    }
+}
+
+/// A payload that has the form of a sealed one. Only [`Key::open`] says whether it is genuine.
+pub struct Envelope<'a> {
+    pub key: KeyId,
+    pub nonce: Nonce,
+    body: &'a [u8],
+}
+
+impl<'a> Envelope<'a> {
+    pub fn parse(payload: &'a [u8]) -> Option<Envelope<'a>> {
+        let (key, rest) = payload.strip_prefix(&MAGIC)?.split_first_chunk()?;
+        let (nonce, body) = rest.split_first_chunk()?;
+        Some(Envelope { key: KeyId(*key), nonce: *nonce, body })
+    }
+}
+
+/// One side's half of the X25519 exchange at pairing. Both halves are thrown away afterwards, so
+/// the invitation and a recording of the exchange together still do not give the device's key.
+pub struct Handshake(StaticSecret);
+
+impl Handshake {
+    pub fn new(private: Bits) -> Handshake {
+        Handshake(private.0.into())
+    }
+
+    pub fn public_key(&self) -> Bits {
+        Bits(PublicKey::from(&self.0).to_bytes())
+    }
+
+    /// The device's secret. `sending` is the direction in which this side sends. Gives none if
+    /// `theirs` is one of the points that would make the result known to all.
+    pub fn finish(self, sending: Direction, invitation: &Bits, theirs: &Bits) -> Option<Bits> {
+        let ours = self.public_key();
+        let (device, host) = match sending {
+            Direction::ToHost => (&ours, theirs),
+            Direction::ToDevice => (theirs, &ours),
+        };
+        let shared = self.0.diffie_hellman(&theirs.0.into());
+        let info: [&[u8]; 3] = [b"mship/1 device", &device.0, &host.0];
+        let secret = Bits(derive(Some(&invitation.0), shared.as_bytes(), &info));
+        shared.was_contributory().then_some(secret)
+    }
+}
+
+fn derive<const N: usize>(salt: Option<&[u8]>, secret: &[u8], info: &[&[u8]]) -> [u8; N] {
+    let mut output = [0; N];
+    let expanded = Hkdf::<Sha256>::new(salt, secret).expand_multi_info(info, &mut output);
+    expanded.expect("HKDF gives up to 8,160 bytes");
+    output
+}
+
+#[cfg(test)]
+mod tests;
