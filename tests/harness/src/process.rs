@@ -98,6 +98,13 @@ impl Background {
         Finished { code: self.child.wait().unwrap().code(), stdout, stderr }
     }
 
+    /// Stops it with SIGTERM, and checks that it ends well.
+    #[track_caller]
+    pub fn stop(&mut self) -> Finished {
+        self.signal(Signal::TERM);
+        self.finish().ok()
+    }
+
     /// `kill -9`
     pub fn kill(&mut self) -> Finished {
         self.child.kill().unwrap();

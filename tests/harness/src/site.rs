@@ -7,7 +7,6 @@ use std::{
     process::Command,
 };
 
-use rustix::process::Signal;
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -162,10 +161,8 @@ impl Serve {
         Peer::connect(self.mqtt, Some(credential))
     }
 
-    /// Stops it with SIGTERM, and checks that it ends well.
     #[track_caller]
     pub fn stop(mut self) -> Finished {
-        self.process.signal(Signal::TERM);
-        self.process.finish().ok()
+        self.process.stop()
     }
 }
