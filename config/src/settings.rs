@@ -42,6 +42,23 @@ pub struct Settings {
     #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     pub insecure_listen: Option<bool>,
 
+    /// Push services that devices may use although they are not HTTPS on a public address
+    #[arg(long, env = "MSHIP_PUSH_ALLOW", value_name = "ORIGINS", value_delimiter = ',')]
+    pub push_allow: Option<Vec<PublicUrl>>,
+
+    /// Also notify through this ntfy topic, such as https://ntfy.sh/k3f9x7q2m9xd
+    #[arg(long, env = "MSHIP_NTFY", value_name = "URL", hide_env_values = true)]
+    pub ntfy: Option<PublicUrl>,
+
+    /// A file that holds an access token for --ntfy. MSHIP_NTFY_TOKEN gives it too
+    #[arg(long, env = "MSHIP_NTFY_TOKEN_FILE", value_name = "FILE")]
+    pub ntfy_token_file: Option<PathBuf>,
+
+    /// Send ntfy the subject and a preview, which its server can then read
+    #[arg(long, env = "MSHIP_NTFY_TEXT", value_name = "BOOL", value_parser = BoolishValueParser::new())]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    pub ntfy_text: Option<bool>,
+
     /// Announce each workspace to Home Assistant as a device
     #[arg(long, env = "MSHIP_HOME_ASSISTANT", value_name = "BOOL", value_parser = BoolishValueParser::new())]
     #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]

@@ -1,4 +1,5 @@
-//! The host's side of the phone: the embedded [`app`] and [`pairing`].
+//! The host's side of the phone: the embedded [`app`], [`pairing`] and [`push`].
 
 pub mod app;
 pub mod pairing;
+pub mod push;

@@ -1,12 +1,13 @@
 //! Turns the broker settings into a link's options. Passwords are read here, and never enter
 //! [`Settings`], which any local command can ask for.
 
-use std::{env, fs, path::Path};
+use std::path::Path;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use mship_bridge::link::external::{Certificates, Dialer, Login, Options, PhoneAccess};
 use mship_config::Settings;
-use mship_protocol::Secret;
+
+use super::secret;
 
 /// None if no broker is set.
 pub fn options(settings: &Settings) -> Result<Option<Options>> {
@@ -37,16 +38,8 @@ pub fn options(settings: &Settings) -> Result<Option<Options>> {
 
 /// The login of `--{whose}-user`. Its password is in the environment, or else in `file`.
 fn login(whose: &str, user: &Option<String>, file: Option<&Path>) -> Result<Option<Login>> {
-    let read = |path: &Path| {
-        let text = fs::read_to_string(path);
-        let text = text.with_context(|| format!("cannot read {}", path.display()))?;
-        anyhow::Ok(text.trim_end_matches(['\r', '\n']).to_owned())
-    };
-    let password = match env::var(format!("MSHIP_{}_PASSWORD", whose.to_uppercase())) {
-        Ok(password) if !password.is_empty() => Some(password),
-        _ => file.map(read).transpose()?,
-    };
-    match (user.clone(), password.map(Secret::from)) {
+    let password = secret::read(&format!("MSHIP_{}_PASSWORD", whose.to_uppercase()), file)?;
+    match (user.clone(), password) {
         (Some(username), password) => Ok(Some(Login { username, password })),
         (None, Some(_)) => bail!("a {whose} password needs --{whose}-user"),
         (None, None) => Ok(None),

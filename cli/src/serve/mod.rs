@@ -4,6 +4,8 @@ mod join;
 mod link;
 mod listeners;
 mod log;
+mod push;
+mod secret;
 mod tls;
 mod web;
 
@@ -77,6 +79,7 @@ impl Args {
         let _log = log::start();
         let settings = self.settings.or(&Settings::load(&context.home)?);
         let link = link::options(&settings)?;
+        let push = push::options(&settings)?;
         let listeners = Listeners::bind(&settings)?;
         let workspace = self.register(context)?;
         let bridge = wait_for_store(&context.home)?;
@@ -89,6 +92,7 @@ impl Args {
         let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
         runtime.block_on(async {
             let stop = stop_on_signal()?;
+            mship_phone::push::start(&bridge, push).await?;
             let link = match link {
                 Some(options) => Some(External::start(&bridge, options).await?),
                 None => None,

@@ -1,0 +1,111 @@
+//! The HTTP clients, and what a service's answer means.
+
+use std::{
+    error::Error,
+    iter,
+    time::{Duration, SystemTime},
+};
+
+use itertools::Itertools;
+use reqwest::{Client, RequestBuilder, Response, StatusCode, header, redirect::Policy};
+use tokio::{sync::OnceCell, task::spawn_blocking};
+
+use super::{calls::Outcome, guard::PublicOnly};
+
+const CONNECT_TIME: Duration = Duration::from_secs(10);
+const REQUEST_TIME: Duration = Duration::from_secs(30);
+
+/// How much of a service's reason is kept.
+const REASON_CHARS: usize = 200;
+
+/// Who chose an address.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Trust {
+    /// A device did, so it must be public.
+    Device,
+    /// It is in the settings.
+    Settings,
+}
+
+/// Made at first use, since each reads and keeps the system's certificates.
+#[derive(Default)]
+pub struct Clients([OnceCell<Client>; 2]);
+
+pub struct Answer {
+    pub outcome: Outcome,
+    pub detail: String,
+    pub status: Option<StatusCode>,
+    pub retry_after: Option<Duration>,
+}
+
+impl Clients {
+    /// Makes one request. Cancel safe, though the service may have got it.
+    pub async fn send(
+        &self,
+        trust: Trust,
+        request: impl FnOnce(&Client) -> RequestBuilder,
+    ) -> Answer {
+        let sent = async {
+            let make = async || Ok::<_, Failure>(spawn_blocking(move || client(trust)).await??);
+            let client = self.0[trust as usize].get_or_try_init(make).await?;
+            // An endpoint's path and an ntfy password are secrets.
+            Ok::<_, Failure>(request(client).send().await.map_err(reqwest::Error::without_url)?)
+        };
+        match sent.await {
+            Ok(response) => Answer::read(response).await,
+            Err(error) => Answer::unsent(Outcome::Delayed, &*error),
+        }
+    }
+}
+
+type Failure = Box<dyn Error + Send + Sync>;
+
+fn client(trust: Trust) -> reqwest::Result<Client> {
+    #[expect(deprecated, reason = "ring has no post-quantum key exchange, but builds anywhere")]
+    rustls::crypto::ring::default_provider().install_default().ok();
+    let builder = Client::builder()
+        .user_agent(concat!("mship/", env!("CARGO_PKG_VERSION")))
+        .redirect(Policy::none())
+        .connect_timeout(CONNECT_TIME)
+        .timeout(REQUEST_TIME);
+    match trust {
+        // A proxy would resolve the name itself, unchecked.
+        Trust::Device => builder.no_proxy().dns_resolver(PublicOnly).build(),
+        Trust::Settings => builder.build(),
+    }
+}
+
+impl Answer {
+    pub fn unsent(outcome: Outcome, error: &(dyn Error + 'static)) -> Answer {
+        let detail = iter::successors(Some(error), |&error| error.source()).join(": ");
+        Answer { outcome, detail, status: None, retry_after: None }
+    }
+
+    async fn read(mut response: Response) -> Answer {
+        let status = response.status();
+        let outcome = match status.as_u16() {
+            200..300 => Outcome::Accepted,
+            408 | 429 | 500.. => Outcome::Delayed,
+            _ => Outcome::Refused,
+        };
+        let retry_after = response.headers().get(header::RETRY_AFTER);
+        let retry_after = retry_after.and_then(|value| pause(value.to_str().ok()?));
+        let mut detail = status.to_string();
+        // ntfy's answer to a success repeats the message.
+        if let (Ok(Some(reason)), false) = (response.chunk().await, status.is_success()) {
+            detail.push_str(": ");
+            detail.extend(String::from_utf8_lossy(&reason).trim().chars().take(REASON_CHARS));
+        }
+        Answer { outcome, detail, status: Some(status), retry_after }
+    }
+}
+
+/// `Retry-After` is a number of seconds or a date.
+fn pause(retry_after: &str) -> Option<Duration> {
+    match retry_after.parse() {
+        Ok(seconds) => Some(Duration::from_secs(seconds)),
+        Err(_) => {
+            httpdate::parse_http_date(retry_after).ok()?.duration_since(SystemTime::now()).ok()
+        }
+    }
+}

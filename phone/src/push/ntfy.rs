@@ -1,0 +1,65 @@
+//! ntfy, the second route. Its server reads all that it is sent, so text is left out by default.
+
+use mship_protocol::{HostId, Kind, Reply, Secret, WorkspaceId};
+use reqwest::{Client, RequestBuilder};
+use serde_json::json;
+use url::Url;
+
+use super::preview::Preview;
+
+pub struct Ntfy {
+    server: Url,
+    topic: String,
+    pub token: Option<Secret>,
+    /// Whether subjects and previews are sent.
+    pub with_text: bool,
+    /// The app's address, which a tap opens.
+    pub app: Option<Url>,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("the ntfy address must end in a topic of 1 to 64 of A-Z, a-z, 0-9, '_' and '-'")]
+pub struct NoTopic;
+
+impl Ntfy {
+    /// A route to the topic at `url`, such as `https://ntfy.sh/k3f9x7`.
+    pub fn new(url: &Url) -> Result<Ntfy, NoTopic> {
+        let (folder, topic) = url.path().trim_end_matches('/').rsplit_once('/').ok_or(NoTopic)?;
+        let is_plain = topic.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '_' | '-'));
+        if !is_plain || topic.len() > 64 {
+            return Err(NoTopic);
+        }
+        let mut server = url.clone();
+        server.set_path(&format!("{folder}/"));
+        Ok(Ntfy { server, topic: topic.to_owned(), token: None, with_text: false, app: None })
+    }
+
+    /// The message goes as JSON, so that no text is ever in a header.
+    pub(super) fn request(
+        &self,
+        client: &Client,
+        host: &HostId,
+        workspace: &WorkspaceId,
+        reply: &Reply,
+    ) -> RequestBuilder {
+        let (what, priority) = match reply.message.kind {
+            Kind::Note => ("The agent replied", 3),
+            Kind::NeedsYou => ("The agent needs you", 4),
+            Kind::Decision => ("The agent needs a decision", 4),
+        };
+        let (title, message) = match self.with_text.then(|| Preview::of(reply)) {
+            Some(Preview { title, body, .. }) => (title, body),
+            None => (workspace.to_string(), what.to_owned()),
+        };
+        let thread = &reply.message.thread_id;
+        let click = self.app.as_ref().map(|app| format!("{app}#/t/{host}/{workspace}/{thread}"));
+        let request = client.post(self.server.clone()).json(&json!({
+            "topic": self.topic, "title": title, "message": message, "priority": priority,
+            "click": click,
+        }));
+        match &self.token {
+            Some(token) => request.bearer_auth(token.expose()),
+            None => request,
+        }
+    }
+}
