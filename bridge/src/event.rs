@@ -11,6 +11,12 @@ pub enum Event {
     Revoked(DeviceName),
 }
 
+impl Event {
+    pub(crate) fn is_deletion(&self) -> bool {
+        matches!(self, Event::Workspace(_, News::Change(change)) if change.thread.is_none())
+    }
+}
+
 /// Something that happened in one workspace.
 #[derive(Clone, Debug)]
 pub enum News {

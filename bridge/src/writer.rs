@@ -80,6 +80,7 @@ impl Writer {
             }
             self.commit();
         }
+        self.scrub(true);
     }
 
     /// Sleeps until there is input, or until a deadline and then gives none.
@@ -181,6 +182,9 @@ impl Writer {
             acknowledgements.push((done, verdict.map(receipt)));
         }
 
+        if events.iter().any(Event::is_deletion) {
+            self.scrub(false);
+        }
         if !events.is_empty() {
             self.outlets.iter_mut().for_each(|outlet| outlet(&events));
         }
@@ -189,6 +193,13 @@ impl Writer {
         }
         for completion in self.completions.drain(..) {
             completion(outcome.as_ref().copied());
+        }
+    }
+
+    /// A failure loses nothing: the scrub stays due.
+    fn scrub(&mut self, is_closing: bool) {
+        if let Err(error) = self.core.store.scrub_if_due(is_closing) {
+            tracing::warn!("deleted text may remain in the file for now: {error}");
         }
     }
 

@@ -106,6 +106,12 @@ impl From<MessageId> for ThreadId {
     }
 }
 
+impl From<ThreadId> for MessageId {
+    fn from(thread: ThreadId) -> Self {
+        Self(thread.0)
+    }
+}
+
 /// A message written by a request takes its id, so that a repeated request writes it once.
 impl From<RequestId> for MessageId {
     fn from(request: RequestId) -> Self {

@@ -3,6 +3,7 @@
 use mship_protocol::{
     Receipt, Submission,
     calls::host::{AddDevice, Devices, RevokeDevice, Serve, Status, Submit},
+    calls::transfer::{Export, Import, Purge},
 };
 
 use super::{Access::Local, Context, Routes};
@@ -19,6 +20,12 @@ pub(super) fn add_to(routes: &Routes) {
     });
     routes.add(Local, |cx, Status {}| cx.core.status(&cx.workspace()?.clone()));
     routes.add(Local, |cx, Submit(submission)| submit(cx, submission));
+    routes.add(Local, |cx, Export { after }| Ok(cx.mailbox()?.export(after)?));
+    routes.add(Local, |cx, Import { records }| {
+        let mut mailbox = cx.mailbox()?;
+        records.into_iter().map(|record| Ok(mailbox.import(record)?)).collect()
+    });
+    routes.add(Local, |cx, Purge {}| cx.mailbox()?.purge());
     routes.add(Local, |cx, call: AddDevice| cx.core.add_device(call));
     routes.add(Local, |cx, Devices {}| Ok(cx.core.devices()?));
     routes.add(Local, |cx, RevokeDevice { name }| cx.core.revoke_device(name));

@@ -33,8 +33,8 @@ impl Mailbox<'_> {
             let page = self.page_of(thread, position, answered, None)?;
             Ok((position, Some(Unanswered { page, shown_to_you })))
         });
-        let (threads, left_out) = page::fill(rows, None)?;
-        Ok(InboxPage { threads, next: left_out.map(|seq| Seq(seq.0 - 1)), ..self.empty_inbox() })
+        let (threads, next) = page::fill_forward(rows)?;
+        Ok(InboxPage { threads, next, ..self.empty_inbox() })
     }
 
     pub fn empty_inbox(&self) -> InboxPage {

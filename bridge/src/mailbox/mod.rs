@@ -13,6 +13,7 @@ mod read;
 mod receive;
 mod thread;
 mod tidy;
+mod transfer;
 
 use jiff::Timestamp;
 use mship_protocol::{
@@ -67,6 +68,8 @@ enum Content {
     Submitted(String),
     /// A message written on the host.
     Written,
+    /// History from elsewhere.
+    Imported,
     /// Deleted with its thread. Even a fingerprint would give away a short text.
     Erased,
 }
@@ -149,7 +152,7 @@ impl<'a> Mailbox<'a> {
         }
     }
 
-    /// Stores a drafted message in `thread`, which was `before` until this change.
+    /// Adds a drafted message to `thread`, which was `before` until this change.
     fn append(
         &mut self,
         before: Option<&ThreadRow>,
@@ -157,11 +160,22 @@ impl<'a> Mailbox<'a> {
         message: Message,
         content: Content,
     ) {
+        thread.push(&message);
+        self.store_message(before, thread, message, content);
+    }
+
+    /// Stores a message that `thread` has taken in.
+    fn store_message(
+        &mut self,
+        before: Option<&ThreadRow>,
+        thread: ThreadRow,
+        message: Message,
+        content: Content,
+    ) {
         let used = Used { thread: thread.id.clone(), seq: message.seq, content };
         self.store.put(IDS.of(self.id), &message.id, &used);
         self.store.put(MESSAGES.of(self.id), &message.seq, &message);
-        thread.push(&message);
-        if message.role == Role::Agent {
+        if message.role == Role::Agent && used.content != Content::Imported {
             self.head.reply = Some(message.seq);
             let reply = Reply { message: message.clone(), subject: thread.subject.clone() };
             self.tell(News::Reply(Some(Box::new(reply))));

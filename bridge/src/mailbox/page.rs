@@ -27,3 +27,11 @@ pub(super) fn fill<T: Serialize>(
     }
     Ok((items, None))
 }
+
+/// Like [`fill`], for rows in rising order. The position that it gives is the next page's `after`.
+pub(super) fn fill_forward<T: Serialize>(
+    rows: impl Iterator<Item = Result<(Seq, Option<T>), StoreError>>,
+) -> Result<(Vec<T>, Option<Seq>), StoreError> {
+    let (items, left_out) = fill(rows, None)?;
+    Ok((items, left_out.map(|seq| Seq(seq.0 - 1))))
+}

@@ -7,7 +7,7 @@ use mship_protocol::{
     calls::operator::{ChangePage, MessagePage, Messages, Sync, ThreadPage, Threads},
 };
 
-use super::{CHANGED, MESSAGES, Mailbox, RECENT, THREADS, ThreadRow, page};
+use super::{CHANGED, Content, IDS, MESSAGES, Mailbox, RECENT, THREADS, ThreadRow, page};
 use crate::{
     Refusal,
     store::{Order, StoreError},
@@ -103,16 +103,18 @@ impl Mailbox<'_> {
     }
 
     /// The agent's messages past `after`, oldest first, and the `after` of the next page. For
-    /// those who must pass on every reply: push, links and persistent sessions.
+    /// those who must pass on every reply: push, links and persistent sessions. Imported
+    /// history is left out.
     pub fn replies(&self, after: Seq) -> Result<(Vec<Reply>, Option<Seq>), StoreError> {
         let range = after.next()..=self.head.reply.unwrap_or(Seq::MAX);
         let rows = self.store.scan(MESSAGES.of(self.id), range, Order::Ascending)?.map(|message| {
             let message = message?;
             let seq = message.seq;
-            Ok((seq, (message.role == Role::Agent).then(|| self.reply(message)).transpose()?))
+            let is_reply = message.role == Role::Agent
+                && self.store.need(IDS.of(self.id), &message.id)?.content != Content::Imported;
+            Ok((seq, is_reply.then(|| self.reply(message)).transpose()?))
         });
-        let (replies, left_out) = page::fill(rows, None)?;
-        Ok((replies, left_out.map(|seq| Seq(seq.0 - 1))))
+        page::fill_forward(rows)
     }
 
     /// What `reply` retains.

@@ -3,8 +3,11 @@
 use itertools::Itertools;
 use mship_protocol::{Seq, ThreadId};
 
-use super::{Content, IDS, MESSAGES, Mailbox, THREADS, Used};
-use crate::{News, Refusal};
+use super::{Content, IDS, MESSAGES, Mailbox, RECENT, THREADS, Used};
+use crate::{News, Refusal, store::Order};
+
+/// Few enough that other work is not held up for long.
+const PURGED_AT_ONCE: usize = 1000;
 
 impl Mailbox<'_> {
     pub fn see(&mut self, id: &ThreadId, through: Seq) -> Result<(), Refusal> {
@@ -32,6 +35,16 @@ impl Mailbox<'_> {
             self.tell(News::Reply(None));
         }
         self.record(id.clone(), Some(&thread), None, None);
+        self.store.want_scrub();
         Ok(())
+    }
+
+    /// Deletes some of the threads, and says how many are left.
+    pub fn purge(&mut self) -> Result<u64, Refusal> {
+        let ids = self.store.scan(RECENT.of(self.id), .., Order::Ascending)?;
+        for id in ids.take(PURGED_AT_ONCE).collect::<Result<Vec<_>, _>>()? {
+            self.delete(&id)?;
+        }
+        Ok(self.head.counts.threads)
     }
 }

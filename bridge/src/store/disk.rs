@@ -1,10 +1,15 @@
 //! The redb file: its tables, its format version, and opening it without doing harm.
 
-use std::{fs, io, path::Path};
+use std::{
+    fs::{self, File},
+    io,
+    os::unix::fs::{MetadataExt, OpenOptionsExt},
+    path::Path,
+};
 
 use redb::{
     Builder, Database, DatabaseError, ReadOnlyTable, ReadableDatabase, ReadableTable,
-    StorageBackend, TableDefinition,
+    StorageBackend, TableDefinition, backends::FileBackend,
 };
 
 use super::{FORMAT, Fault, Overlay};
@@ -42,7 +47,42 @@ impl Disk {
             Err(DatabaseError::RepairAborted) => {}
             Err(error) => return Err(error.into()),
         }
-        Disk::new(builder().open(path)?)
+        let file = File::options().read(true).write(true).open(path)?;
+        let opened = file.metadata()?.ino();
+        let database = builder().create_with_backend(FileBackend::new(file))?;
+        // The last holder may have put a rewritten file in this one's place.
+        if fs::metadata(path)?.ino() != opened {
+            return Err(Fault::Locked);
+        }
+        Disk::new(database)
+    }
+
+    /// Copies the live rows into a new file that takes the place of `path`. The old file's free
+    /// pages, which still hold what was deleted, go with it.
+    pub fn rewrite(path: &Path, rows: &Rows, overlay: &Overlay) -> Result<Disk, Fault> {
+        let draft = path.with_extension("new");
+        let copy = || {
+            let mut options = File::options();
+            options.read(true).write(true).create(true).truncate(true).mode(0o600);
+            let database =
+                builder().create_with_backend(FileBackend::new(options.open(&draft)?))?;
+            initialise(&database)?;
+            let transaction = database.begin_write()?;
+            let mut copied = transaction.open_table(ROWS)?;
+            for row in rows.iter()? {
+                let (key, value) = row?;
+                if !overlay.contains_key(key.value()) {
+                    copied.insert(key.value(), value.value())?;
+                }
+            }
+            drop(copied);
+            transaction.commit()?;
+            let mut disk = Disk::new(database)?;
+            disk.fold(overlay)?;
+            fs::rename(&draft, path)?;
+            Ok(disk)
+        };
+        copy().inspect_err(|_| drop(fs::remove_file(&draft)))
     }
 
     pub fn open_backend(backend: impl StorageBackend) -> Result<Disk, Fault> {
@@ -111,15 +151,23 @@ fn builder() -> Builder {
 /// Builds the store under another name first. An empty or half-made file at `path` is therefore
 /// always damage, and is never mistaken for an empty mailbox.
 fn create(path: &Path) -> Result<(), Fault> {
-    let folder = path.parent().unwrap_or(Path::new("."));
-    let draft = tempfile::NamedTempFile::new_in(folder)?;
+    let draft = tempfile::NamedTempFile::new_in(folder_of(path))?;
     let database = builder().create(draft.path())?;
     initialise(&database)?;
     database.close()?;
     match draft.persist_noclobber(path) {
         Err(lost) if lost.error.kind() != io::ErrorKind::AlreadyExists => Err(lost.error.into()),
-        _ => Ok(fs::File::open(folder)?.sync_all()?),
+        _ => sync_folder(path),
     }
+}
+
+/// Makes the name `path` durable.
+pub(super) fn sync_folder(path: &Path) -> Result<(), Fault> {
+    Ok(File::open(folder_of(path))?.sync_all()?)
+}
+
+fn folder_of(path: &Path) -> &Path {
+    path.parent().unwrap_or(Path::new("."))
 }
 
 fn initialise(database: &Database) -> Result<(), Fault> {

@@ -7,6 +7,7 @@
 
 mod disk;
 mod error;
+mod scrub;
 mod table;
 #[cfg(test)]
 mod tests;

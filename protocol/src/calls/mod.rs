@@ -5,3 +5,4 @@ pub mod hooks;
 pub mod host;
 pub mod link;
 pub mod operator;
+pub mod transfer;

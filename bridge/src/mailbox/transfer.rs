@@ -1,0 +1,110 @@
+//! History goes out as records, and comes back in.
+
+use mship_protocol::{
+    Message, MessageId, Role, Seq,
+    calls::transfer::{Imported, Progress, Record, RecordPage},
+    limits,
+};
+
+use super::{Content, IDS, MESSAGES, Mailbox, THREADS, ThreadRow, Used, page};
+use crate::{
+    Refusal,
+    store::{Order, StoreError},
+};
+
+/// A record keeps its sequence number up to this, which leaves room to count on and is exact in
+/// JavaScript.
+const HIGHEST_KEPT: Seq = Seq(1 << 48);
+
+impl Mailbox<'_> {
+    pub fn export(&self, after: Seq) -> Result<RecordPage, StoreError> {
+        let messages = self.store.scan(MESSAGES.of(self.id), after.next().., Order::Ascending)?;
+        let rows = messages.map(|message| {
+            let record = self.record_of(message?)?;
+            Ok((record.message.seq, Some(record)))
+        });
+        let (records, next) = page::fill_forward(rows)?;
+        Ok(RecordPage { records, next, seq: self.head.seq })
+    }
+
+    fn record_of(&self, message: Message) -> Result<Record, StoreError> {
+        let thread = self.store.need(THREADS.of(self.id), &message.thread_id)?;
+        let progress = match message.role {
+            Role::Human if message.seq <= thread.answered => Progress::Answered,
+            Role::Human if message.seq <= thread.shown => Progress::Shown,
+            Role::Agent if message.seq <= thread.seen => Progress::Shown,
+            Role::Human | Role::Agent => Progress::Stored,
+        };
+        let fingerprint = match self.store.need(IDS.of(self.id), &message.id)?.content {
+            Content::Submitted(fingerprint) => Some(fingerprint),
+            _ => None,
+        };
+        let open = thread.cards.iter().any(|card| card.id == message.id);
+        let (subject, archived) = (thread.subject, thread.archived);
+        Ok(Record { message, subject, progress, archived, fingerprint, open })
+    }
+
+    /// Adds a record to the end of its thread. It is history, so nobody is sent it as a reply.
+    pub fn import(&mut self, record: Record) -> Result<Imported, StoreError> {
+        match self.restore(record) {
+            Err(Refusal::Store(error)) => Err(error),
+            outcome => Ok(outcome.unwrap_or_else(|refusal| Imported::Refused(refusal.cause()))),
+        }
+    }
+
+    fn restore(&mut self, record: Record) -> Result<Imported, Refusal> {
+        let Record { mut message, subject, progress, archived, fingerprint, open } = record;
+        if let Some(used) = self.store.get(IDS.of(self.id), &message.id)? {
+            let stored = self.store.get(MESSAGES.of(self.id), &used.seq)?;
+            let differs =
+                |it: Message| it.thread_id != message.thread_id || it.text != message.text;
+            if stored.is_some_and(differs) {
+                return Err(Refusal::IdTaken(message.id));
+            }
+            return Ok(Imported::Known);
+        }
+        if subject.chars().count() > limits::SUBJECT_CHARS {
+            return Err(Refusal::LongSubject);
+        }
+
+        let id = message.thread_id.clone();
+        let before = self.store.get(THREADS.of(self.id), &id)?;
+        let opening = MessageId::from(id.clone());
+        if before.is_none() && self.has(&opening)? {
+            return Err(Refusal::IdTaken(opening));
+        }
+        let mut thread = before
+            .clone()
+            .unwrap_or_else(|| ThreadRow::new(id.clone(), subject, message.created_at));
+
+        self.head.seq = self.head.seq.max(Seq(message.seq.min(HIGHEST_KEPT).0.saturating_sub(1)));
+        (message.seq, message.follows) = (self.head.seq.next(), thread.last);
+        if before.is_none() {
+            // Where a thread is not named after its opening message, no later one may take its id.
+            let used = Used { thread: id, seq: message.seq, content: Content::Imported };
+            self.store.put(IDS.of(self.id), &opening, &used);
+        }
+
+        // Frontiers cover all before them, so none may move past mail that is still waiting.
+        let may_advance = message.is_mail() && !thread.awaiting_reply();
+        let may_show = message.is_mail() && thread.shown >= thread.last_mail;
+        thread.push(&message);
+        if message.role == Role::Agent && progress >= Progress::Shown {
+            thread.see(message.seq);
+        }
+        if may_show && progress >= Progress::Shown {
+            thread.shown = message.seq;
+        }
+        if may_advance && progress == Progress::Answered {
+            thread.answered = message.seq;
+        }
+        // The hook that waited on an approval is not here.
+        if !open || message.approval || thread.cards.len() > limits::OPEN_CARDS {
+            thread.cards.retain(|card| card.id != message.id);
+        }
+        thread.archived = archived;
+        let content = fingerprint.filter(|_| message.role == Role::Human).map(Content::Submitted);
+        self.store_message(before.as_ref(), thread, message, content.unwrap_or(Content::Imported));
+        Ok(Imported::Added)
+    }
+}
