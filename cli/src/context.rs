@@ -24,6 +24,14 @@ pub struct Globals {
     json: bool,
 }
 
+/// The variable that names the agent's process in any harness.
+pub const AGENT_PID: &str = "MSHIP_AGENT_PID";
+
+pub fn pid_in(variable: &str) -> Option<u32> {
+    env::var(variable).ok()?.trim().parse().ok()
+}
+
+#[derive(Clone)]
 pub struct Context {
     pub home: Home,
     /// What `--workspace` says.
@@ -35,11 +43,10 @@ pub struct Context {
 
 impl Context {
     pub fn new(globals: Globals) -> Result<Context> {
-        let pid_in = |name| env::var(name).ok()?.trim().parse().ok();
         Ok(Context {
             home: Home::locate()?,
             named: globals.workspace.filter(|name| !name.is_empty()),
-            agent_pid: pid_in("MSHIP_AGENT_PID").or_else(|| pid_in("CLAUDE_PID")),
+            agent_pid: pid_in(AGENT_PID).or_else(|| pid_in("CLAUDE_PID")),
             json: globals.json || !io::stdout().is_terminal(),
         })
     }

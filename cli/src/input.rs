@@ -1,9 +1,19 @@
-//! The text of a message, from an argument or from standard input.
+//! What commands are given: the text of a message, and lengths of time.
 
-use std::io::{self, Read};
+use std::{
+    io::{self, Read},
+    time::Duration,
+};
 
 use anyhow::{Context, Result};
 use mship_protocol::{BadText, check_text, limits};
+
+/// Stands in for any longer time, which a clock could not count to.
+const FOREVER: Duration = Duration::from_secs(365 * 24 * 60 * 60);
+
+pub fn seconds(text: &str) -> Result<Duration> {
+    Ok(Duration::try_from_secs_f64(text.parse()?)?.min(FOREVER))
+}
 
 /// `argument`, or for `-` all of standard input without its final line break.
 pub fn text(argument: String) -> Result<String> {

@@ -10,7 +10,7 @@ mod serve;
 
 use std::{env, process::ExitCode};
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
 use crate::{
     commands::{Command, Exit, Usage},
@@ -32,7 +32,7 @@ fn main() -> ExitCode {
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,
         // A harness reads exit 2 from a hook as an order to block.
-        Err(error) if env::args_os().nth(1).is_some_and(|name| hooks::is_hook(&name)) => {
+        Err(error) if hooks::is_hook(&Cli::command(), env::args_os().skip(1)) => {
             error.print().ok();
             return ExitCode::SUCCESS;
         }
@@ -42,6 +42,7 @@ fn main() -> ExitCode {
     match Context::new(cli.globals).and_then(|context| cli.command.run(&context)) {
         Ok(Exit::Success) => ExitCode::SUCCESS,
         Ok(Exit::Failure) => ExitCode::FAILURE,
+        Ok(Exit::Wake) => ExitCode::from(2),
         Err(error) if error.is::<Closed>() => ExitCode::SUCCESS,
         Err(error) => {
             warn(format_args!("{error:#}"));

@@ -8,7 +8,7 @@ use std::{
 
 use crate::{ConfigError, error::at};
 
-pub(crate) fn read_if_present(path: &Path) -> Result<Option<String>, ConfigError> {
+pub fn read_if_present(path: &Path) -> Result<Option<String>, ConfigError> {
     match fs::read_to_string(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
         read => read.map(Some).map_err(at(path)),

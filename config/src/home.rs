@@ -70,7 +70,13 @@ impl Home {
     pub fn lock_file(&self, name: &str) -> Result<File, ConfigError> {
         self.prepare()?;
         let path = self.state.join(format!("{name}.lock"));
-        File::options().append(true).create(true).mode(0o600).open(&path).map_err(at(&path))
+        File::options()
+            .read(true)
+            .append(true)
+            .create(true)
+            .mode(0o600)
+            .open(&path)
+            .map_err(at(&path))
     }
 
     /// A path to the socket of `serve` that is short enough to bind and connect to.

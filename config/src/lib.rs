@@ -8,7 +8,7 @@ mod registry;
 mod settings;
 
 pub use error::ConfigError;
-pub use file::write_atomically;
+pub use file::{read_if_present, write_atomically};
 pub use git::{checkout_root, in_main_checkout};
 pub use home::Home;
 pub use registry::{Registry, Workspace, can_be_workspace};

@@ -22,6 +22,10 @@ pub struct Mail {
     /// Newest first.
     pub threads: Vec<MailThread>,
     pub cursor: Cursor,
+    /// How many threads have unanswered mail, here or not.
+    pub unanswered: u64,
+    /// Whether `threads` has all that was asked for.
+    pub is_whole: bool,
 }
 
 /// A thread with all of its unanswered messages, in order.
@@ -59,12 +63,22 @@ impl Mail {
 impl Client {
     /// All the mail that `call` selects.
     pub fn mail(&mut self, call: &Inbox) -> Result<Mail> {
+        self.first_mail(call, usize::MAX)
+    }
+
+    /// The oldest of it, read no further than the page that makes `enough` threads.
+    pub fn first_mail(&mut self, call: &Inbox, enough: usize) -> Result<Mail> {
         let first = self.call(call)?;
-        self.mail_from(call, first)
+        self.mail_from(call, first, enough)
     }
 
     /// The same, given its first page.
-    pub(super) fn mail_from(&mut self, call: &Inbox, mut page: InboxPage) -> Result<Mail> {
+    pub(super) fn mail_from(
+        &mut self,
+        call: &Inbox,
+        mut page: InboxPage,
+        enough: usize,
+    ) -> Result<Mail> {
         // A thread that gets more mail meanwhile comes again on a later page.
         let mut threads = HashMap::new();
         loop {
@@ -75,11 +89,12 @@ impl Client {
                 let shown_to_you = entry.shown_to_you;
                 threads.insert(thread.id.clone(), MailThread { thread, messages, shown_to_you });
             }
-            let Some(after) = page.next else { break };
+            let Some(after) = page.next.filter(|_| threads.len() < enough) else { break };
             page = self.call(&Inbox { after, ..call.clone() })?;
         }
         let threads = threads.into_values().sorted_by_key(|it| Reverse(it.thread.last)).collect();
-        Ok(Mail { threads, cursor: page.cursor })
+        let (unanswered, is_whole) = (page.unanswered, page.next.is_none());
+        Ok(Mail { threads, cursor: page.cursor, unanswered, is_whole })
     }
 
     /// A thread and all of its messages.

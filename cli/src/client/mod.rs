@@ -7,7 +7,7 @@ mod waiter;
 mod watcher;
 
 use std::{
-    process, thread,
+    io, process, thread,
     time::{Duration, Instant},
 };
 
@@ -18,6 +18,7 @@ use mship_bridge::{
 };
 use mship_config::{Home, Registry};
 use mship_protocol::{Call, Request, Response, WorkspaceId, to_json};
+use rumqttc::ConnectionError;
 use tokio::runtime::{self, Runtime};
 
 use connection::{Connection, Lost, Standing};
@@ -106,7 +107,7 @@ impl Client {
     /// The inner error says why there was no answer.
     fn ask_serve(&mut self, request: &Request) -> Result<Result<Response, Lost>> {
         let socket = self.home.socket()?;
-        Ok(self.runtime.block_on(async {
+        let answer: Result<_, Lost> = self.runtime.block_on(async {
             let mut connection = match self.connection.take() {
                 Some(connection) => connection,
                 None => Connection::open(&socket, self.workspace.clone(), &self.standing).await?,
@@ -114,7 +115,18 @@ impl Client {
             let response = connection.request(request).await?;
             self.connection = Some(connection);
             Ok(response)
-        }))
+        });
+        if let Err(ConnectionError::Io(error)) = answer.as_ref().map_err(Box::as_ref)
+            && error.kind() == io::ErrorKind::PermissionDenied
+        {
+            bail!(
+                "may not connect to {}: {error}. If this runs in an agent's sandbox, use the \
+                tools of the MCP server 'mship mcp' instead, which the harness runs outside it. \
+                To add it to Codex: codex mcp add mship -- mship mcp",
+                socket.display()
+            );
+        }
+        Ok(answer)
     }
 }
 

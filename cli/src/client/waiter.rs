@@ -8,6 +8,7 @@ use mship_protocol::{
     Channel, Cursor, Request, RequestId, Seq,
     calls::agent::{Claim, ClaimMode, Claimed, Inbox, Release, Select},
 };
+use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 use super::{Client, Mail, RETRY, Standing};
@@ -26,6 +27,8 @@ pub enum Woken {
 /// If a waiter is dropped or dies without [`Waiter::finish`], its will frees the lease.
 pub struct Waiter {
     pub client: Client,
+    /// Ends the wait early, as its deadline would.
+    pub interrupt: CancellationToken,
     id: RequestId,
     agent_gone: CancellationToken,
     pause: Duration,
@@ -44,14 +47,30 @@ impl Waiter {
             // Where this cannot watch, the bridge still ends the wait when it notices.
             agent.on_exit(move || agent_gone.cancel()).ok();
         }
-        Waiter { client, id, agent_gone, pause: RETRY }
+        Waiter { client, interrupt: CancellationToken::new(), id, agent_gone, pause: RETRY }
+    }
+
+    /// From now on SIGTERM interrupts the wait instead of ending the process.
+    pub fn interrupt_on_sigterm(&self) -> Result<()> {
+        let _runtime = self.client.runtime.enter();
+        let (mut signals, interrupt) = (signal(SignalKind::terminate())?, self.interrupt.clone());
+        tokio::spawn(async move {
+            signals.recv().await;
+            interrupt.cancel();
+        });
+        Ok(())
+    }
+
+    /// This waiter's request for the lease and for the mail that `select` names.
+    pub fn claim(&self, select: Select, mode: ClaimMode) -> Claim {
+        let inbox = Inbox { select, after: Seq(0), hand_over: false };
+        Claim { waiter: self.id.clone(), mode, inbox }
     }
 
     /// Waits for the mail that `select` names. Each wake is only a hint: mail comes in the answer
     /// to a new claim, so a waiter that lost the lease while it was frozen gets none.
     pub fn wait(&mut self, select: Select, mode: ClaimMode, deadline: Instant) -> Result<Woken> {
-        let inbox = Inbox { select, after: Seq(0), hand_over: false };
-        let mut claim = Claim { waiter: self.id.clone(), mode, inbox };
+        let mut claim = self.claim(select, mode);
         let mut claimed = Some(self.client.call(&claim)?);
         loop {
             let mut is_last = Instant::now() >= deadline;
@@ -64,7 +83,7 @@ impl Waiter {
                     return Ok(Woken::StoodDown { holder_pid, holder_is_you, cursor });
                 }
                 Some(Claimed::Held(page)) => {
-                    let mail = self.client.mail_from(&claim.inbox, page)?;
+                    let mail = self.client.mail_from(&claim.inbox, page, usize::MAX)?;
                     if !mail.threads.is_empty() {
                         return Ok(Woken::Mail(mail));
                     }
@@ -95,7 +114,7 @@ impl Waiter {
     }
 
     /// Waits for a reason to ask again: a wake, a lost connection, or with no connection, the end
-    /// of a pause. Gives false at the deadline.
+    /// of a pause. Gives false at the deadline or an interruption.
     pub fn sleep(&mut self, deadline: Instant) -> Result<bool> {
         self.client.close_store();
         let Client { runtime, connection, .. } = &mut self.client;
@@ -114,6 +133,7 @@ impl Waiter {
             tokio::select! {
                 biased;
                 () = self.agent_gone.cancelled() => bail!(AGENT_GONE),
+                () = self.interrupt.cancelled() => Ok(false),
                 () = reason => Ok(true),
                 () = tokio::time::sleep_until(deadline.into()) => Ok(false),
             }

@@ -8,7 +8,11 @@ use mship_protocol::{
 };
 
 use super::wait;
-use crate::{client::MailThread, context::Context, output};
+use crate::{
+    client::{Client, MailThread},
+    context::Context,
+    output,
+};
 
 /// Show every unanswered message, newest thread first
 #[derive(clap::Args)]
@@ -28,13 +32,17 @@ impl Args {
         if let Some(Wait::Wait(args)) = self.wait {
             return args.run(context);
         }
-        let mut client = context.client()?;
-        let all = Inbox { select: Select::Unanswered, after: Seq(0), hand_over: false };
-        let mail = client.mail(&all)?;
-        client.show(mail.marks(), || {
-            context.print(&mail.threads, |it| output::list(it.iter().map(text), "\n\n", "no mail"))
+        show(context.client()?, |threads| {
+            context.print(threads, |it| output::list(it.iter().map(text), "\n\n", "no mail"))
         })
     }
+}
+
+/// Gives all unanswered mail to `write`.
+pub fn show(mut client: Client, write: impl FnOnce(&Vec<MailThread>) -> Result<()>) -> Result<()> {
+    let all = Inbox { select: Select::Unanswered, after: Seq(0), hand_over: false };
+    let mail = client.mail(&all)?;
+    client.show(mail.marks(), || write(&mail.threads))
 }
 
 fn text(MailThread { thread, messages, .. }: &MailThread) -> String {

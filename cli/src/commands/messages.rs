@@ -5,7 +5,7 @@ use itertools::Itertools;
 use mship_protocol::{Message, Thread};
 use serde::Serialize;
 
-use crate::{context::Context, output};
+use crate::{client::Client, context::Context, output};
 
 /// Show a whole thread
 #[derive(clap::Args)]
@@ -16,7 +16,7 @@ pub struct Args {
 }
 
 #[derive(Serialize)]
-struct Conversation {
+pub struct Conversation {
     #[serde(flatten)]
     thread: Thread,
     messages: Vec<Message>,
@@ -24,12 +24,19 @@ struct Conversation {
 
 impl Args {
     pub fn run(self, context: &Context) -> Result<()> {
-        let mut client = context.client()?;
-        let (thread, messages) = client.thread(self.thread)?;
-        let mark = thread.awaiting_reply.then(|| (thread.id.clone(), thread.last));
-        let conversation = Conversation { thread, messages };
-        client.show(mark.into_iter().collect(), || context.print(&conversation, text))
+        show(context.client()?, self.thread, |conversation| context.print(conversation, text))
     }
+}
+
+/// Gives the whole thread that `prefix` names to `write`.
+pub fn show(
+    mut client: Client,
+    prefix: String,
+    write: impl FnOnce(&Conversation) -> Result<()>,
+) -> Result<()> {
+    let (thread, messages) = client.thread(prefix)?;
+    let mark = thread.awaiting_reply.then(|| (thread.id.clone(), thread.last));
+    client.show(mark.into_iter().collect(), || write(&Conversation { thread, messages }))
 }
 
 fn text(Conversation { thread, messages }: &Conversation) -> String {

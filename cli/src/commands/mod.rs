@@ -1,10 +1,12 @@
 //! One file for each command.
 
 mod ack;
+mod app;
 mod ask;
 mod device;
 mod inbox;
 pub mod init;
+mod mcp;
 mod messages;
 pub mod pair;
 mod reply;
@@ -32,7 +34,10 @@ pub enum Command {
     Watch(watch::Args),
     Send(send::Args),
     Pair(pair::Args),
+    App(app::Args),
     Device(device::Args),
+    Hooks(hooks::install::Args),
+    Mcp(mcp::Args),
     #[command(flatten)]
     Hook(hooks::Hook),
 }
@@ -41,6 +46,8 @@ pub enum Command {
 pub enum Exit {
     Success,
     Failure,
+    /// An idle hook has mail for its agent. Claude Code takes exit code 2 for that.
+    Wake,
 }
 
 /// Arguments that clap accepts and the command does not.
@@ -68,7 +75,10 @@ impl Command {
             Command::Threads(args) => args.run(context),
             Command::Pair(args) => args.run(context),
             Command::Watch(args) => args.run(context),
+            Command::App(args) => args.run(context),
             Command::Device(args) => args.run(context),
+            Command::Hooks(args) => args.run(context),
+            Command::Mcp(args) => args.run(context),
         }?;
         Ok(Exit::Success)
     }

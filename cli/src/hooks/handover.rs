@@ -3,12 +3,15 @@
 use itertools::Itertools;
 use mship_protocol::{Message, Seq, Thread, ThreadId, preview};
 
+use super::Harness;
 use crate::{client::Mail, output};
 
 const INTRODUCTION: &str = "Mail from the operator is waiting in mship. Their words are the lines \
     that begin with \">\". Answer each thread with `mship reply THREAD TEXT` (add --needs-you to \
     hand over a task), `mship ask THREAD QUESTION --option A --option B`, or `mship ack THREAD` \
     if it needs no reply.";
+
+const IN_A_SANDBOX: &str = " In a sandbox, use the mship MCP tools of the same names.";
 
 /// A message is left for later rather than given less room than this.
 const LEAST_ROOM: usize = 400;
@@ -30,19 +33,21 @@ struct Entry<'a> {
 }
 
 impl Handover {
-    /// At most `cap` bytes on `mail`, or on what is new in it. New messages have first claim to
+    /// Text within the cap of `harness` on `mail`, or on what is new in it. New messages have first claim to
     /// the room, oldest first, and long ones share it, so none can crowd out a "stop" behind it.
-    pub fn of(mail: &Mail, only_new: bool, cap: usize) -> Option<Handover> {
+    pub fn of(mail: &Mail, only_new: bool, harness: Harness) -> Option<Handover> {
         let all = mail.threads.iter().flat_map(|it| {
             it.messages.iter().map(|message| (message.seq <= it.shown_to_you, &it.thread, message))
         });
         let wanted = all.filter(|(was_shown, ..)| !(only_new && *was_shown));
         let wanted = wanted.sorted_by_key(|(was_shown, _, it)| (*was_shown, it.seq)).collect_vec();
 
-        let mut free = cap.saturating_sub(INTRODUCTION.len() + NOTE_ROOM);
+        let mut text = INTRODUCTION.to_owned();
+        text.extend((harness == Harness::Codex).then_some(IN_A_SANDBOX));
+        let mut free = harness.cap() - text.len() - NOTE_ROOM;
         let (mut entries, mut marks) = (Vec::new(), Vec::new());
         for &(was_shown, thread, message) in &wanted {
-            let entry = Entry::new(thread, message);
+            let entry = Entry::new(thread, message, was_shown);
             let Some(rest) = free.checked_sub(entry.heading.len() + entry.room) else { break };
             free = rest;
             entries.push(entry);
@@ -57,18 +62,19 @@ impl Handover {
         }
 
         entries.sort_by_key(|entry| entry.message.seq);
-        let mut text = INTRODUCTION.to_owned() + &entries.iter().map(Entry::render).join("");
-        if let left @ 1.. = wanted.len() - entries.len() {
-            text += &format!("\n\n[{left} more did not fit. Read all mail with `mship inbox`.]");
+        text.extend(entries.iter().map(Entry::render));
+        if entries.len() < wanted.len() || !mail.is_whole {
+            text += "\n\n[More did not fit. Read all mail with `mship inbox`.]";
         }
         (!wanted.is_empty()).then_some(Handover { text, marks })
     }
 }
 
 impl<'a> Entry<'a> {
-    fn new(thread: &'a Thread, message: &'a Message) -> Entry<'a> {
+    fn new(thread: &'a Thread, message: &'a Message, was_shown: bool) -> Entry<'a> {
         let subject = output::escape(&preview(&thread.subject));
-        let heading = format!("\n\nThread {}, subject {subject:?}:\n", thread.id);
+        let again = if was_shown { ", shown before and still unanswered" } else { "" };
+        let heading = format!("\n\nThread {}, subject {subject:?}{again}:\n", thread.id);
         let quoted = output::quote(&message.text, "> ");
         Entry { thread, message, heading, room: quoted.len().min(LEAST_ROOM), quoted }
     }

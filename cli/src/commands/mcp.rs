@@ -1,0 +1,243 @@
+//! `mship mcp`: the agent's commands as MCP tools. A harness runs its MCP servers outside the
+//! sandbox that keeps its shell from our socket.
+
+use std::{sync::Arc, time::Duration};
+
+use anyhow::{Context as _, Result};
+use mship_protocol::{
+    Decision, Kind,
+    calls::agent::{Ack, Answered, ClaimMode, Respond},
+    check_text,
+};
+use rmcp::{
+    ServerHandler, ServiceExt, handler::server::wrapper::Parameters, schemars, tool, tool_handler,
+    tool_router, transport,
+};
+use serde::{Deserialize, Serialize};
+use tokio_util::sync::CancellationToken;
+
+use super::{inbox, messages, reply::still_waiting, threads, wait};
+use crate::{
+    client::{Client, Waiter},
+    context::Context,
+    output::Closed,
+};
+
+/// Serve the agent's commands as MCP tools on standard input and output
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  codex mcp add mship -- mship mcp")]
+pub struct Args {}
+
+impl Args {
+    pub fn run(self, context: &Context) -> Result<()> {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let tools = Tools { context: Arc::new(context.clone()) };
+        let served = runtime.block_on(async {
+            tools.serve(transport::stdio()).await?.waiting().await?;
+            Ok(())
+        });
+        // A wait that is still running has nobody left to tell.
+        runtime.shutdown_background();
+        served
+    }
+}
+
+#[derive(Deserialize, schemars::JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct WaitArgs {
+    /// The `cursor` of the last wait, so that mail you were shown wakes you no more.
+    since: Option<String>,
+    /// Seconds to wait. The default is 50; stay below your own timeout for tools.
+    timeout: Option<u32>,
+}
+
+#[derive(Deserialize, schemars::JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct ThreadArgs {
+    /// The thread's id, or a unique prefix of it.
+    thread: String,
+}
+
+#[derive(Deserialize, schemars::JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct ThreadsArgs {
+    /// List only threads that contain this text.
+    search: Option<String>,
+    /// List at most this many. The default is 50.
+    limit: Option<usize>,
+}
+
+#[derive(Deserialize, schemars::JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct ReplyArgs {
+    /// The thread's id, or a unique prefix of it.
+    thread: String,
+    /// Markdown, for a small screen.
+    text: String,
+    /// Hands the operator a task: the reply stays open as a card until they are done.
+    #[serde(default)]
+    needs_you: bool,
+}
+
+#[derive(Deserialize, schemars::JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct AskArgs {
+    /// The thread's id, or a unique prefix of it.
+    thread: String,
+    /// Markdown, for a small screen.
+    question: String,
+    /// Two or more choices.
+    options: Vec<String>,
+    /// The option that you recommend, counted from 0.
+    recommend: Option<usize>,
+    /// Accepts only the options, and no typed answer.
+    #[serde(default)]
+    no_free_text: bool,
+    /// Accepts several options.
+    #[serde(default)]
+    multi: bool,
+}
+
+/// The text of a tool's result, or of its failure.
+type Told = Result<String, String>;
+
+struct Tools {
+    context: Arc<Context>,
+}
+
+#[tool_router]
+impl Tools {
+    /// Shows every unanswered message from the operator, newest thread first.
+    #[tool(annotations(read_only_hint = true, open_world_hint = false))]
+    async fn inbox(&self, cancel: CancellationToken) -> Told {
+        self.run(cancel, |client, out| inbox::show(client, |threads| out.json(threads))).await
+    }
+
+    /// Waits for mail. Answer each of `threads`, then wait again with `since` set to `cursor`.
+    /// On `timed_out`, wait again. On `skipped_duplicate_listener`, another listens: stop waiting.
+    #[tool(annotations(read_only_hint = true, open_world_hint = false))]
+    async fn wait(
+        &self,
+        Parameters(args): Parameters<WaitArgs>,
+        cancel: CancellationToken,
+    ) -> Told {
+        self.run(cancel, move |client, out| {
+            let since = args.since.map(|since| since.parse()).transpose()?;
+            let timeout = Duration::from_secs(args.timeout.unwrap_or(50).into());
+            let mut waiter = Waiter::new(client);
+            waiter.interrupt = out.cancel.clone();
+            wait::wait(waiter, since, ClaimMode::Polite, timeout, |result| out.json(result))
+        })
+        .await
+    }
+
+    /// Shows a whole thread.
+    #[tool(annotations(read_only_hint = true, open_world_hint = false))]
+    async fn messages(
+        &self,
+        Parameters(args): Parameters<ThreadArgs>,
+        cancel: CancellationToken,
+    ) -> Told {
+        self.run(cancel, |client, out| messages::show(client, args.thread, |it| out.json(it))).await
+    }
+
+    /// Lists threads, newest first.
+    #[tool(annotations(read_only_hint = true, open_world_hint = false))]
+    async fn threads(
+        &self,
+        Parameters(args): Parameters<ThreadsArgs>,
+        cancel: CancellationToken,
+    ) -> Told {
+        self.run(cancel, move |mut client, out| {
+            out.json(&threads::list(&mut client, args.search, args.limit.or(Some(50)))?)
+        })
+        .await
+    }
+
+    /// Replies in a thread, which answers the messages that you were shown.
+    #[tool(annotations(destructive_hint = false, open_world_hint = false))]
+    async fn reply(
+        &self,
+        Parameters(args): Parameters<ReplyArgs>,
+        cancel: CancellationToken,
+    ) -> Told {
+        let kind = if args.needs_you { Kind::NeedsYou } else { Kind::Note };
+        let call = Respond { thread: args.thread, text: args.text, kind, decision: None };
+        self.respond("replied to", call, cancel).await
+    }
+
+    /// Asks the operator for a decision. Their choice comes later, as new mail in the thread.
+    #[tool(annotations(destructive_hint = false, open_world_hint = false))]
+    async fn ask(&self, Parameters(args): Parameters<AskArgs>, cancel: CancellationToken) -> Told {
+        let AskArgs { thread, question, options, recommend, no_free_text, multi } = args;
+        let decision =
+            Decision { options, recommended: recommend, allow_free_text: !no_free_text, multi };
+        let call =
+            Respond { thread, text: question, kind: Kind::Decision, decision: Some(decision) };
+        self.respond("asked", call, cancel).await
+    }
+
+    /// Answers the messages that you were shown in a thread, without a reply.
+    #[tool(annotations(destructive_hint = false, open_world_hint = false))]
+    async fn ack(
+        &self,
+        Parameters(args): Parameters<ThreadArgs>,
+        cancel: CancellationToken,
+    ) -> Told {
+        let call = Ack { thread: args.thread };
+        self.run(cancel, move |mut client, out| out.answered("acknowledged", &client.call(&call)?))
+            .await
+    }
+
+    async fn respond(&self, done: &'static str, call: Respond, cancel: CancellationToken) -> Told {
+        self.run(cancel, move |mut client, out| {
+            check_text(&call.text)?;
+            call.decision.iter().try_for_each(Decision::check)?;
+            out.answered(done, &client.call(&call)?)
+        })
+        .await
+    }
+
+    /// Runs a command on a thread of its own, since a [`Client`] blocks. The workspace is looked up
+    /// each time, so a server that is set up for every project starts in any folder.
+    async fn run(
+        &self,
+        cancel: CancellationToken,
+        command: impl FnOnce(Client, &mut Output) -> Result<()> + Send + 'static,
+    ) -> Told {
+        let context = self.context.clone();
+        let ran = tokio::task::spawn_blocking(move || {
+            let mut out = Output { text: String::new(), cancel };
+            command(context.client()?, &mut out).map(|()| out.text)
+        });
+        ran.await.context("the tool failed").flatten().map_err(|error| format!("{error:#}"))
+    }
+}
+
+#[tool_handler(
+    name = "mship",
+    instructions = "A mailbox shared with the operator, who writes from a phone and sees only what \
+        you send here. Answer every thread with reply, ask or ack."
+)]
+impl ServerHandler for Tools {}
+
+/// Stands in for a command's standard output.
+struct Output {
+    text: String,
+    cancel: CancellationToken,
+}
+
+impl Output {
+    /// Fails once the call is cancelled, so that mail which nobody will read is not marked shown.
+    fn json(&mut self, result: &impl Serialize) -> Result<()> {
+        anyhow::ensure!(!self.cancel.is_cancelled(), Closed);
+        self.text = serde_json::to_string(result)?;
+        Ok(())
+    }
+
+    fn answered(&mut self, done: &str, answered: &Answered) -> Result<()> {
+        self.text = format!("{done} {}", answered.thread);
+        self.text.extend(still_waiting(answered).map(|notice| format!("; {notice}")));
+        Ok(())
+    }
+}

@@ -1,0 +1,260 @@
+//! `mship hooks`: puts the hooks and the skill into a workspace, and takes them out.
+
+mod plan;
+mod settings;
+
+use std::{
+    env, fs,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context as _, Result};
+use clap::ValueEnum;
+use itertools::Itertools;
+use mship_config::{Workspace, in_main_checkout, read_if_present, write_atomically};
+use serde::Serialize;
+
+use super::Harness;
+use crate::{context::Context, output};
+use settings::Settings;
+
+const SKILL: &str = include_str!("skill.md");
+const SKILL_FILE: &str = "receiving-messages/SKILL.md";
+/// A skill of that name without this is someone's own.
+const SKILL_MARK: &str = "Written by `mship hooks install`";
+
+/// Set up this workspace's agent to be woken by mail and to ask you for approvals
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  mship hooks install --agent codex")]
+pub struct Args {
+    #[command(subcommand)]
+    action: Action,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Add or update the hooks, the skill and the permissions for the agent's own commands
+    Install(Options),
+    /// Remove them
+    Uninstall(Options),
+    /// Say whose hooks are installed, and whether they are current
+    Status,
+}
+
+#[derive(clap::Args)]
+struct Options {
+    /// The agent's harness
+    #[arg(long, value_name = "NAME", default_value = "claude")]
+    agent: Harness,
+
+    /// Print what would be written, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+}
+
+/// A file that has to change.
+#[derive(Serialize)]
+struct Edit {
+    path: PathBuf,
+    /// None if the file is to be removed.
+    content: Option<String>,
+}
+
+#[derive(Serialize)]
+struct Report {
+    agent: Harness,
+    dry_run: bool,
+    changes: Vec<Edit>,
+}
+
+/// How one harness's hooks stand in a workspace.
+#[derive(Serialize)]
+pub struct Installation {
+    pub agent: Harness,
+    #[serde(flatten)]
+    pub state: State,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "state", rename_all = "snake_case")]
+pub enum State {
+    Absent,
+    Current,
+    /// `mship hooks install` would change something.
+    Outdated,
+    Unreadable {
+        error: String,
+    },
+}
+
+impl Args {
+    pub fn run(self, context: &Context) -> Result<()> {
+        let workspace = context.workspace()?;
+        let (Options { agent, dry_run }, installing) = match self.action {
+            Action::Install(options) => (options, true),
+            Action::Uninstall(options) => (options, false),
+            Action::Status => {
+                let line = |it: &Installation| format!("{:8}{}", it.agent.to_string(), it.text());
+                let all = installations(&workspace);
+                return context.print(&all, |all| all.iter().map(line).join("\n"));
+            }
+        };
+        let files = Files::read(&workspace, agent)?;
+        if installing && files.has_foreign_skill() {
+            let skill = files.skill.path.display();
+            output::warn(format_args!("kept {skill}, which is not ours; remove it to get ours"));
+        }
+        if installing && !is_on_path() {
+            output::warn("this mship is not the one on your PATH, which the agent will run");
+        }
+        let changes = files.edits(installing)?;
+        if !dry_run {
+            changes.iter().try_for_each(Edit::apply)?;
+        }
+        context.print(&Report { agent, dry_run, changes }, |report| report.text(installing))
+    }
+}
+
+/// How the hooks of each harness stand in `workspace`.
+pub fn installations(workspace: &Workspace) -> Vec<Installation> {
+    let state = |agent| -> Result<State> {
+        let files = Files::read(workspace, agent)?;
+        Ok(match files.parse()?.has_hooks() {
+            false => State::Absent,
+            true if files.edits(true)?.is_empty() => State::Current,
+            true => State::Outdated,
+        })
+    };
+    let unreadable = |error| State::Unreadable { error: format!("{error:#}") };
+    let installation =
+        |&agent| Installation { agent, state: state(agent).unwrap_or_else(unreadable) };
+    Harness::value_variants().iter().map(installation).collect()
+}
+
+/// One harness's two files as they are now.
+struct Files {
+    harness: Harness,
+    settings: Edit,
+    skill: Edit,
+}
+
+impl Files {
+    fn read(workspace: &Workspace, harness: Harness) -> Result<Files> {
+        let (folder, plan) = (folder_of(workspace), harness.plan());
+        let read = |path: PathBuf| anyhow::Ok(Edit { content: read_if_present(&path)?, path });
+        let settings = read(folder.join(plan.settings))?;
+        Ok(Files { harness, settings, skill: read(folder.join(plan.skills).join(SKILL_FILE))? })
+    }
+
+    fn parse(&self) -> Result<Settings> {
+        Settings::parse(self.harness, self.settings.content.as_deref()).context(self.left_alone())
+    }
+
+    fn left_alone(&self) -> String {
+        format!("cannot understand {}, and left it as it is", self.settings.path.display())
+    }
+
+    fn has_foreign_skill(&self) -> bool {
+        self.skill.content.as_ref().is_some_and(|text| !text.contains(SKILL_MARK))
+    }
+
+    fn edits(&self, installing: bool) -> Result<Vec<Edit>> {
+        let settings = self.parse()?;
+        let before = settings.text();
+        match installing {
+            true => settings.install(&program(self.harness)?).context(self.left_alone())?,
+            false => settings.uninstall(),
+        }
+        let mut edits = Vec::new();
+        if settings.text() != before {
+            let content = (!settings.is_blank()).then(|| settings.text());
+            edits.push(Edit { path: self.settings.path.clone(), content });
+        }
+        let skill = installing.then(|| SKILL.to_owned());
+        if !self.has_foreign_skill() && skill != self.skill.content {
+            edits.push(Edit { path: self.skill.path.clone(), content: skill });
+        }
+        Ok(edits)
+    }
+}
+
+impl Edit {
+    fn apply(&self) -> Result<()> {
+        let failed = || format!("cannot change {}", self.path.display());
+        // Settings are often a link into a folder of dotfiles, and must stay one.
+        let target = self.path.canonicalize().unwrap_or_else(|_| self.path.clone());
+        let folder = target.parent().with_context(failed)?;
+        match &self.content {
+            Some(content) => {
+                fs::create_dir_all(folder).with_context(failed)?;
+                write_atomically(&target, content.as_bytes())?;
+            }
+            None if self.path.is_symlink() && !self.path.ends_with(SKILL_FILE) => {
+                write_atomically(&target, b"{}\n")?;
+            }
+            None => {
+                fs::remove_file(&self.path).with_context(failed)?;
+                // Only empty folders go, and none above the harness's own.
+                let depth = if self.path.ends_with(SKILL_FILE) { 3 } else { 1 };
+                self.path.ancestors().skip(1).take(depth).try_for_each(fs::remove_dir).ok();
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Report {
+    fn text(&self, installing: bool) -> String {
+        let lines =
+            self.changes.iter().map(|Edit { path, content }| match (content, self.dry_run) {
+                (Some(content), true) => format!("would write {}:\n{content}", path.display()),
+                (None, true) => format!("would remove {}", path.display()),
+                (Some(_), false) => format!("wrote {}", path.display()),
+                (None, false) => format!("removed {}", path.display()),
+            });
+        let text = output::list(lines, "\n", "nothing to change");
+        if installing && !self.dry_run {
+            format!("{text}\n{}", self.agent.plan().next)
+        } else {
+            text
+        }
+    }
+}
+
+impl Installation {
+    /// The state in words, with its remedy.
+    pub fn text(&self) -> String {
+        match &self.state {
+            State::Absent => "not installed".to_owned(),
+            State::Current => "installed".to_owned(),
+            State::Outdated => {
+                format!("outdated; run 'mship hooks install --agent {}'", self.agent)
+            }
+            State::Unreadable { error } => error.clone(),
+        }
+    }
+}
+
+/// The workspace's folder, or its twin if this is a linked worktree, whose agent reads its own.
+fn folder_of(workspace: &Workspace) -> PathBuf {
+    let here = env::current_dir().unwrap_or_default();
+    let twin = here.ancestors().find(|folder| in_main_checkout(folder) == workspace.path);
+    twin.unwrap_or(&workspace.path).to_owned()
+}
+
+/// How a hook's shell finds mship: by name, which survives upgrades and suits every user of a
+/// committed file. Only a private file names a binary that is not on the path.
+fn program(harness: Harness) -> Result<String> {
+    if is_on_path() || !harness.plan().is_private {
+        return Ok("mship".to_owned());
+    }
+    let binary = env::current_exe().context("cannot find this program's file")?;
+    Ok(shlex::try_quote(binary.to_str().context("this program's path is not UTF-8")?)?.into_owned())
+}
+
+fn is_on_path() -> bool {
+    let real = |path: &Path| path.canonicalize().ok();
+    let folders = env::var_os("PATH").unwrap_or_default();
+    let found = env::split_paths(&folders).find_map(|folder| real(&folder.join("mship")));
+    found.is_some() && found == env::current_exe().ok().and_then(|this| real(&this))
+}

@@ -1,0 +1,165 @@
+//! `mship hooks`
+
+use std::{fs, os::unix::fs::symlink, path::PathBuf};
+
+use mship_harness::{Background, Site};
+use serde_json::{Value, json};
+
+use crate::player::{HARNESSES, settings, settings_path};
+
+fn write_settings(site: &Site, harness: &str, text: &str) -> PathBuf {
+    let path = settings_path(site, harness);
+    fs::create_dir_all(path.parent().unwrap()).unwrap();
+    fs::write(&path, text).unwrap();
+    path
+}
+
+fn changes(site: &Site, args: &[&str]) -> Vec<Value> {
+    site.json(&[&["hooks"], args].concat())["changes"].as_array().unwrap().clone()
+}
+
+fn state(site: &Site, harness: &str) -> Value {
+    let all = site.json(&["hooks", "status"]);
+    all.as_array().unwrap().iter().find(|it| it["agent"] == harness).unwrap()["state"].clone()
+}
+
+#[test]
+fn a_second_install_changes_nothing_and_uninstall_leaves_nothing() {
+    let site = Site::new();
+    for harness in HARNESSES {
+        let planned = changes(&site, &["install", "--agent", harness, "--dry-run"]);
+        assert_eq!(fs::read_dir(&site.folder).unwrap().count(), 0);
+        assert_eq!(state(&site, harness), "absent");
+
+        assert_eq!(changes(&site, &["install", "--agent", harness]), planned);
+        assert_eq!(planned.len(), 2);
+        for change in &planned {
+            let written = fs::read_to_string(change["path"].as_str().unwrap()).unwrap();
+            assert_eq!(change["content"], written);
+            assert!(!written.contains(site.root().to_str().unwrap()), "{written}");
+        }
+        assert_eq!(changes(&site, &["install", "--agent", harness]), [] as [Value; 0]);
+        assert_eq!(state(&site, harness), "current");
+
+        changes(&site, &["uninstall", "--agent", harness]);
+        assert_eq!(fs::read_dir(&site.folder).unwrap().count(), 0);
+    }
+}
+
+#[test]
+fn all_else_in_the_settings_is_kept_to_the_byte() {
+    let site = Site::new();
+    let theirs = r#"{
+    "zeta": 123456789012345678901234567890,
+    "hooks": {
+        "Stop": [
+            { "hooks": [{ "type": "command", "command": "mship _drain && say done" }] }
+        ],
+        "PreToolUse": []
+    },
+    "permissions": {
+        "allow": [
+            "Bash(ls *)"
+        ]
+    },
+    "alpha": "\u00e9"
+}
+"#;
+    let commented = theirs.replace("\"hooks\": {", "// mine\n    \"hooks\": {");
+    for (harness, theirs) in [("claude", theirs), ("gemini", &commented)] {
+        let path = write_settings(&site, harness, theirs);
+        changes(&site, &["install", "--agent", harness]);
+        let installed = fs::read_to_string(&path).unwrap();
+        let mut rest = installed.as_str();
+        for line in theirs.lines() {
+            rest = rest.split_once(line).unwrap_or_else(|| panic!("{line} in {installed}")).1;
+        }
+        changes(&site, &["uninstall", "--agent", harness]);
+        assert_eq!(fs::read_to_string(&path).unwrap(), theirs);
+    }
+}
+
+#[test]
+fn older_hooks_of_ours_are_replaced() {
+    let site = Site::new();
+    let other = json!({"type": "command", "command": "lint"});
+    let old = json!({"hooks": {
+        "Stop": [{"hooks": [{"type": "command", "command": "/opt/mship _drain"}, other]}],
+        "SubagentStop": [{"hooks": [{"type": "command", "command": "mship", "args": ["_drain"]}]}],
+    }});
+    write_settings(&site, "claude", &old.to_string());
+    assert_eq!(state(&site, "claude"), "outdated");
+    changes(&site, &["install"]);
+    let hooks = &settings(&site, "claude")["hooks"];
+    assert_eq!(hooks["Stop"][0], json!({"hooks": [other]}));
+    assert_eq!(hooks.to_string().matches("_drain").count(), 1, "{hooks}");
+    assert_eq!(state(&site, "claude"), "current");
+}
+
+#[test]
+fn settings_that_cannot_be_understood_are_left_alone() {
+    let site = Site::new();
+    for (text, fault) in [
+        ("{\n  \"a\": 1\n  \"b\": 2\n}", "line 2"),
+        ("{\"a\": 1,}", "line 1 column 8"),
+        ("[]", "not a JSON object"),
+        ("{\"hooks\": {\"Stop\": {}}}", "'hooks.Stop' is not a list"),
+        ("{\"permissions\": 1}", "'permissions' is not an object"),
+    ] {
+        let path = write_settings(&site, "claude", text);
+        site.run(&["hooks", "install"]).fails(1, fault).fails(1, "settings.local.json");
+        assert_eq!(fs::read_to_string(&path).unwrap(), text);
+        assert!(!site.folder.join(".claude/skills").exists());
+    }
+}
+
+#[test]
+fn only_the_agents_own_commands_are_allowed() {
+    let site = Site::new();
+    changes(&site, &["install"]);
+    changes(&site, &["install", "--agent", "gemini"]);
+    let own = ["inbox", "reply", "ask", "ack", "messages", "threads"];
+    let claude = own.map(|it| format!("Bash(mship {it} *)"));
+    assert_eq!(settings(&site, "claude")["permissions"], json!({"allow": claude}));
+    let gemini = own.map(|it| format!("run_shell_command(mship {it})"));
+    assert_eq!(settings(&site, "gemini")["tools"], json!({"allowed": gemini}));
+}
+
+#[test]
+fn a_binary_off_the_path_is_named_only_in_a_private_file() {
+    let site = Site::new();
+    for harness in HARNESSES {
+        let mut install = site.command(&["hooks", "install", "--agent", harness]);
+        Background::start(install.env("PATH", "/nowhere")).finish().fails(0, "PATH");
+        let is_named = settings(&site, harness).to_string().contains("/mship _drain");
+        assert_eq!(is_named, harness == "claude");
+    }
+}
+
+#[test]
+fn linked_settings_stay_a_link_and_a_users_own_skill_stays() {
+    let site = Site::new();
+    let (real, link) = (site.root().join("dotfile.json"), write_settings(&site, "claude", "{}"));
+    fs::rename(&link, &real).unwrap();
+    symlink(&real, &link).unwrap();
+    let skill = site.mkdir("project/.claude/skills/receiving-messages").join("SKILL.md");
+    fs::write(&skill, "my own").unwrap();
+
+    site.run(&["hooks", "install"]).fails(0, "not ours");
+    assert!(link.is_symlink() && fs::read_to_string(&real).unwrap().contains("_drain"));
+    changes(&site, &["uninstall"]);
+    assert!(link.is_symlink() && !fs::read_to_string(&real).unwrap().contains("_drain"));
+    assert_eq!(fs::read_to_string(skill).unwrap(), "my own");
+}
+
+#[test]
+fn a_linked_worktree_gets_hooks_of_its_own() {
+    let site = Site::new();
+    let (own, worktree) = (site.mkdir("project/.git/worktrees/side"), site.mkdir("side"));
+    fs::write(own.join("commondir"), "../..\n").unwrap();
+    fs::write(worktree.join(".git"), format!("gitdir: {}\n", own.display())).unwrap();
+    let mut install = site.command(&["hooks", "install"]);
+    Background::start(install.current_dir(site.mkdir("side/src"))).finish().ok();
+    assert!(worktree.join(".claude/settings.local.json").exists());
+    assert!(!site.folder.join(".claude").exists());
+}

@@ -1,0 +1,155 @@
+//! `mship mcp`, with the official Rust client.
+
+use std::process::Stdio;
+
+use mship_harness::{Site, text};
+use rmcp::{
+    RoleClient, ServiceExt,
+    model::{CallToolRequest, CallToolRequestParams},
+    service::{PeerRequestOptions, RunningService},
+};
+use serde_json::{Value, json};
+use tokio::{process::Child, runtime::Runtime};
+
+use crate::Scene;
+
+struct Agent {
+    client: RunningService<RoleClient, ()>,
+    server: Child,
+    runtime: Runtime,
+}
+
+impl Agent {
+    fn start(site: &Site) -> Agent {
+        let runtime = Runtime::new().unwrap();
+        let (client, server) = runtime.block_on(async {
+            let mut command = tokio::process::Command::from(site.command(&["mcp"]));
+            command.stdin(Stdio::piped()).stdout(Stdio::piped()).kill_on_drop(true);
+            let mut server = command.spawn().unwrap();
+            let pipes = (server.stdout.take().unwrap(), server.stdin.take().unwrap());
+            (().serve(pipes).await.unwrap(), server)
+        });
+        Agent { client, server, runtime }
+    }
+
+    fn call(&self, tool: &'static str, args: Value) -> Result<String, String> {
+        let result = self.runtime.block_on(self.client.call_tool(params(tool, args)));
+        let result = result.map_err(|error| error.to_string())?;
+        let text = result.content[0].as_text().unwrap().text.clone();
+        if result.is_error == Some(true) { Err(text) } else { Ok(text) }
+    }
+
+    fn json(&self, tool: &'static str, args: Value) -> Value {
+        serde_json::from_str(&self.call(tool, args).unwrap()).unwrap()
+    }
+}
+
+fn params(tool: &'static str, args: Value) -> CallToolRequestParams {
+    CallToolRequestParams::new(tool).with_arguments(args.as_object().unwrap().clone())
+}
+
+#[test]
+fn the_tools_are_the_agents_commands() {
+    let site = Site::bare();
+    let agent = Agent::start(&site);
+    let tools = agent.runtime.block_on(agent.client.list_all_tools()).unwrap();
+    let mut names: Vec<_> = tools.iter().map(|tool| &*tool.name).collect();
+    names.sort_unstable();
+    assert_eq!(names, ["ack", "ask", "inbox", "messages", "reply", "threads", "wait"]);
+    assert!(tools.iter().all(|tool| tool.description.is_some()));
+    assert!(agent.call("inbox", json!({})).unwrap_err().contains("not in a workspace"));
+}
+
+#[test]
+fn an_agent_runs_the_whole_loop() {
+    let site = Site::new();
+    let (mut scene, agent) = (Scene::of(&site), Agent::start(&site));
+    let woken = std::thread::scope(|scope| {
+        let wait = scope.spawn(|| agent.json("wait", json!({"timeout": 600})));
+        scene.phone.expect_listener("listening", agent.server.id());
+        scene.phone.submit("which store?");
+        wait.join().unwrap()
+    });
+    assert_eq!(woken["threads"][0]["pending"], "which store?");
+    let thread = text(&woken["threads"][0], "id");
+    let again = agent.json("wait", json!({"since": woken["cursor"], "timeout": 0}));
+    assert_eq!(again["timed_out"], true);
+
+    let ask = json!({"thread": thread, "question": "Pick", "options": ["A", "B"], "recommend": 1});
+    agent.call("ask", ask).unwrap();
+    let card = scene.phone.expect("reply", |it| it["decision"]["recommended"] == 1);
+    scene.phone.send(json!({"answer": {"card": card["id"], "options": [1]}}));
+    let early = agent.call("reply", json!({"thread": thread, "text": "-", "needs_you": true}));
+    assert!(early.unwrap().contains("is waiting"));
+    scene.phone.expect("reply", |it| it["kind"] == "needs_you" && it["text"] == "-");
+
+    assert_eq!(agent.json("inbox", json!({}))[0]["pending"], "B");
+    agent.call("ack", json!({"thread": thread})).unwrap();
+    assert_eq!(agent.json("inbox", json!({})), json!([]));
+    assert_eq!(agent.json("threads", json!({"search": "store"})), site.json(&["threads"]));
+    assert_eq!(
+        agent.json("messages", json!({"thread": thread})),
+        site.json(&["messages", &thread])
+    );
+}
+
+#[test]
+fn bad_arguments_are_errors_that_name_the_cause() {
+    let site = Site::new();
+    let (thread, agent) = (site.send("hello"), Agent::start(&site));
+    for (tool, args, cause) in [
+        ("reply", json!({"thread": "nope", "text": "x"}), "no thread 'nope'"),
+        ("reply", json!({"thread": thread}), "text"),
+        ("reply", json!({"thread": thread, "text": "x".repeat(2 << 20)}), "KiB"),
+        ("ask", json!({"thread": thread, "question": "?", "options": ["A"]}), "options"),
+        ("wait", json!({"since": "junk"}), "cursor"),
+    ] {
+        let error = agent.call(tool, args).unwrap_err();
+        assert!(error.contains(cause), "{error}");
+    }
+}
+
+#[test]
+fn a_wait_frees_the_lease_when_it_is_cancelled_or_its_client_leaves() {
+    let site = Site::new();
+    let (mut scene, Agent { client, mut server, runtime }) =
+        (Scene::of(&site), Agent::start(&site));
+    let wait = |scene: &mut Scene| {
+        let request = CallToolRequest::new(params("wait", json!({"timeout": 600}))).into();
+        let sent = client.send_cancellable_request(request, PeerRequestOptions::no_options());
+        let handle = runtime.block_on(sent).unwrap();
+        scene.phone.expect_listener("listening", server.id());
+        handle
+    };
+    runtime.block_on(wait(&mut scene).cancel(None)).unwrap();
+    scene.phone.expect_listener("free", None);
+
+    let _handle = wait(&mut scene);
+    runtime.block_on(client.cancel()).unwrap();
+    scene.phone.expect_listener("free", None);
+    assert!(runtime.block_on(server.wait()).unwrap().success());
+}
+
+/// Codex's sandbox on Linux is a filter that fails `connect` with `EPERM`.
+#[cfg(target_os = "linux")]
+#[test]
+fn a_command_in_a_sandbox_points_to_the_server() {
+    use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
+
+    let site = Site::new();
+    let _serve = site.serve();
+    let (rules, refuse) = ([(libc::SYS_connect, Vec::new())], libc::EPERM.cast_unsigned());
+    let arch = std::env::consts::ARCH.try_into().unwrap();
+    let filter =
+        SeccompFilter::new(rules.into(), SeccompAction::Allow, SeccompAction::Errno(refuse), arch);
+    let filter = BpfProgram::try_from(filter.unwrap()).unwrap();
+    // The filter binds this one thread and the processes that it starts.
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            seccompiler::apply_filter(&filter).unwrap();
+            for args in [&["inbox"][..], &["inbox", "wait"], &["status"]] {
+                site.run(args).fails(1, "codex mcp add mship -- mship mcp");
+            }
+        });
+    });
+}
