@@ -1,0 +1,10 @@
+//! The link to external brokers: the real binary against a real Mosquitto, NATS and Caddy.
+
+mod brokers;
+mod docker;
+mod forwarding;
+mod operator;
+mod rig;
+mod scenarios;
+mod sealing;
+mod trouble;

@@ -1,0 +1,194 @@
+//! What a broker, or anyone who may use it, can do to a sealed conversation: nothing.
+
+use mship_harness::{Background, Peer, text, topic};
+use mship_protocol::seal::{Bits, Direction, Key};
+use rumqttc::Publish;
+use serde_json::json;
+
+use crate::{
+    brokers::Broker,
+    operator::{Operator, bits, invite},
+    rig::Rig,
+};
+
+fn spy(rig: &Rig) -> Peer {
+    let mut spy = rig.broker().connect();
+    spy.subscribe("#");
+    spy
+}
+
+/// All that `spy` has been sent up to now.
+fn overheard(spy: &mut Peer) -> Vec<Publish> {
+    assert!(spy.publish("fence", "."));
+    std::iter::from_fn(|| spy.receive("#").filter(|it| it.topic != "fence")).collect()
+}
+
+#[test]
+#[ignore = "needs mosquitto"]
+fn a_subscriber_to_everything_sees_no_text_subject_or_name() {
+    let rig = Rig::sealed(Broker::mosquitto());
+    let mut spy = spy(&rig);
+    let mut operator = Operator::new(rig.broker().connect(), Some(rig.pair()));
+    operator.send(json!({"id": "m1", "subject": "secret subject", "text": "secret text"}));
+    rig.site.run(&["ask", "m1", "secret?", "--option", "secret a", "--option", "secret b"]).ok();
+    let card = operator.expect("reply", |_| true)["id"].take();
+    operator.send(json!({"id": "m2", "text": "secret", "answer": {"card": card, "options": [0]}}));
+    operator.send(json!({"id": "m3", "text": "rejected", "thread_id": "secret"}));
+    operator.request("threads", json!({"search": "secret"}));
+    operator.request("hello", json!({}));
+    operator.peer.expect("state", |state| state["awaiting_reply"] == 1);
+
+    let heard = overheard(&mut spy);
+    assert!(heard.len() > 20);
+    for Publish { topic: name, payload, .. } in heard {
+        let words = format!("{name} {}", String::from_utf8_lossy(&payload));
+        assert!(!words.contains("secret") && !words.contains("phone"), "{words}");
+        let may_be_plain = ["state", "listener", "link"].map(topic).contains(&name);
+        assert!(may_be_plain || payload.first().is_none_or(|first| *first == 0xff), "{words}");
+    }
+}
+
+#[test]
+#[ignore = "needs mosquitto"]
+fn what_is_not_sealed_is_rejected_naming_the_flag() {
+    let mut rig = Rig::sealed(Broker::mosquitto());
+    let mut stranger = Operator::new(rig.broker().connect(), None);
+    let receipt = stranger.send(json!({"id": "m1", "text": "rm -rf"}));
+    assert!(receipt["status"] == "rejected" && text(&receipt, "error").contains("--plain"));
+    rig.expect_log("--plain");
+    assert!(text(&stranger.request("threads", json!({})), "error").contains("--plain"));
+    // The id is not used up.
+    assert_eq!(rig.operator().send(json!({"id": "m1", "text": "Mine"}))["seq"], 1);
+}
+
+#[test]
+#[ignore = "needs mosquitto"]
+fn replaying_all_that_was_said_changes_nothing() {
+    let mut rig = Rig::sealed(Broker::mosquitto());
+    let (mut spy, mut operator) = (spy(&rig), rig.operator());
+    let early = operator.send(json!({"id": "early", "thread_id": "m1", "text": "Too early"}));
+    assert_eq!(early["status"], "rejected");
+    operator.send(json!({"id": "m1", "text": "Deploy it"}));
+    operator.send(json!({"id": "gone", "text": "Deleted"}));
+    operator.request("delete", json!({"thread": "gone"}));
+    operator.request("archive", json!({"thread": "m1", "archived": true}));
+    let recording = overheard(&mut spy);
+    operator.request("archive", json!({"thread": "m1", "archived": false}));
+    operator.publish(&topic("inbox"), br#"{"text": "No id"}"#, false);
+    operator.expect("receipt", |it| it["error"] == "id: a sealed message needs one");
+    let before = operator.request("sync", json!({}))["result"].take();
+
+    for _ in ["while the ticket lasts", "after a restart"] {
+        for publish in &recording {
+            assert!(spy.publish(&publish.topic, publish.payload.to_vec()));
+        }
+        assert_eq!(operator.request("sync", json!({}))["result"], before);
+        rig.kill();
+        rig.start();
+    }
+}
+
+#[test]
+#[ignore = "needs mosquitto"]
+fn forged_and_moved_messages_change_nothing() {
+    let mut rig = Rig::sealed(Broker::mosquitto());
+    let mut init = rig.site.command(&["init", "--id", "other"]);
+    Background::start(init.current_dir(rig.site.mkdir("other"))).finish().ok();
+    rig.expect_log(crate::rig::UP);
+
+    let (key, inbox) = (rig.key.clone().unwrap(), topic("inbox"));
+    let message = br#"{"id": "m1", "text": "Deploy it"}"#;
+    let genuine = key.seal(Direction::ToHost, &inbox, message);
+    let mut changed = genuine.clone();
+    changed[40] ^= 1;
+    let mut impostor = Key::new(&Bits::random()).seal(Direction::ToHost, &inbox, message);
+    impostor[..10].copy_from_slice(&genuine[..10]);
+    let invitation = Key::new(&bits(&invite(&rig.site)["secret"]));
+
+    let mut peer = rig.broker().connect();
+    for (to, payload) in [
+        (inbox.as_str(), changed),
+        (&inbox, impostor),
+        (&inbox, key.seal(Direction::ToDevice, &inbox, message)),
+        (&inbox, invitation.seal(Direction::ToHost, &inbox, message)),
+        (&topic("inbox/m1"), genuine.clone()),
+        ("ws/other/inbox", genuine.clone()),
+    ] {
+        assert!(peer.publish(to, payload));
+        rig.expect_log("dropped a forged, moved or revoked");
+    }
+    assert!(
+        peer.publish(&inbox, Key::new(&Bits::random()).seal(Direction::ToHost, &inbox, message))
+    );
+    rig.expect_log("unknown key");
+    assert_eq!(rig.subjects(), [""; 0]);
+    assert_eq!(rig.site.json(&["threads", "--workspace", "other"]), json!([]));
+
+    let mut operator = rig.operator();
+    assert!(peer.publish(&inbox, genuine));
+    assert_eq!(operator.expect("receipt", |_| true)["status"], "stored");
+}
+
+#[test]
+#[ignore = "needs mosquitto"]
+fn a_revoked_device_neither_writes_nor_reads_what_follows() {
+    for is_served in [true, false] {
+        let mut rig = Rig::sealed(Broker::mosquitto());
+        let mut revoked = rig.operator();
+        let mut other = Operator::new(rig.broker().connect(), Some(rig.pair()));
+        if !is_served {
+            rig.stop();
+        }
+        rig.site.run(&["device", "revoke", "phone"]).ok();
+        // A new device of the same name does not bring the key back.
+        rig.site.device("phone", "operator");
+        if !is_served {
+            rig.start();
+        }
+
+        let mut spy = spy(&rig);
+        revoked.leave(&json!({"id": "m1", "text": "From the lost phone"}));
+        assert_eq!(other.send(json!({"id": "m2", "text": "From the other"}))["seq"], 1);
+        rig.reply("m2", "For the other alone");
+        other.expect("reply", |_| true);
+        let id = revoked.key.as_ref().unwrap().id().to_string();
+        let is_for_it = |it: &Publish| it.topic.ends_with(&id) && !it.payload.is_empty();
+        assert!(!overheard(&mut spy).iter().any(is_for_it));
+
+        let response = revoked.request("threads", json!({}));
+        assert!(response["revoked"] == true && response["result"].is_null(), "{response}");
+    }
+}
+
+#[test]
+#[ignore = "needs mosquitto"]
+fn an_invitation_pairs_one_device_and_does_nothing_else() {
+    let rig = Rig::sealed(Broker::mosquitto());
+    let (invitation, private) = (invite(&rig.site), Bits::random());
+    let pair = |private| Operator::pair(rig.broker().connect(), &invitation, private);
+    let holder = Key::new(&bits(&invitation["secret"]));
+    let peek = Operator::new(rig.broker().connect(), Some(holder)).request("threads", json!({}));
+    assert!(text(&peek, "error").contains("can only pair"));
+
+    let key = pair(private.clone()).unwrap();
+    assert_eq!(pair(private).unwrap().id(), key.id(), "a lost response can be asked for again");
+    assert!(pair(Bits::random()).err().unwrap().contains("used or expired"));
+    let hello = Operator::new(rig.broker().connect(), Some(key)).request("hello", json!({}));
+    assert_eq!(hello["result"]["device"], "phone-2");
+    assert_eq!(rig.site.json(&["device", "list"]).as_array().unwrap().len(), 2);
+}
+
+#[test]
+#[ignore = "needs mosquitto"]
+fn a_paired_device_also_works_under_plain() {
+    let rig = Rig::plain(Broker::mosquitto());
+    let (mut plain, mut sealed) =
+        (rig.operator(), Operator::new(rig.broker().connect(), Some(rig.pair())));
+    assert_eq!(sealed.send(json!({"id": "m1", "text": "Hello"}))["status"], "stored");
+    rig.reply("m1", "To both");
+    for operator in [&mut plain, &mut sealed] {
+        operator.expect("reply", |reply| reply["text"] == "To both");
+    }
+    assert_eq!(sealed.request("hello", json!({}))["result"]["device"], "phone");
+    assert_eq!(plain.request("hello", json!({}))["result"]["device"], json!(null));
+}
