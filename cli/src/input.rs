@@ -29,6 +29,10 @@ fn read_stdin() -> Result<String> {
     if bytes.len() == most {
         return Err(BadText::TooLarge.into());
     }
-    let text = String::from_utf8(bytes).context("standard input is not UTF-8")?;
-    Ok(text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']).to_owned())
+    Ok(decode(&bytes)?.trim_end_matches(['\r', '\n']).to_owned())
+}
+
+/// The text of a file, without the byte order mark that some editors put first.
+pub fn decode(bytes: &[u8]) -> Result<&str> {
+    Ok(str::from_utf8(bytes).context("the text is not UTF-8")?.trim_start_matches('\u{feff}'))
 }

@@ -6,6 +6,7 @@ mod context;
 mod hooks;
 mod input;
 mod output;
+mod progress;
 mod serve;
 
 use std::{env, process::ExitCode};
@@ -20,7 +21,7 @@ use crate::{
 
 /// A durable mailbox between your phone and the coding agent in your workspace.
 #[derive(Parser)]
-#[command(name = "mship", version)]
+#[command(name = "mship", version, after_help = "Example:\n  mship serve")]
 struct Cli {
     #[command(subcommand)]
     command: Command,

@@ -2,9 +2,10 @@
 
 use anyhow::Result;
 use itertools::Itertools;
-use mship_protocol::{Message, Thread};
+use mship_protocol::Message;
 use serde::Serialize;
 
+use super::threads::Summary;
 use crate::{client::Client, context::Context, output};
 
 /// Show a whole thread
@@ -18,7 +19,7 @@ pub struct Args {
 #[derive(Serialize)]
 pub struct Conversation {
     #[serde(flatten)]
-    thread: Thread,
+    thread: Summary,
     messages: Vec<Message>,
 }
 
@@ -36,7 +37,9 @@ pub fn show(
 ) -> Result<()> {
     let (thread, messages) = client.thread(prefix)?;
     let mark = thread.awaiting_reply.then(|| (thread.id.clone(), thread.last));
-    client.show(mark.into_iter().collect(), || write(&Conversation { thread, messages }))
+    client.show(mark.into_iter().collect(), || {
+        write(&Conversation { thread: thread.into(), messages })
+    })
 }
 
 fn text(Conversation { thread, messages }: &Conversation) -> String {

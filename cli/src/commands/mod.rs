@@ -3,18 +3,24 @@
 mod ack;
 mod app;
 mod ask;
+mod delete;
 mod device;
+mod export;
+mod import;
 mod inbox;
 pub mod init;
+mod manual;
 mod mcp;
 mod messages;
 pub mod pair;
 mod reply;
 mod send;
+mod service;
 mod status;
 mod threads;
 mod wait;
 mod watch;
+mod workspace;
 
 use anyhow::Result;
 
@@ -38,6 +44,13 @@ pub enum Command {
     Device(device::Args),
     Hooks(hooks::install::Args),
     Mcp(mcp::Args),
+    Service(service::Args),
+    Workspace(workspace::Args),
+    Export(export::Args),
+    Import(import::Args),
+    Delete(delete::Args),
+    Completions(manual::Completions),
+    Man(manual::Man),
     #[command(flatten)]
     Hook(hooks::Hook),
 }
@@ -64,6 +77,7 @@ impl Command {
         match self {
             Command::Status(args) => return args.run(context),
             Command::Send(args) => return args.run(context),
+            Command::Import(args) => return args.run(context),
             Command::Hook(hook) => return hook.run(context),
             Command::Serve(args) => args.run(context),
             Command::Init(args) => args.run(context),
@@ -79,6 +93,12 @@ impl Command {
             Command::Device(args) => args.run(context),
             Command::Hooks(args) => args.run(context),
             Command::Mcp(args) => args.run(context),
+            Command::Service(args) => args.run(context),
+            Command::Workspace(args) => args.run(context),
+            Command::Export(args) => args.run(context),
+            Command::Delete(args) => args.run(context),
+            Command::Completions(args) => args.run(),
+            Command::Man(args) => args.run(),
         }?;
         Ok(Exit::Success)
     }

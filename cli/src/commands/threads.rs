@@ -4,7 +4,9 @@ use std::{cmp::Reverse, collections::HashMap};
 
 use anyhow::Result;
 use itertools::Itertools;
-use mship_protocol::{Thread, calls::operator::Threads};
+use jiff::Timestamp;
+use mship_protocol::{Card, Thread, ThreadId, calls::operator::Threads};
+use serde::Serialize;
 
 use crate::{client::Client, context::Context, output};
 
@@ -21,6 +23,40 @@ pub struct Args {
     search: Option<String>,
 }
 
+/// A thread as commands print it, without the numbers that only a syncing client needs.
+#[derive(Serialize)]
+pub struct Summary {
+    pub id: ThreadId,
+    pub subject: String,
+    created_at: Timestamp,
+    updated_at: Timestamp,
+    awaiting_reply: bool,
+    needs_you: bool,
+    needs_decision: bool,
+    unseen: bool,
+    archived: bool,
+    preview: String,
+    cards: Vec<Card>,
+}
+
+impl From<Thread> for Summary {
+    fn from(thread: Thread) -> Summary {
+        Summary {
+            id: thread.id,
+            subject: thread.subject,
+            created_at: thread.created_at,
+            updated_at: thread.updated_at,
+            awaiting_reply: thread.awaiting_reply,
+            needs_you: thread.needs_you,
+            needs_decision: thread.needs_decision,
+            unseen: thread.unseen,
+            archived: thread.archived,
+            preview: thread.preview,
+            cards: thread.cards,
+        }
+    }
+}
+
 impl Args {
     pub fn run(self, context: &Context) -> Result<()> {
         let threads = list(&mut context.client()?, self.search, self.limit)?;
@@ -32,7 +68,7 @@ pub fn list(
     client: &mut Client,
     search: Option<String>,
     limit: Option<usize>,
-) -> Result<Vec<Thread>> {
+) -> Result<Vec<Summary>> {
     let mut call = Threads { search, limit, through: None };
     let mut threads = HashMap::new();
     while call.limit != Some(0) {
@@ -44,10 +80,10 @@ pub fn list(
             break;
         }
     }
-    Ok(threads.into_values().sorted_by_key(|thread| Reverse(thread.last)).collect())
+    Ok(threads.into_values().sorted_by_key(|thread| Reverse(thread.last)).map_into().collect())
 }
 
-fn text(thread: &Thread) -> String {
+fn text(thread: &Summary) -> String {
     let flags = [
         (thread.awaiting_reply, "  [awaiting reply]"),
         (thread.needs_you, "  [needs you]"),

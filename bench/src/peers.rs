@@ -1,0 +1,126 @@
+//! mship with little and much history, beside ntfy and Mosquitto.
+
+use std::{path::Path, thread, time::Duration};
+
+use crate::{
+    history::{History, text},
+    load::Target,
+    servers::{Mship, Other},
+    timing::{Samples, mebibytes, print_header, print_row, threads_total, time_process},
+};
+
+/// Each measure visits the servers in turn this often, so that drift in the machine hits them alike.
+const ROUNDS: usize = 5;
+const LOAD_SPAN: Duration = Duration::from_millis(600);
+const IDLE_SPAN: Duration = Duration::from_secs(10);
+
+const HISTORIES: [History; 3] = [
+    History { threads: 10, messages_each: 2 },
+    History { threads: 10_000, messages_each: 2 },
+    History { threads: 100_000, messages_each: 10 },
+];
+
+/// One column of a measure, or none if the server has no such thing.
+type Probe<'a> = Option<Box<dyn FnMut() -> Samples + 'a>>;
+
+fn probe<'a>(count: usize, mut work: impl FnMut() -> Duration + 'a) -> Probe<'a> {
+    Some(Box::new(move || Samples::of(count, &mut work)))
+}
+
+fn measure<'a>(probes: impl IntoIterator<Item = Probe<'a>>) -> Vec<Option<Samples>> {
+    let mut columns: Vec<_> =
+        probes.into_iter().map(|it| Some((it?, Samples::default()))).collect();
+    for _ in 0..ROUNDS {
+        for (probe, samples) in columns.iter_mut().flatten() {
+            samples.0.extend(probe().0);
+        }
+    }
+    columns.into_iter().map(|column| Some(column?.1)).collect()
+}
+
+fn report(label: &str, columns: &[Option<Samples>], quantile: f64) {
+    print_row(label, columns.iter().map(|it| Some(it.as_ref()?.quantile(quantile))));
+}
+
+pub fn run(binary: &Path) {
+    let ours = HISTORIES.map(|history| Mship::with(binary, history));
+    let (ntfy, mosquitto) = (Other::ntfy(binary), Other::mosquitto(binary));
+    let message = text(&mut fastrand::Rng::with_seed(2), 100);
+    let others = [&ntfy, &mosquitto].map(|other| &other.process);
+    let pids: Vec<_> =
+        ours.iter().map(|it| &it.serve.process).chain(others).map(|it| it.pid()).collect();
+
+    let columns = ["10 threads", "10,000 threads", "100,000 threads, 1,000,000 messages"];
+    print_header(&[&["Measure"], &columns[..], &["ntfy", "Mosquitto"]].concat());
+    idle(&pids);
+    processes(&ours, &ntfy, &mosquitto, &message);
+
+    let floor = Target::Mqtt { address: mosquitto.address, login: None, topic: "bench".into() };
+    let others = [Target::Http { address: ntfy.address }, floor];
+    load(&ours.iter().map(Mship::target).chain(others).collect::<Vec<_>>(), &message);
+    print_row("Peak memory, MiB", pids.iter().map(|pid| Some(mebibytes(*pid, "VmHWM"))));
+}
+
+fn idle(pids: &[u32]) {
+    let wakeups = || pids.iter().map(|pid| threads_total(*pid, "voluntary_ctxt_switches"));
+    thread::sleep(IDLE_SPAN);
+    let before: Vec<_> = wakeups().collect();
+    thread::sleep(IDLE_SPAN);
+    print_row("Idle memory, MiB", pids.iter().map(|pid| Some(mebibytes(*pid, "VmRSS"))));
+    print_row(
+        "Idle wake-ups in 10 s",
+        wakeups().zip(before).map(|(now, then)| Some((now - then).max(0.0))),
+    );
+}
+
+fn processes(ours: &[Mship], ntfy: &Other, mosquitto: &Other, message: &str) {
+    let port = mosquitto.address.port().to_string();
+    let floor = || {
+        let args = ["-h", "127.0.0.1", "-p", &port, "-q", "1", "-t", "bench", "-m", message];
+        let mut publish = mosquitto.client("mosquitto_pub", &args);
+        probe(100, move || time_process(&mut publish, ""))
+    };
+
+    let wakes = ours.iter().map(|it| probe(100, it.wakes(message)));
+    let wakes = measure(wakes.chain([None, floor()]));
+    report(
+        "Publish to the exit of `inbox wait`, ms (Mosquitto: a whole `mosquitto_pub`)",
+        &wakes,
+        0.5,
+    );
+    report("The same, 99th percentile", &wakes, 0.99);
+
+    let replies = ours.iter().map(|it| {
+        probe(100, || {
+            let thread = fastrand::choice(&it.threads).unwrap();
+            time_process(&mut it.site.command(&["reply", thread, message]), "")
+        })
+    });
+    let url = format!("http://{}/bench", ntfy.address);
+    let mut publish = ntfy.client("ntfy", &["publish", &url, message]);
+    let publish = probe(20, || time_process(&mut publish, ""));
+    let replies = measure(replies.chain([publish, floor()]));
+    report("Whole `mship reply`, `ntfy publish` or `mosquitto_pub`, ms", &replies, 0.5);
+
+    let drains = ours.iter().map(|it| {
+        let (agent, site) = (it.site.agent(), &it.site);
+        probe(100, move || time_process(&mut site.command_of(&agent, &["_drain"]), "{}"))
+    });
+    report("Whole `_drain` with no mail, ms", &measure(drains.chain([None, floor()])), 0.5);
+}
+
+fn load(targets: &[Target], message: &str) {
+    let round_trips = targets.iter().map(|target| {
+        let mut connection = target.connect();
+        probe(400, move || connection.round_trip(message))
+    });
+    report("Publish to acknowledgement, ms", &measure(round_trips), 0.5);
+
+    for (label, window) in [("one", 1), ("64", 64)] {
+        let rates = targets.iter().map(|target| -> Probe {
+            Some(Box::new(move || Samples(vec![target.throughput(16, window, LOAD_SPAN, message)])))
+        });
+        let label = format!("Messages a second, 16 connections, {label} in flight each");
+        report(&label, &measure(rates), 0.5);
+    }
+}

@@ -1,0 +1,126 @@
+//! Jobs whose cost could grow with their size, each small and large.
+
+use std::{path::Path, time::Duration};
+
+use mship_harness::{Peer, WORKSPACE};
+use serde_json::{Value, json};
+
+use crate::{
+    history::{History, text},
+    servers::Mship,
+    timing::{Samples, print_header, print_row, time, time_process},
+};
+
+const RUNS: usize = 9;
+
+/// Prints the median of `job` on the small case and on the large one.
+fn compare<T>(label: &str, cases: &mut [T; 2], mut job: impl FnMut(&mut T) -> Duration) {
+    print_row(label, cases.each_mut().map(|case| Some(Samples::of(RUNS, || job(case)).median())));
+}
+
+fn command(mship: &Mship, args: &[&str]) -> Duration {
+    time_process(&mut mship.site.command(args), "")
+}
+
+pub fn run(binary: &Path) {
+    print_header(&["Job (small / large)", "Small, ms", "Large, ms"]);
+    let with = |threads, messages_each| Mship::with(binary, History { threads, messages_each });
+    long_history(&mut [with(10, 10), with(100_000, 10)]);
+
+    let mut long = [with(1, 10), with(1, 10_000)];
+    compare("`messages` (10 / 10,000 in the thread)", &mut long, |it| {
+        command(it, &["messages", &it.threads[0]])
+    });
+    compare("`reply` there", &mut long, |it| command(it, &["reply", &it.threads[0], "ok"]));
+
+    unanswered(&mut [with(5, 1), with(5000, 1)]);
+    sync(&mut [with(10, 2), with(10_000, 2)]);
+    workspaces(&mut [with(10, 2), with(10, 2)]);
+    texts(&with(10, 2));
+}
+
+fn long_history(cases: &mut [Mship; 2]) {
+    compare("`threads --limit 20` (100 / 1,000,000 messages)", cases, |it| {
+        command(it, &["threads", "--limit", "20"])
+    });
+    compare("Search that finds nothing", cases, |it| {
+        command(it, &["threads", "--search", "Zebra!"])
+    });
+    compare("Start after `kill -9`", cases, |it| {
+        command(it, &["reply", &it.threads[0], "just before the crash"]);
+        it.serve.process.kill();
+        time(|| it.serve = it.site.serve())
+    });
+    compare("Start after a clean stop", cases, |it| {
+        it.serve.process.stop();
+        time(|| it.serve = it.site.serve())
+    });
+    cases.iter_mut().for_each(|it| drop(it.serve.process.stop()));
+    compare("`reply` with no `serve`", cases, |it| command(it, &["reply", &it.threads[0], "ok"]));
+}
+
+fn unanswered(cases: &mut [Mship; 2]) {
+    compare("`inbox` (5 / 5,000 unanswered threads)", cases, |it| command(it, &["inbox"]));
+    compare("`_drain` with all of them to hand over", cases, |it| {
+        time_process(&mut it.site.command(&["_drain"]), "{}")
+    });
+    compare("`_drain` in a continuation, with nothing new", cases, |it| {
+        time_process(&mut it.site.command(&["_drain"]), r#"{"stop_hook_active":true}"#)
+    });
+    let mut wakes = cases.each_ref().map(|it| it.wakes("one more"));
+    compare("Wake for one more", &mut wakes, |wake| wake());
+}
+
+fn sync(cases: &mut [Mship; 2]) {
+    let mut phones = cases.each_ref().map(Mship::operator);
+    compare("A phone's first sync (10 / 10,000 threads)", &mut phones, |phone| {
+        time(|| drop(sync_from(phone, &json!(0))))
+    });
+    compare("Its catch-up on 10 changes", &mut phones, |phone| {
+        let since = sync_from(phone, &json!(u64::MAX));
+        (0..10).for_each(|_| drop(phone.submit("news")));
+        time(|| drop(sync_from(phone, &since)))
+    });
+}
+
+/// Follows every page, and gives the sequence number reached.
+fn sync_from(phone: &mut Peer, since: &Value) -> Value {
+    let mut through = Value::Null;
+    loop {
+        let mut page = phone.request("sync", json!({"since": since, "through": through}));
+        through = page["result"]["next"].take();
+        if through.is_null() {
+            return page["result"]["seq"].take();
+        }
+    }
+}
+
+fn workspaces(cases: &mut [Mship; 2]) {
+    let site = &cases[1].site;
+    for number in 1..200 {
+        let folder = site.mkdir(&format!("{WORKSPACE}-{number}"));
+        site.run(&["init", "--workspace", folder.to_str().unwrap()]).ok();
+    }
+    compare("Empty `_drain` (1 / 200 workspaces)", cases, |it| {
+        time_process(&mut it.site.command(&["_drain"]), "{}")
+    });
+    compare("Wake", &mut cases.each_ref().map(|it| it.wakes("hello")), |wake| wake());
+    compare("Start", cases, |it| {
+        it.serve.process.stop();
+        time(|| it.serve = it.site.serve())
+    });
+}
+
+fn texts(mship: &Mship) {
+    let mut texts = [100, 256 * 1024].map(|bytes| text(&mut fastrand::Rng::with_seed(3), bytes));
+    compare(
+        "Wake (text of 100 bytes / 256 KiB)",
+        &mut texts.each_ref().map(|it| mship.wakes(it)),
+        |wake| wake(),
+    );
+    compare("`reply` with it", &mut texts, |text| {
+        time_process(&mut mship.site.command(&["reply", &mship.threads[0], "-"]), text)
+    });
+    let mut sender = mship.target().connect();
+    compare("Publish to acknowledgement", &mut texts, |text| sender.round_trip(text));
+}

@@ -1,0 +1,29 @@
+//! `mship delete`
+
+use anyhow::Result;
+use mship_protocol::{
+    Seq,
+    calls::operator::{Delete, Messages},
+};
+use serde_json::json;
+
+use crate::context::Context;
+
+/// Delete a thread for good: from the store, the retained reply and paired apps
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  mship delete k3f9a1c07mq2e8vb")]
+pub struct Args {
+    /// The thread's id, or a unique prefix of it
+    thread: String,
+}
+
+impl Args {
+    pub fn run(self, context: &Context) -> Result<()> {
+        let mut client = context.client()?;
+        let head = Messages { thread: self.thread, through: None, after: Seq::MAX, limit: None };
+        let thread = client.call(&head)?.thread.id;
+        client.call(&Delete { thread: thread.clone() })?;
+        drop(client);
+        context.print(&json!({"deleted": thread}), |_| format!("deleted {thread}"))
+    }
+}

@@ -1,0 +1,125 @@
+//! `mship import`
+
+mod lines;
+mod mothership;
+
+use std::{
+    fs::File,
+    io::{self, BufReader},
+    mem,
+    path::PathBuf,
+};
+
+use anyhow::{Context as _, Result, ensure};
+use mship_protocol::{
+    calls::transfer::{Import, Imported, Record},
+    limits, to_json,
+};
+use serde::Serialize;
+
+use super::Exit;
+use crate::{client::Client, context::Context, output, progress::Progress};
+
+/// The most that one request carries, and so also the largest record. The largest message that a
+/// mailbox accepts is smaller.
+const BATCH_BYTES: usize = limits::PACKET_BYTES * 3 / 4;
+
+/// Add history to the workspace; what it has already is left alone
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  mship import mailbox.jsonl\n  mship import .mothership/messages"
+)]
+pub struct Args {
+    /// A file from 'mship export', - for standard input, or a .mothership/messages folder
+    path: PathBuf,
+}
+
+#[derive(Default, Serialize)]
+struct Tally {
+    added: u64,
+    known: u64,
+    failed: u64,
+}
+
+/// Sends records in batches, and names what could not be taken.
+struct Importer {
+    client: Client,
+    progress: Progress,
+    /// Each record with where it was read.
+    batch: Vec<(String, Record)>,
+    batch_bytes: usize,
+    tally: Tally,
+}
+
+impl Args {
+    pub fn run(self, context: &Context) -> Result<Exit> {
+        let (client, progress) = (context.client()?, Progress::new("importing"));
+        let mut importer = Importer {
+            client,
+            progress,
+            batch: Vec::new(),
+            batch_bytes: 0,
+            tally: Tally::default(),
+        };
+        let name = self.path.display().to_string();
+        if self.path.is_dir() {
+            mothership::read(&self.path, &mut importer)
+        } else if name == "-" {
+            lines::read(io::stdin().lock(), "standard input", None, &mut importer)
+        } else {
+            let file = File::open(&self.path).with_context(|| format!("cannot read {name}"))?;
+            let length = file.metadata()?.len();
+            lines::read(BufReader::new(file), &name, Some(length), &mut importer)
+        }?;
+        importer.flush()?;
+
+        let Importer { client, progress, tally, .. } = importer;
+        drop((client, progress));
+        context.print(&tally, |Tally { added, known, failed }| {
+            format!("{added} messages added, {known} were there already, {failed} failed")
+        })?;
+        Ok(if tally.failed == 0 { Exit::Success } else { Exit::Failure })
+    }
+}
+
+impl Importer {
+    /// Takes the records that were read at `place`, all or none, or the reason why there are none.
+    fn take(&mut self, place: &str, records: Result<Vec<Record>>) -> Result<()> {
+        let measure = |record: Record| {
+            let bytes = to_json(&record).len();
+            ensure!(bytes <= BATCH_BYTES, "message '{}' is too large", record.message.id);
+            Ok((record, bytes))
+        };
+        match records.and_then(|all| all.into_iter().map(measure).collect::<Result<Vec<_>>>()) {
+            Err(error) => self.fail(place, &format!("{error:#}")),
+            Ok(records) => {
+                for (record, bytes) in records {
+                    if self.batch_bytes + bytes > BATCH_BYTES {
+                        self.flush()?;
+                    }
+                    self.batch_bytes += bytes;
+                    self.batch.push((place.to_owned(), record));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        self.batch_bytes = 0;
+        let (places, records): (Vec<_>, _) = mem::take(&mut self.batch).into_iter().unzip();
+        for (place, outcome) in places.iter().zip(self.client.call(&Import { records })?) {
+            match outcome {
+                Imported::Added => self.tally.added += 1,
+                Imported::Known => self.tally.known += 1,
+                Imported::Refused(cause) => self.fail(place, &cause),
+            }
+        }
+        Ok(())
+    }
+
+    fn fail(&mut self, place: &str, cause: &str) {
+        self.tally.failed += 1;
+        self.progress.suspend(|| output::warn(format_args!("{place}: {cause}")));
+    }
+}

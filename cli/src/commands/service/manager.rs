@@ -1,0 +1,137 @@
+//! What systemd and launchd each need, as steps that can be shown or taken.
+
+use std::{
+    env,
+    path::{self, Path, PathBuf},
+};
+
+use anyhow::{Context, Result};
+use etcetera::BaseStrategy;
+use itertools::Itertools;
+use mship_config::Home;
+
+const UNIT: &str = "mship.service";
+const LABEL: &str = "mship.serve";
+
+/// The variables that say where mship's files are. A service does not inherit the shell's.
+const PLACES: [&str; 3] = ["MSHIP_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME"];
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Manager {
+    Systemd,
+    Launchd,
+}
+
+pub enum Step {
+    Write(PathBuf, String),
+    Remove(PathBuf),
+    Run(Vec<String>),
+    /// Stops what may not be running, so a failure means nothing.
+    Try(Vec<String>),
+}
+
+impl Manager {
+    pub const NATIVE: Manager =
+        if cfg!(target_os = "macos") { Manager::Launchd } else { Manager::Systemd };
+
+    pub fn file(self) -> Result<PathBuf> {
+        let user = etcetera::choose_base_strategy()?;
+        Ok(match self {
+            Manager::Systemd => user.config_dir().join("systemd/user").join(UNIT),
+            Manager::Launchd => user.home_dir().join(format!("Library/LaunchAgents/{LABEL}.plist")),
+        })
+    }
+
+    pub fn install(self, program: &Path, home: &Home) -> Result<Vec<Step>> {
+        let (file, program) = (self.file()?, text_of(program)?);
+        let mut places = Vec::new();
+        for name in PLACES {
+            if let Some(place) = env::var_os(name).filter(|place| !place.is_empty()) {
+                places.push((name, text_of(&path::absolute(place)?)?));
+            }
+        }
+        Ok(match self {
+            Manager::Systemd => vec![
+                Step::Write(file, unit(&program, &places)),
+                Step::Run(systemctl(&["daemon-reload"])),
+                Step::Run(systemctl(&["enable", UNIT])),
+                Step::Run(systemctl(&["restart", UNIT])),
+            ],
+            Manager::Launchd => {
+                let log = text_of(&home.folder().join("serve.log"))?;
+                let start = ["launchctl".into(), "bootstrap".into(), domain(), text_of(&file)?];
+                vec![
+                    Step::Write(file, agent(&program, &places, &log)),
+                    bootout(),
+                    Step::Run(start.into()),
+                ]
+            }
+        })
+    }
+
+    pub fn uninstall(self) -> Result<Vec<Step>> {
+        Ok(match self {
+            Manager::Systemd => vec![
+                Step::Try(systemctl(&["disable", "--now", UNIT])),
+                Step::Remove(self.file()?),
+                Step::Try(systemctl(&["daemon-reload"])),
+            ],
+            Manager::Launchd => vec![bootout(), Step::Remove(self.file()?)],
+        })
+    }
+}
+
+fn text_of(path: &Path) -> Result<String> {
+    let text = path.to_str().filter(|text| !text.contains(char::is_control));
+    Ok(text.with_context(|| format!("a service file cannot name {}", path.display()))?.to_owned())
+}
+
+fn systemctl(args: &[&str]) -> Vec<String> {
+    ["systemctl", "--user"].iter().chain(args).map(|word| (*word).to_owned()).collect()
+}
+
+fn domain() -> String {
+    format!("gui/{}", rustix::process::getuid().as_raw())
+}
+
+fn bootout() -> Step {
+    Step::Try(vec!["launchctl".into(), "bootout".into(), format!("{}/{LABEL}", domain())])
+}
+
+/// `Restart=always` also covers a `serve` that found another one running and exited 0: the service
+/// takes over when that one stops.
+fn unit(program: &str, places: &[(&str, String)]) -> String {
+    // systemd.syntax(7) and systemd.unit(5): C escapes inside quotes, and `%` begins a specifier.
+    let quote = |word: &str| {
+        format!("\"{}\"", word.replace('\\', "\\\\").replace('"', "\\\"").replace('%', "%%"))
+    };
+    let setting =
+        |(name, place): &(_, _)| format!("Environment={}\n", quote(&format!("{name}={place}")));
+    let (program, environment) = (quote(program), places.iter().map(setting).join(""));
+    format!(
+        "[Unit]\nDescription=mship, the mailbox between your phone and your agents\n\n\
+        [Service]\nExecStart={program} serve\n{environment}Restart=always\nRestartSec=5\n\n\
+        [Install]\nWantedBy=default.target\n"
+    )
+}
+
+fn agent(program: &str, places: &[(&str, String)], log: &str) -> String {
+    let string = |text: &str| format!("<string>{}</string>", html_escape::encode_text(text));
+    let environment = places.iter().map(|(name, it)| format!("<key>{name}</key>{}", string(it)));
+    let (program, log, environment) = (string(program), string(log), environment.format(""));
+    format!(
+        r#"<?xml version="1.0" encoding="UTF-8"?>
+<plist version="1.0">
+<dict>
+  <key>Label</key><string>{LABEL}</string>
+  <key>ProgramArguments</key><array>{program}<string>serve</string></array>
+  <key>EnvironmentVariables</key><dict>{environment}</dict>
+  <key>RunAtLoad</key><true/>
+  <key>KeepAlive</key><true/>
+  <key>StandardOutPath</key>{log}
+  <key>StandardErrorPath</key>{log}
+</dict>
+</plist>
+"#
+    )
+}
