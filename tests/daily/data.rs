@@ -23,7 +23,7 @@ fn varied_export() -> String {
     for id in ["answered", "asked", "waiting", "archived"] {
         phone.send(json!({"id": id, "text": format!("café {id}\n\u{1b}")}));
     }
-    site.run(&["reply", "answered", &"long ".repeat(50_000)]).ok();
+    site.run(&["reply", "answered", &"long ".repeat(20_000)]).ok();
     site.run(&["ask", "asked", "First?", "--option", "A", "--option", "B"]).ok();
     phone.send(json!({"thread_id": "asked", "text": "b"}));
     site.run(&["reply", "--needs-you", "asked", "Still open"]).ok();

@@ -5,7 +5,7 @@ use std::{cmp::Reverse, collections::HashMap};
 use anyhow::Result;
 use itertools::Itertools;
 use jiff::Timestamp;
-use mship_protocol::{Card, Thread, ThreadId, calls::operator::Threads};
+use mship_protocol::{Card, Seq, Thread, ThreadId, calls::operator::Threads};
 use serde::Serialize;
 
 use crate::{client::Client, context::Context, output};
@@ -36,6 +36,8 @@ pub struct Summary {
     unseen: bool,
     archived: bool,
     preview: String,
+    shown: Seq,
+    answered: Seq,
     cards: Vec<Card>,
 }
 
@@ -52,6 +54,8 @@ impl From<Thread> for Summary {
             unseen: thread.unseen,
             archived: thread.archived,
             preview: thread.preview,
+            shown: thread.shown,
+            answered: thread.answered,
             cards: thread.cards,
         }
     }
