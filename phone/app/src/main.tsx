@@ -3,6 +3,7 @@ import { effect } from "@preact/signals";
 import { render } from "preact";
 import { start, workspaces } from "./model/hosts";
 import { attention } from "./model/lists";
+import { inView } from "./model/visibility";
 import { go } from "./parts/router";
 import { App, Broken } from "./screens/app";
 import "./styles/base.css";
@@ -13,9 +14,14 @@ import "./styles/card.css";
 import "./styles/markdown.css";
 
 if ("serviceWorker" in navigator) {
-  navigator.serviceWorker
-    .register("shell.js", { type: "module" })
-    .catch((error: unknown) => console.warn("the app will not open offline", error));
+  // An installed app can go for weeks without the navigation that would look for a new version.
+  effect(() => {
+    if (!inView.value) return;
+    navigator.serviceWorker
+      .register("shell.js", { type: "module" })
+      .then((registration) => registration.update())
+      .catch((error: unknown) => console.warn("the copy for offline use was not updated", error));
+  });
   // A push worker names the thread whose notification was tapped.
   navigator.serviceWorker.onmessage = ({ data }: MessageEvent<string>) => go(data);
 }

@@ -1,5 +1,5 @@
 // Each kind of card, and each way in which one closes.
-import { expect, test } from "./harness";
+import { expect, Phone, test } from "./harness";
 
 test("a decision is answered from Home, with a comment", async ({ host, phone }) => {
   const thread = await host.open("Storage");
@@ -73,4 +73,29 @@ test("text written before a card was seen does not answer it", async ({ host, ph
   await expect(phone.mine.last()).toContainText("Stored");
   await expect(phone.button("Yes")).toBeVisible();
   expect(await host.json("messages", thread)).toMatchObject({ needs_decision: true });
+});
+
+test("the second tap of a double tap does not answer the card that moves up", async ({ host, page }) => {
+  await page.clock.install();
+  const phone = new Phone(page);
+  await phone.pair(host);
+  const [first, second] = [await host.open("First"), await host.open("Second")];
+  for (const thread of [first, second]) await host.ask(thread, "Go ahead?", ["Yes", "No"]);
+  await expect(phone.button("Yes")).toHaveCount(2);
+  const yes = phone.button("Yes").first();
+  await yes.click({ trial: true });
+  const place = await yes.boundingBox();
+
+  await page.clock.pauseAt(await page.evaluate(() => Date.now() + 10_000));
+  await yes.click();
+  await expect(async () => {
+    await page.clock.runFor(10);
+    expect(await phone.card("First").count()).toBe(0);
+  }).toPass({ intervals: [100] });
+  expect(await yes.boundingBox()).toEqual(place);
+  await yes.click({ force: true });
+
+  await page.clock.resume();
+  await phone.button("No").click();
+  await expect.poll(() => host.written(second)).toEqual(["Second", "No"]);
 });

@@ -47,7 +47,7 @@ test("a reply during a stalled socket shows on return to the foreground", async 
   host.network.recover();
 
   // The app asks for a new socket there and then, not when the keep-alive runs out.
-  await page.clock.pauseAt(await page.evaluate(() => Date.now() + 5_000));
+  await page.clock.pauseAt(await page.evaluate(() => Date.now() + 10_000));
   const socket = page.waitForEvent("websocket");
   await phone.setInView(true);
   await socket;

@@ -11,6 +11,11 @@ test("a link pairs, and the pairing outlasts a reload", async ({ host, phone }) 
   expect(await host.run("device", "list")).toContain("phone");
 });
 
+test("pairing again leaves no old credential behind", async ({ host, phone }) => {
+  await phone.pair(host, "renamed");
+  expect(await host.json("device", "list")).toMatchObject([{ name: "renamed" }]);
+});
+
 test("a code that Safari has opened can still be typed into the installed app, once", async ({
   host,
   page,

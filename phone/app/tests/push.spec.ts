@@ -3,9 +3,9 @@ import { test as base, expect, Phone } from "./harness";
 import { PushService } from "./harness/push";
 
 const test = base.extend<{ push: PushService }>({
-  push: async ({ page }, use) => {
+  push: async ({ host, page }, use) => {
     const push = new PushService(page);
-    await push.start();
+    await push.start(host);
     await use(push);
     push.close();
   },
@@ -47,6 +47,35 @@ test("a tap opens the thread", async ({ host, phone, push }) => {
     .toEqual([{ title: expect.stringContaining("Deploy"), body: "Deployed to Zürich", buttons: [] }]);
   await push.tap();
   await expect(phone.theirs).toContainText("Deployed to Zürich");
+});
+
+test("an app in view confirms each reply, so that the host need not push it", async ({ host, phone }) => {
+  const opening = phone.page.waitForEvent("websocket");
+  await phone.setInView(true);
+  const sent: string[] = [];
+  (await opening).on("framesent", ({ payload }) => sent.push(payload.toString()));
+  await phone.connected();
+  await host.run("reply", await host.open("Deploy"), "Deployed");
+  await expect.poll(() => sent.join("")).toContain('"op":"viewing","args":{"visible":true,"seq":');
+  await phone.setInView(false);
+  await expect.poll(() => sent.join("")).toContain('"op":"viewing","args":{"visible":false}');
+});
+
+test("a reply is pushed to an app that is in view but stalled", async ({ host, phone, push }) => {
+  await phone.connected();
+  host.network.stall();
+  await host.run("reply", await host.open("Tests"), "Missed");
+  await expect.poll(() => push.received.join()).toContain("Missed");
+});
+
+test("a notification goes once its thread is read", async ({ host, phone, push }) => {
+  await phone.setInView(false);
+  await host.run("reply", await host.open("Deploy"), "Deployed");
+  await push.deliverNext();
+  await expect.poll(() => push.shown()).toHaveLength(1);
+  await phone.setInView(true);
+  await phone.open("Deploy");
+  await expect.poll(() => push.shown()).toEqual([]);
 });
 
 test("a button answers the card with the app closed", async ({ host, phone, push }) => {

@@ -67,6 +67,12 @@ test("a long history comes a page at a time, back to its first message", async (
     expect(await phone.mine.count()).toBe(200);
   }).toPass();
   await expect(phone.mine.locator(".markdown")).toHaveText(texts);
+
+  // A reply neither moves what is being read, nor counts as read itself.
+  await phone.mine.nth(100).scrollIntoViewIfNeeded();
+  await host.run("reply", thread, "A long reply.\n\n".repeat(40));
+  await expect(page).toHaveTitle("(1) mship");
+  await expect(phone.mine.nth(100)).toBeInViewport();
   await phone.button("Go to the latest message").click();
-  await expect(phone.mine.last()).toBeInViewport();
+  await expect(page).toHaveTitle("mship");
 });

@@ -1,7 +1,7 @@
 // One paired host: its link, and the workspaces that it serves.
 import { batch, signal } from "@preact/signals";
 import { Link, type LinkStatus, type Notice, Unreachable } from "../link/link";
-import { type ListenerState, type Message, WHOLE_HOST } from "../protocol";
+import { type Change, type ListenerState, type Message, WHOLE_HOST } from "../protocol";
 import { type Copy, dropCopy } from "../storage/copy";
 import type { Pairing } from "../storage/database";
 import { removePairing, updatePairing } from "../storage/pairings";
@@ -28,6 +28,8 @@ export class Host {
   readonly listeners = signal<Partial<Record<string, ListenerState>>>({});
   /** Whether the host has named its workspaces since the app was opened. */
   readonly greeted = signal(false);
+  /** The workspaces that the host has named on this connection. */
+  #served?: string[];
   #retry?: ReturnType<typeof setTimeout>;
 
   constructor(pairing: Pairing, copies: Copy[]) {
@@ -82,6 +84,7 @@ export class Host {
 
   #enter(status: LinkStatus): void {
     clearTimeout(this.#retry);
+    this.#served = undefined;
     batch(() => {
       this.status.value = status;
       this.trouble.value = undefined;
@@ -108,6 +111,7 @@ export class Host {
 
   async #greet(): Promise<void> {
     const { host: name, workspaces: served } = await this.link.request(WHOLE_HOST, "hello", {});
+    this.#served = served;
     // A workspace that is no longer served stays for as long as it holds something unsent.
     const ids = new Set([...served, ...this.#withUnsent()].sort());
     const gone = this.workspaces.value.filter(({ id }) => !ids.has(id));
@@ -135,24 +139,27 @@ export class Host {
         const state = notice.payload?.state ?? "offline";
         this.listeners.value = { ...this.listeners.value, [notice.workspace]: state };
         // The workspace was added or removed, or its bridge came or went.
-        const known = workspace?.reachable.value ?? false;
-        if (this.greeted.value && known === (state === "offline")) this.#keepUp(this.#greet());
+        if (this.#served?.includes(notice.workspace) === (state === "offline")) this.#keepUp(this.#greet());
         break;
       }
       case "state":
         if (workspace && notice.payload) this.#hearOf(workspace, notice.payload.seq);
         break;
-      case "change": {
-        if (!workspace) break;
-        const { seq, message } = notice.payload;
-        workspace.apply(notice.payload);
-        this.#hearOf(workspace, seq);
-        if (message?.role === "agent" && inView.value) {
-          arrival.value = { workspace, message };
-          this.reportViewing(workspace.id, message.seq);
-        }
-      }
+      case "change":
+        if (workspace) this.#apply(workspace, notice.payload);
     }
+  }
+
+  #apply(workspace: Workspace, change: Change): void {
+    const { seq, thread, thread_id, message } = change;
+    workspace.apply(change);
+    this.#hearOf(workspace, seq);
+    if (message?.role === "agent" && inView.value) {
+      arrival.value = { workspace, message };
+      this.reportViewing(workspace.id, seq);
+    }
+    // Read, answered, withdrawn or deleted, on whichever device.
+    if (!thread?.unseen && !thread?.cards.length) void this.push.clear(workspace.pathOf(thread_id));
   }
 
   #hearOf(workspace: Workspace, seq: number): void {

@@ -46,6 +46,11 @@ export async function pair(code: string, name: string): Promise<void> {
     "host_id" | "username" | "password",
     string
   >;
+  // A credential that this one replaces would stay valid with nobody to end it.
+  await hosts.value
+    .find(({ id }) => id === host_id)
+    ?.revoke()
+    .catch(() => undefined);
   const url = new URL("mqtt", location.href).href.replace(/^http/, "ws");
   await addPairing({
     id: host_id,

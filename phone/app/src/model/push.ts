@@ -72,6 +72,7 @@ export class HostPush {
 
   /** Takes down the notifications that lead to `path`. */
   async clear(path: string): Promise<void> {
+    if (!this.wanted) return;
     for (const notification of (await (await this.#registration())?.getNotifications()) ?? []) {
       if (notification.tag.startsWith(`${path}/`)) notification.close();
     }

@@ -9,6 +9,7 @@ import { DraftField } from "./composer";
 import { Icon, type IconName } from "./icon";
 import { Markdown } from "./markdown";
 import { attempt } from "./overlays";
+import { tapsHeld, useTapHold } from "./tap-hold";
 import { when } from "./time";
 
 interface Props {
@@ -23,6 +24,11 @@ const STYLES = {
   approval: { icon: "shield", title: "Approval" },
 } satisfies Record<string, { icon: IconName; title: string }>;
 
+/** A hook also waits on an agent's questions, which are shown like any other decision. */
+function isPermission({ approval, decision }: Message): boolean {
+  return approval === true && decision?.options.join() === "Allow,Deny";
+}
+
 /** The frame of a card. `context` says where it is from. */
 export function CardFrame({
   card,
@@ -35,8 +41,9 @@ export function CardFrame({
   context?: ComponentChildren;
   children: ComponentChildren;
 }) {
-  const style = card.approval ? "approval" : card.decision ? "decision" : "needs_you";
+  const style = isPermission(card) ? "approval" : card.decision ? "decision" : "needs_you";
   const { icon, title } = STYLES[style];
+  useTapHold(outcome);
   return (
     <article class={`card ${style} ${outcome ? "closed" : ""}`} aria-label={title}>
       <header>
@@ -102,7 +109,8 @@ function Controls({ workspace, thread, card }: Props) {
   const [commenting, setCommenting] = useState(false);
   const [picked, setPicked] = useState<number[]>([]);
   const hasComment = comment.text.value.trim() !== "";
-  const commentName = card.approval ? "Reason" : "Comment";
+  const commentName = isPermission(card) ? "Reason" : "Comment";
+  useTapHold(thread.last);
 
   const send = (answer: Omit<Answer, "card">, labels: string[], text = "") => {
     const content = {
@@ -114,7 +122,8 @@ function Controls({ workspace, thread, card }: Props) {
     return enqueue(workspace.key, content, [...labels, text].join("\n").trim());
   };
   const choose = (options: number[]) => {
-    const labels = decision?.options.filter((_, index) => options.includes(index)) ?? ["Done"];
+    const labels =
+      decision?.options.filter((_, index) => options.includes(index)) ?? (hasComment ? [] : ["Done"]);
     attempt(() => comment.handOver((text) => send({ options }, labels, text)));
   };
   const toggle = (index: number) =>
@@ -123,8 +132,7 @@ function Controls({ workspace, thread, card }: Props) {
     );
 
   return (
-    <>
-      {(commenting || hasComment) && <DraftField draft={comment} label={commentName} focused={commenting} />}
+    <div class={tapsHeld.value ? "controls held" : "controls"}>
       <div class="options">
         {decision?.options.map((option, index) => {
           const label = (
@@ -148,32 +156,28 @@ function Controls({ workspace, thread, card }: Props) {
             </button>
           );
         })}
-        {decision?.multi && (
-          <button
-            class="button primary"
-            disabled={picked.length === 0 && !hasComment}
-            onClick={() => choose(picked)}
-          >
-            Send answer
-          </button>
-        )}
-        {!decision && (
-          <button class="button primary" onClick={() => choose([])}>
-            Done
-          </button>
-        )}
       </div>
+      {(commenting || hasComment) && <DraftField draft={comment} label={commentName} focused={commenting} />}
+      {(!decision || decision.multi) && (
+        <button
+          class="button primary"
+          disabled={decision?.multi && picked.length === 0 && !hasComment}
+          onClick={() => choose(picked)}
+        >
+          {decision || hasComment ? "Send answer" : "Done"}
+        </button>
+      )}
       <footer>
         {(decision?.allow_free_text ?? true) && !commenting && !hasComment && (
           <button onClick={() => setCommenting(true)}>Add a {commentName.toLowerCase()}</button>
         )}
-        {hasComment && decision && !decision.multi && !card.approval && (
+        {hasComment && decision && !decision.multi && !isPermission(card) && (
           <button onClick={() => choose([])}>Send only the comment</button>
         )}
         <button class="dismiss" onClick={() => attempt(() => send({ dismiss: true }, ["Dismissed"]))}>
           Dismiss
         </button>
       </footer>
-    </>
+    </div>
   );
 }

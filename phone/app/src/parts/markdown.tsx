@@ -24,7 +24,7 @@ const ALLOWED = {
     "a blockquote br code del em h1 h2 h3 h4 h5 h6 hr li ol p pre strong table tbody td th thead tr ul".split(
       " ",
     ),
-  ALLOWED_ATTR: ["href", "align", "start"],
+  ALLOWED_ATTR: ["href", "align", "start", "class"],
   ADD_URI_SAFE_ATTR: ["align", "start"],
   ALLOWED_URI_REGEXP: /^(?:https?:\/\/|mailto:)/i,
   ALLOW_DATA_ATTR: false,
@@ -63,7 +63,8 @@ function render(text: string): Node {
     const button = element("button", "copy", "Copy");
     button.onclick = () => void copy(pre, button);
     pre.tabIndex = 0;
-    const block = element("div", "code", button);
+    const language = pre.querySelector("code")?.className.replace("language-", "") ?? "";
+    const block = element("div", "code", element("span", "language one-line", language), button);
     pre.replaceWith(block);
     block.append(pre);
   }

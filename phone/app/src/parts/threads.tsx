@@ -2,6 +2,7 @@
 import { draftAt } from "../model/drafts";
 import { workspaces } from "../model/hosts";
 import type { Listed } from "../model/lists";
+import type { Workspace } from "../model/workspace";
 import type { Outgoing } from "../storage/database";
 import { nameOf } from "./frame";
 import { Icon } from "./icon";
@@ -41,8 +42,9 @@ export function subjectOf([first]: Outgoing[]): string {
   return first?.submission.subject ?? first?.display.trim().split("\n", 1)[0]?.slice(0, 120) ?? "";
 }
 
-function hueOf(name: string): number {
-  return Array.from(name).reduce((hue, letter) => (hue * 31 + letter.charCodeAt(0) * 47) % 360, 0);
+/** Steps of the golden angle keep the workspaces' colours far apart, however many there are. */
+function hueOf(workspace: Workspace): number {
+  return 270 + workspaces.value.indexOf(workspace) * 137.5;
 }
 
 function Row({ workspace, id, thread }: Listed) {
@@ -63,7 +65,7 @@ function Row({ workspace, id, thread }: Listed) {
   return (
     <li>
       <a class={thread?.unseen ? "row unread" : "row"} href={href} aria-current={isOpen ? "page" : undefined}>
-        <span class="avatar" style={{ "--hue": hueOf(workspace.id) }} aria-hidden="true">
+        <span class="avatar" style={{ "--hue": hueOf(workspace) }} aria-hidden="true">
           {workspace.id.slice(0, 2)}
         </span>
         <span class="subject one-line" dir="auto">

@@ -120,7 +120,7 @@ function Cards({ cards }: { cards: ListedCard[] }) {
 /** Whether Home can show all of a card. One that it cannot is answered in its thread, never unread. */
 function fits({ text, decision }: Message): boolean {
   const whole = [text, ...(decision?.options ?? [])].join("\n");
-  return whole.length <= 600 && whole.split("\n").length <= 14;
+  return whole.length <= 600 && whole.split(/\n+/).length <= 18;
 }
 
 function HomeCard({ workspace, thread, card: { seq } }: ListedCard) {

@@ -11,7 +11,7 @@ export interface Copy {
 }
 
 export async function readCopies(host: string): Promise<Copy[]> {
-  const tx = (await database).transaction(["cursors", "threads"]);
+  const tx = (await database()).transaction(["cursors", "threads"]);
   const copies: Copy[] = [];
   for await (const { key, value } of tx.objectStore("cursors").iterate(under(host))) {
     copies.push({
@@ -32,7 +32,7 @@ export async function readMessages(
 ): Promise<Message[]> {
   const range = IDBKeyRange.bound([...key, thread], [...key, thread, through]);
   const messages: Message[] = [];
-  for await (const { value } of (await database).transaction("messages").store.iterate(range, "prev")) {
+  for await (const { value } of (await database()).transaction("messages").store.iterate(range, "prev")) {
     if (messages.push(value) === limit) break;
   }
   return messages;
@@ -40,7 +40,7 @@ export async function readMessages(
 
 /** Starts an empty copy of the store that is at `host`, unless another tab already has. */
 export async function startCopy(key: WorkspaceKey, host: Cursor): Promise<void> {
-  const tx = (await database).transaction(STORES, "readwrite");
+  const tx = (await database()).transaction(STORES, "readwrite");
   const stored = await tx.objectStore("cursors").get(key);
   if (stored?.epoch === host.epoch && stored.seq <= host.seq) return;
   await Promise.all([
@@ -58,7 +58,7 @@ export async function extendCopy(
   changes: Change[],
   messages: Message[],
 ): Promise<void> {
-  const tx = (await database).transaction(STORES, "readwrite");
+  const tx = (await database()).transaction(STORES, "readwrite");
   const stored = await tx.objectStore("cursors").get(key);
   if (stored?.epoch !== cursor.epoch) return;
 
@@ -84,6 +84,6 @@ export async function extendCopy(
 
 /** Drops the copy of one workspace, or of all of a host's. */
 export async function dropCopy(...prefix: [host: string] | WorkspaceKey): Promise<void> {
-  const tx = (await database).transaction(STORES, "readwrite");
+  const tx = (await database()).transaction(STORES, "readwrite");
   await Promise.all([...STORES.map((store) => tx.objectStore(store).delete(under(...prefix))), tx.done]);
 }

@@ -1,5 +1,5 @@
 // The IndexedDB database that all tabs and the push workers share.
-import { type DBSchema, openDB } from "idb";
+import { type DBSchema, type IDBPDatabase, openDB } from "idb";
 import type { Credential } from "../link/transport";
 import type { Change, Message, Submission } from "../protocol";
 
@@ -42,15 +42,22 @@ interface Schema extends DBSchema {
   outbox: { key: number; value: Outgoing; indexes: { id: string } };
 }
 
-export const database = openDB<Schema>("mship", 1, {
-  upgrade(db) {
-    db.createObjectStore("hosts", { keyPath: "id" });
-    db.createObjectStore("cursors");
-    db.createObjectStore("threads");
-    db.createObjectStore("messages");
-    db.createObjectStore("outbox", { autoIncrement: true }).createIndex("id", "submission.id");
-  },
-});
+let connection: Promise<IDBPDatabase<Schema>> | undefined;
+
+export function database(): Promise<IDBPDatabase<Schema>> {
+  connection ??= openDB<Schema>("mship", 1, {
+    upgrade(db) {
+      db.createObjectStore("hosts", { keyPath: "id" });
+      db.createObjectStore("cursors");
+      db.createObjectStore("threads");
+      db.createObjectStore("messages");
+      db.createObjectStore("outbox", { autoIncrement: true }).createIndex("id", "submission.id");
+    },
+    // A browser may close the database while the app sleeps.
+    terminated: () => (connection = undefined),
+  });
+  return connection;
+}
 
 /** All keys that begin with `prefix`. An array sorts after every string and number. */
 export function under(...prefix: string[]): IDBKeyRange {

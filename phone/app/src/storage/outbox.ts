@@ -3,7 +3,7 @@ import { randomId, type Submission, TEXT_BYTES } from "../protocol";
 import { announce, database, type Outgoing, type WorkspaceKey } from "./database";
 
 export async function readOutbox(): Promise<Outgoing[]> {
-  return (await database).getAll("outbox");
+  return (await database()).getAll("outbox");
 }
 
 /** Resolves once the message is on disk. A second answer to one card gives back the first. */
@@ -16,7 +16,7 @@ export async function enqueue(
   if (new Blob([JSON.stringify(content.text ?? "")]).size - '""'.length > TEXT_BYTES) {
     throw new Error(`the text is too large: the limit is ${TEXT_BYTES / 1024} KiB`);
   }
-  const tx = (await database).transaction("outbox", "readwrite", { durability: "strict" });
+  const tx = (await database()).transaction("outbox", "readwrite", { durability: "strict" });
   const earlier =
     content.answer && answerTo(content.answer.card, queuedFor([host, workspace], await tx.store.getAll()));
   if (earlier) return earlier;
@@ -43,7 +43,7 @@ export function removeOutgoing(entries: Outgoing[]): Promise<void> {
 
 /** Replaces or removes entries. One that another tab has removed stays removed. */
 async function rewrite(entries: Outgoing[], replacement?: Outgoing): Promise<void> {
-  const tx = (await database).transaction("outbox", "readwrite");
+  const tx = (await database()).transaction("outbox", "readwrite");
   const writes = entries.map(async ({ submission }) => {
     const row = await tx.store.index("id").openCursor(submission.id);
     await (replacement ? row?.update(replacement) : row?.delete());

@@ -18,6 +18,8 @@ export class Host {
   url = "";
   /** Where `serve` itself listens. */
   addresses = { http: "", mqtt: "" };
+  /** More flags for the next `serve`. */
+  flags: string[] = [];
   log = "";
   #root = "";
   #serve?: ChildProcess;
@@ -40,6 +42,7 @@ export class Host {
       "127.0.0.1:0",
       "--public-url",
       this.url,
+      ...this.flags,
     );
     await expect(async () => (this.addresses = await this.json("status"))).toPass({ timeout: 60_000 });
     this.network.target = Number(this.addresses.http.split(":")[1]);
@@ -75,6 +78,17 @@ export class Host {
       stream.on("data", (bytes: Buffer) => (this.log += bytes.toString()));
     this.#children.push(child);
     return child;
+  }
+
+  /** Runs the hook of a permission prompt, and gives its process and what it will print. */
+  prompt(tool_name: string, tool_input: object): { hook: ChildProcess; output: Promise<string> } {
+    const running = promisify(execFile)(BINARY, ["_approve"], this.#options("api"));
+    const cwd = join(this.#root, "api");
+    running.child.stdin?.end(
+      JSON.stringify({ hook_event_name: "PermissionRequest", cwd, tool_name, tool_input }),
+    );
+    this.#children.push(running.child);
+    return { hook: running.child, output: running.then(({ stdout }) => stdout, String) };
   }
 
   async runIn(workspace: string, ...args: string[]): Promise<string> {

@@ -3,6 +3,7 @@ import { createDecipheriv, createECDH, hkdfSync, randomBytes } from "node:crypto
 import { createServer } from "node:http";
 import { buffer } from "node:stream/consumers";
 import { expect, type Page, type Worker } from "@playwright/test";
+import type { Host } from "./host";
 import { listen } from "./network";
 
 /** The push worker's global scope, as far as the tests reach into it. */
@@ -33,10 +34,15 @@ export class PushService {
 
   constructor(private readonly page: Page) {}
 
-  /** Has pages subscribe here. Call it before the app is opened. */
-  async start(): Promise<void> {
+  /** Has pages subscribe here, and lets the host push here. Call it before the app is opened. */
+  async start(host: Host): Promise<void> {
+    const origin = `http://127.0.0.1:${await listen(this.#server)}`;
+    host.flags = ["--push-allow", origin];
+    await host.kill();
+    await host.serve();
+
     const subscription = {
-      endpoint: `http://127.0.0.1:${await listen(this.#server)}/push`,
+      endpoint: `${origin}/push`,
       keys: { p256dh: this.#keys.generateKeys("base64url"), auth: this.#auth.toString("base64url") },
     };
     await this.page.context().grantPermissions(["notifications"]);
