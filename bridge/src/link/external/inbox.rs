@@ -20,7 +20,7 @@ use crate::{Refusal, Sender};
 
 /// A broker drops what overflows a client's queue, retained messages too. After this many
 /// deliveries that may have happened, so the link subscribes again to be sent what is left.
-const SWEEP_AFTER: usize = 64;
+const SWEEP_AFTER: usize = 16;
 
 /// A delivery's number and topic, and what came of it.
 pub type Settled = (u64, String, Result<Receipt, Refusal>);
@@ -60,13 +60,13 @@ impl Inbox {
             submitted: FuturesUnordered::new(),
             common_open: 0,
             common_used: false,
-            unswept: 0,
+            // The session's backlog may fill the queue at the first subscription.
+            unswept: SWEEP_AFTER,
         })
     }
 
     /// Also makes the broker send what is retained.
-    pub fn subscribe(&mut self, wire: &mut Wire) {
-        self.unswept = 0;
+    pub fn subscribe(&self, wire: &mut Wire) {
         let filters = [self.common.clone(), Channel::Inbox(Some("+")).of(&self.workspace)];
         wire.subscribe(filters, QoS::AtLeastOnce);
     }
@@ -190,6 +190,7 @@ impl Inbox {
             self.save_ledger().await;
         }
         if self.unswept >= SWEEP_AFTER {
+            self.unswept = 0;
             self.subscribe(wire);
         }
     }
