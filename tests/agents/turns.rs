@@ -54,11 +54,11 @@ fn new_mail_comes_first_among_many_unanswered_threads() {
     for number in 0..600 {
         scene.phone.post(&mship_harness::topic("inbox"), format!("old {number}"), false);
     }
-    let oldest = text(&scene.phone.send(json!({"text": "the last old one"})), "thread_id");
+    let last = text(&scene.phone.send(json!({"text": "the last old one"})), "thread_id");
     agent.run(&["inbox"]).ok();
     assert_eq!(agent.stop(true), None);
 
-    scene.phone.send(json!({"thread_id": oldest, "text": "urgent"}));
+    scene.phone.send(json!({"thread_id": last, "text": "urgent"}));
     let handed = agent.stop(false).unwrap();
     assert!(handed.contains("> urgent") && handed.contains("More did not fit"), "{handed}");
     assert_eq!(agent.stop(true), None);
@@ -108,12 +108,12 @@ fn a_starting_agent_is_told_of_unanswered_mail() {
         let agent = Player::new(&site, harness);
         let event = if harness == "cursor" { "sessionStart" } else { "SessionStart" };
         assert_eq!(agent.context(event, json!({"source": "startup"})), None);
-        let thread = site.send("one");
+        site.send("one");
         site.send("two");
         let told = agent.context(event, json!({"source": "startup"})).unwrap();
         assert!(told.contains("2 threads") && told.contains("mship inbox"), "{told}");
-        let threads = site.json(&["threads", "--search", "one"]);
-        assert_eq!((&threads[0]["id"], &threads[0]["shown"]), (&json!(thread), &json!(0)));
+        // Being told is not being shown: the mail is still new.
+        assert!(agent.stop(true).unwrap().contains("> one"));
     }
 }
 
