@@ -183,6 +183,25 @@ fn pending_pushes_survive_a_kill_and_none_is_sent_twice() {
 }
 
 #[test]
+fn imported_history_is_not_pushed_and_costs_no_pending_push() {
+    let mut source = Scene::new();
+    source.ask("An open card from elsewhere");
+    source.serve.process.kill();
+    let history = source.site.run(&["export"]).ok().stdout;
+
+    let mut scene = Scene::new();
+    scene.serve.process.kill();
+    scene.reply("before");
+    let mut import = scene.site.command(&["import", "-"]);
+    Background::with_input(&mut import, history.as_bytes()).finish().ok();
+    assert_eq!(scene.site.json(&["messages", &source.thread])["needs_decision"], true);
+    scene.reply("after");
+    scene.serve_again();
+    scene.service.expect("before").accept();
+    scene.service.expect("after").accept();
+}
+
+#[test]
 fn a_stalled_service_delays_no_message_and_no_other_device() {
     let mut scene = Scene::new();
     let _tablet = scene.subscribe_spare("tablet");

@@ -100,6 +100,7 @@ impl Shared {
     }
 }
 
+type Handler<C> = fn(&Pusher, &mut Context, Device, C) -> Result<<C as Call>::Output, Refusal>;
 type Couriers = HashMap<Route, (Arc<Signals>, AbortOnDropHandle<()>)>;
 
 /// The side of push that runs on the bridge's writer, where nothing may wait.
@@ -111,10 +112,7 @@ struct Pusher {
 
 impl Pusher {
     /// Adds an operation that an operator's device makes for itself.
-    fn serve<C: Call + 'static>(
-        self: &Arc<Self>,
-        handler: fn(&Pusher, &mut Context, Device, C) -> Result<C::Output, Refusal>,
-    ) {
+    fn serve<C: Call + 'static>(self: &Arc<Self>, handler: Handler<C>) {
         let pusher = self.clone();
         self.shared.bridge.route(Access::Operator, move |cx, call| {
             let device = cx.sender.device().ok_or(Refusal::Forbidden)?.clone();
