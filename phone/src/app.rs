@@ -20,8 +20,9 @@ pub struct File {
 /// Why this binary has no app.
 #[derive(Clone, Copy, Debug, thiserror::Error)]
 #[error(
-    "the phone app was left out of this build ({0}). To get it, install Node.js 20.19 or later \
-    and run this in mship's source folder:\n  MSHIP_REQUIRE_APP=1 cargo install --locked --path cli"
+    "the phone app was left out of this build ({0}). To get it, run this in mship's source folder, \
+    online and with Node.js 20.19 or later:\n  \
+    MSHIP_REQUIRE_APP=1 cargo install --locked --path cli"
 )]
 pub struct LeftOut(&'static str);
 
