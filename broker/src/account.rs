@@ -1,10 +1,15 @@
 //! What the connections of one credential share: their limits and their client ids.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::HashMap,
+    sync::{Arc, atomic::AtomicUsize},
+};
 
+use futures_util::FutureExt;
 use parking_lot::Mutex;
 use tokio::{
     sync::{Mutex as AsyncMutex, OwnedMutexGuard, Semaphore},
+    task::unconstrained,
     time::Instant,
 };
 use tokio_util::sync::CancellationToken;
@@ -21,6 +26,8 @@ pub struct Account {
     pub filters: Arc<Semaphore>,
     /// One permit for each byte of the publishes that are not yet answered.
     pub window: Arc<Semaphore>,
+    /// The size of all that waits for its sessions.
+    pub queued: Arc<AtomicUsize>,
     claims: Mutex<HashMap<String, Claim>>,
 }
 
@@ -49,6 +56,7 @@ impl Account {
             connections: Arc::new(Semaphore::new(CONNECTIONS)),
             filters: Arc::new(Semaphore::new(CREDENTIAL_FILTERS)),
             window: Arc::new(Semaphore::new(CREDENTIAL_WINDOW_BYTES)),
+            queued: Arc::default(),
             claims: Mutex::default(),
         }
     }
@@ -60,16 +68,21 @@ impl Account {
         let evicted = self.closed.child_token();
         let mut turn = None;
         if !client_id.is_empty() {
-            let queue = {
+            let (granted, queue) = {
                 let mut claims = self.claims.lock();
                 let former = claims.remove(&client_id).inspect(|former| former.evict.cancel());
-                let turn = former.map(|former| former.turn).unwrap_or_default();
+                let turn: Arc<_> = former.map(|former| former.turn).unwrap_or_default();
                 let claim =
                     Claim { evict: evicted.clone(), turn: turn.clone(), offline_since: None };
                 claims.insert(client_id.clone(), claim);
-                turn
+                // The first poll joins the queue, which must be in the order of the claims.
+                let mut queue = Box::pin(unconstrained(turn.lock_owned()));
+                (queue.as_mut().now_or_never(), queue)
             };
-            turn = Some(queue.lock_owned().await);
+            turn = Some(match granted {
+                Some(granted) => granted,
+                None => queue.await,
+            });
         }
         let handover = turn.as_mut().and_then(|turn| turn.take());
         (Seat { account: self, client_id, evicted, turn }, handover)

@@ -2,9 +2,11 @@
 //!
 //! The gate speaks MQTT 3.1.1 and 5 on any byte stream, and asks a [`Host`] who may do what. A
 //! stream passes `handshake` and becomes a `connection`. Its publishes go to the host or to the
-//! `exchange`, which asks the `router` for the matching filters and fills each `session`'s queue.
+//! `exchange`, which asks the `router` for the matching filters, finds their holders in the `table`,
+//! and fills each `session`'s queue.
 
 mod account;
+mod backlog;
 mod connection;
 mod exchange;
 mod handshake;
@@ -14,6 +16,7 @@ mod lobby;
 mod message;
 mod router;
 mod session;
+mod table;
 mod tenure;
 #[cfg(test)]
 mod tests;
@@ -31,13 +34,14 @@ use std::{
 };
 
 use bytes::BytesMut;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tracing::{debug, warn};
 
 use crate::{
-    account::Account, connection::Connection, exchange::Exchange, router::Router, tenure::Tenure,
+    account::Account, connection::Connection, exchange::Exchange, router::Router, table::Table,
+    tenure::Tenure,
 };
 pub use crate::{
     host::{Access, Denied, Host, Identity, Outcome, Peer, Publish, SavedSession, TooLarge},
@@ -113,15 +117,15 @@ impl Broker {
         }));
         let shared = broker.0.clone();
         tokio::spawn(async move {
-            // A guard, so that a panic here counts too.
-            let _died = shared.router_died.drop_guard_ref();
+            // A guard, so that a panic in this task counts too.
+            let alarm = shared.router_died.drop_guard_ref();
             let stopped = async {
                 shared.stopping.cancelled().await;
                 shared.tasks.wait().await;
             };
             tokio::select! {
                 RouterDied = shared.exchange.run(router, batches) => {}
-                () = stopped => drop(_died.disarm()),
+                () = stopped => { alarm.disarm(); }
             }
         });
         broker
@@ -228,6 +232,10 @@ impl Broker {
             failed_logins: counters.failed_logins.load(Relaxed),
             slow_subscribers: counters.slow_subscribers.load(Relaxed),
         }
+    }
+
+    fn table(&self) -> MutexGuard<'_, Table> {
+        self.0.exchange.table.lock()
     }
 
     async fn login(

@@ -40,6 +40,9 @@ pub const CREDENTIAL_FILTERS: usize = 16 * 1024;
 /// What may wait for one session. Past this the subscriber is too slow, and is told so.
 pub const QUEUE_BYTES: usize = 32 * MIB;
 
+/// The same for all sessions of one credential. Past this, those over their even share are too slow.
+pub const CREDENTIAL_QUEUE_BYTES: usize = 256 * MIB;
+
 /// Messages sent to one session and not yet acknowledged.
 pub const INFLIGHT: u16 = 512;
 
@@ -52,8 +55,9 @@ pub const WINDOW_BYTES: usize = 4 * MIB;
 /// The same for all connections of one credential.
 pub const CREDENTIAL_WINDOW_BYTES: usize = 16 * MIB;
 
-/// What a publish counts in a window beyond its own size.
-pub const PUBLISH_OVERHEAD: usize = 1024;
+/// What a publish counts in a window beyond its own size. So a window holds about a thousand
+/// small ones: enough to fill a commit, and few enough that others do not queue long behind them.
+pub const PUBLISH_OVERHEAD: usize = 4096;
 
 /// What a request counts in a window for its response.
 pub const RESPONSE_BYTES: usize = 256 * 1024;

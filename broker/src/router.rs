@@ -40,6 +40,9 @@ impl From<LinkError> for RouterDied {
     }
 }
 
+/// The learnt filters that a topic matches. None if the router has no room for the topic.
+pub type Route = Option<Vec<Arc<str>>>;
+
 pub struct Router {
     tx: LinkTx,
     rx: LinkRx,
@@ -93,13 +96,8 @@ impl Router {
         self.filters.len() == FILTERS
     }
 
-    /// For each topic, the learnt filters that it matches; None if the router has no room for it.
-    ///
-    /// Not cancel safe.
-    pub async fn route(
-        &mut self,
-        topics: &[Arc<str>],
-    ) -> Result<Vec<Option<Vec<Arc<str>>>>, RouterDied> {
+    /// Each topic's route. Not cancel safe.
+    pub async fn route(&mut self, topics: &[Arc<str>]) -> Result<Vec<Route>, RouterDied> {
         let mut routes = vec![None; topics.len()];
         let mut round = 0;
         for (index, topic) in topics.iter().enumerate() {
@@ -122,10 +120,7 @@ impl Router {
         Ok(routes)
     }
 
-    async fn finish_round(
-        &mut self,
-        routes: &mut [Option<Vec<Arc<str>>>],
-    ) -> Result<(), RouterDied> {
+    async fn finish_round(&mut self, routes: &mut [Route]) -> Result<(), RouterDied> {
         self.rounds += 1;
         // This cannot block: the router's channel holds no more than this round.
         self.tx.publish(ENDS[self.rounds % 2], "end")?;

@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{Notify, OwnedSemaphorePermit};
 
-use crate::{Identity, Message, limits::QUEUE_BYTES, topic, wire::Envelope};
+use crate::{Identity, Message, account::Account, backlog::Backlog, topic, wire::Envelope};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct SessionId(u64);
@@ -26,10 +26,11 @@ pub struct Session {
 }
 
 impl Session {
-    pub fn new(identity: Arc<dyn Identity>) -> Arc<Session> {
+    pub fn new(identity: Arc<dyn Identity>, account: &Account) -> Arc<Session> {
         static NEXT: AtomicU64 = AtomicU64::new(0);
         let id = SessionId(NEXT.fetch_add(1, Ordering::Relaxed));
-        Arc::new(Session { id, identity, state: Mutex::default(), changed: Notify::new() })
+        let state = State { backlog: Backlog::new(account.queued.clone()), ..State::default() };
+        Arc::new(Session { id, identity, state: Mutex::new(state), changed: Notify::new() })
     }
 }
 
@@ -111,7 +112,7 @@ pub struct State {
     /// How many of `inflight` the present connection has sent.
     sent: usize,
     last_id: u16,
-    bytes: usize,
+    backlog: Backlog,
     progress: BTreeMap<Arc<str>, Progress>,
 }
 
@@ -125,6 +126,10 @@ impl State {
 
     pub fn disconnect(&mut self) {
         self.online = false;
+    }
+
+    pub fn options(&self) -> BTreeMap<Arc<str>, Options> {
+        self.filters.iter().map(|(filter, (options, _))| (filter.clone(), *options)).collect()
     }
 
     /// What the session's filters grant on `topic`.
@@ -171,13 +176,13 @@ impl State {
             envelope,
             stage: Stage::Publish,
         });
-        self.bytes += message.size();
-        if self.bytes > QUEUE_BYTES {
+        if !self.backlog.add(message.size()) {
             for (topic, mark) in self.marks() {
                 self.progress.entry(topic).or_default().queued = mark;
             }
             (self.queue, self.inflight) = Default::default();
-            (self.bytes, self.sent, self.overflowed) = (0, 0, true);
+            self.backlog.clear();
+            (self.sent, self.overflowed) = (0, true);
         }
     }
 
@@ -190,8 +195,10 @@ impl State {
             let Some(mut delivery) = next else { return false };
             let expired = delivery.message.expired();
             if expired || delivery.envelope.qos == 0 {
-                self.bytes -= delivery.message.size();
-                let _ = expired || send(&delivery);
+                self.backlog.remove(delivery.message.size());
+                if !expired {
+                    send(&delivery);
+                }
                 return true;
             }
             self.last_id = self.last_id % u16::MAX + 1;
@@ -222,7 +229,7 @@ impl State {
 
     fn retire(&mut self) {
         while let Some(done) = self.inflight.pop_front_if(|it| it.stage == Stage::Done) {
-            self.bytes -= done.message.size();
+            self.backlog.remove(done.message.size());
             self.sent = self.sent.saturating_sub(1);
         }
     }
@@ -245,7 +252,7 @@ impl State {
 
     /// What to fetch from the host next. None while there are other things to send.
     pub fn gap(&self) -> Option<Gap> {
-        if !self.queue.is_empty() || self.overflowed || self.bytes > QUEUE_BYTES / 4 {
+        if !self.queue.is_empty() || self.overflowed || self.backlog.is_long() {
             return None;
         }
         let mut behind = self.progress.iter().filter(|(_, it)| it.queued < it.latest);

@@ -48,25 +48,25 @@ impl Tenure {
         let mut present = former.is_some() && !clean_start;
         let (session, will) = match former {
             Some(Handover { session, will }) => (session, will),
-            None => (Session::new(identity.clone()), None),
+            None => (Session::new(identity.clone(), &seat.account), None),
         };
         let mut tenure = Tenure { broker, seat, session, will, expiry };
         if clean_start {
             tenure.end().await;
-            tenure.session = Session::new(identity);
+            tenure.session = Session::new(identity, &tenure.seat.account);
         }
         tenure.will = None;
 
-        let (exchange, session) = (&tenure.broker.0.exchange, &tenure.session);
+        let Tenure { broker, session, .. } = &tenure;
         if session.state.lock().overflowed {
             // Saying that there is no session is MQTT's only way to own up to a gap.
-            exchange.clear(session);
+            broker.table().clear(session);
             session.state.lock().overflowed = false;
             present = false;
         }
         session.state.lock().connect(!expiry.is_zero());
         if std::mem::take(&mut session.state.lock().restored) {
-            exchange.refresh(session);
+            broker.table().refresh(session);
         }
         tenure.save(None).await;
         (tenure, present)
@@ -74,14 +74,18 @@ impl Tenure {
 
     /// Brings back a session from an earlier run, and holds it for the rest of its time.
     pub fn restore(broker: Broker, identity: Arc<dyn Identity>, seat: Seat, saved: SavedSession) {
-        let session = Session::new(identity);
-        let exchange = &broker.0.exchange;
+        let session = Session::new(identity, &seat.account);
         for (filter, options) in saved.filters {
             if let Ok(share) = seat.account.filters.clone().try_acquire_owned() {
-                exchange.subscribe(&session, filter, (options, share), RetainForwardRule::Never);
+                broker.table().subscribe(
+                    &session,
+                    filter,
+                    (options, share),
+                    RetainForwardRule::Never,
+                );
             }
         }
-        exchange.rewind(&session, &saved.marks);
+        broker.table().rewind(&session, &saved.marks);
         {
             let mut state = session.state.lock();
             (state.restored, state.saved) = (true, true);
@@ -101,7 +105,7 @@ impl Tenure {
                 return;
             }
             keep.then(|| SavedSession {
-                filters: state.filters.iter().map(|(it, held)| (it.clone(), held.0)).collect(),
+                filters: state.options(),
                 marks: state.marks(),
                 expiry_secs: self.expiry.as_secs(),
                 left_at,
@@ -136,7 +140,7 @@ impl Tenure {
         }
         evicted.run_until_cancelled(sleep_until(left + self.expiry)).await;
         if self.broker.0.stopping.is_cancelled() {
-            return self.broker.0.exchange.clear(&self.session);
+            return self.broker.table().clear(&self.session);
         }
         let handover = Handover { session: self.session.clone(), will: self.will.take() };
         if let Some(unwanted) = self.seat.hand_over(handover) {
@@ -146,7 +150,10 @@ impl Tenure {
     }
 
     async fn end(&mut self) {
-        self.broker.0.exchange.clear(&self.session);
+        // Most sessions are a command's, which never subscribes and need not wait for the table.
+        if !self.session.state.lock().filters.is_empty() {
+            self.broker.table().clear(&self.session);
+        }
         self.send_will().await;
         self.save(None).await;
     }

@@ -90,7 +90,7 @@ fn no_credential_can_act_as_the_agent() {
     let thread = hub.site.send("hello");
     let reply = serde_json::json!({"thread": thread, "text": "forged", "kind": "note"});
     let mut admin = hub.serve.connect(&hub.admin);
-    for op in ["reply", "claim", "add_device"] {
+    for op in ["respond", "claim", "add_device"] {
         assert_eq!(admin.request(op, reply.clone())["error"], "this credential may not do that");
     }
 }

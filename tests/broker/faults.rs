@@ -3,7 +3,7 @@
 use crate::{
     Hub,
     raw::{
-        CONNACK, Client, Connect, PUBACK, Publish, VERSIONS,
+        CONNACK, Client, Connect, PINGREQ, PINGRESP, PUBACK, Publish, VERSIONS,
         Version::{V3, V5},
         packet, string, tcp,
     },
@@ -160,4 +160,18 @@ fn an_older_protocol_is_told_so() {
     let mut client = Client::on(V3, tcp(hub.serve.mqtt));
     client.send(0x10, &[string("MQIsdp"), vec![3, 2, 0, 60], string("old")].concat());
     assert_eq!(client.expect(CONNACK), [0, 1]);
+}
+
+#[test]
+fn of_many_connections_that_race_for_one_id_one_is_left() {
+    let hub = Hub::new();
+    let connect = Connect::new(V5, &hub.admin).persistent("contested");
+    let mut rivals: Vec<_> = (0..50).map(|_| Client::on(V5, tcp(hub.serve.mqtt))).collect();
+    rivals.iter_mut().for_each(|rival| rival.write(&connect.encode()));
+    rivals.iter_mut().for_each(|rival| drop(rival.expect(CONNACK)));
+    rivals.retain_mut(|rival| {
+        rival.send(PINGREQ, &[]);
+        rival.next(PINGRESP).is_some()
+    });
+    assert_eq!(rivals.len(), 1);
 }

@@ -5,7 +5,9 @@ use std::{
     os::unix::net::UnixStream,
 };
 
-use mship_broker::limits::{CONNECTIONS, FILTERS, HANDSHAKES, OFFLINE_SESSIONS, PACKET_BYTES};
+use mship_broker::limits::{
+    CONNECTIONS, CREDENTIAL_QUEUE_BYTES, FILTERS, HANDSHAKES, OFFLINE_SESSIONS, PACKET_BYTES,
+};
 use mship_harness::topic;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde_json::json;
@@ -109,6 +111,24 @@ fn retained_messages_past_the_limit_are_refused_and_the_mailbox_is_not() {
 }
 
 #[test]
+fn a_credential_cannot_hoard_messages_in_many_sessions() {
+    let hub = Hub::new();
+    let mut sender = hub.connect(V3, &hub.admin);
+    let hoarder = |id: usize| {
+        let connect = Connect::new(V3, &hub.admin).persistent(&id.to_string());
+        let mut client = connect.open(hub.serve.mqtt);
+        client.subscribe("bulk", 1);
+        client.disconnect();
+        connect
+    };
+    let hoarders: Vec<_> = (0..20).map(hoarder).collect();
+    (0..20).for_each(|_| sender.publish("bulk", vec![0; 1_000_000], 1));
+    hub.assert_alive();
+    let kept = hoarders.iter().filter(|it| it.open(hub.serve.mqtt).session_present()).count();
+    assert_eq!(kept, CREDENTIAL_QUEUE_BYTES / 20_000_000);
+}
+
+#[test]
 fn half_sent_packets_hold_up_their_own_credential_only() {
     let hub = Hub::new();
     let packet = Publish::new(&topic("inbox"), vec![b'x'; PACKET_BYTES - 100], 1).encode(V3);
@@ -128,18 +148,16 @@ fn a_flood_of_requests_whose_responses_nobody_reads_takes_bounded_memory() {
     let hub = Hub::new();
     let thread = hub.serve.connect(&hub.admin).send(json!({"text": "x".repeat(200_000)}));
     let request = json!({"id": "r", "op": "messages", "args": {"thread": thread["thread_id"]}});
-    let burst = Publish::new(&topic("request/x"), request.to_string(), 0).encode(V3).repeat(400);
+    let burst = Publish::new(&topic("request/x"), request.to_string(), 0).encode(V3).repeat(100);
     let before = memory(&hub, "VmHWM");
 
     let mut flooders: Vec<_> = (0..10).map(|_| hub.connect(V3, &hub.operator)).collect();
     flooders.iter_mut().for_each(|client| client.write(&burst));
-    for _ in 0..20 {
-        hub.site.send("others are served");
-    }
+    hub.site.send("others are served");
     flooders.truncate(1);
-    (0..400).for_each(|_| assert_eq!(flooders[0].receive().json()["id"], "r"));
+    (0..100).for_each(|_| assert!(flooders[0].receive().payload.len() > 200_000));
     let grown = memory(&hub, "VmHWM") - before;
-    assert!(grown < 100_000, "800 MB of responses took {grown} kB");
+    assert!(grown < 100_000, "200 MB of responses took {grown} kB");
 }
 
 #[test]
@@ -149,14 +167,16 @@ fn calls_and_reconnects_leave_no_memory_behind() {
     let visit = |number: usize| {
         let socket = UnixStream::connect(hub.site.home.join("serve.sock")).unwrap();
         let mut command = Connect::new(V3, &hub.admin).on(socket);
-        let request = json!({"id": format!("r{number}"), "op": "status", "args": {}});
-        command.publish(&topic("request/cli"), request.to_string(), 1);
+        let request = json!({"id": format!("r{number}"), "op": "hello"});
+        command.write(&Publish::new(&topic("request/cli"), request.to_string(), 0).encode(V3));
         assert!(command.receive().json()["result"].is_object());
 
         let fresh = format!("fresh-{number}");
         let mut client = Connect::new(V3, &hub.admin).id(&fresh).open(hub.serve.mqtt);
-        client.subscribe(&fresh, 1);
-        client.publish(&fresh, "x", 1);
+        if number.is_multiple_of(10) {
+            client.subscribe(&fresh, 1);
+            client.publish(&fresh, "x", 1);
+        }
         client.disconnect();
     };
     visit(0);

@@ -1,11 +1,8 @@
 //! Ordinary MQTT with an `admin` credential. The same scenarios must pass on Mosquitto.
 
-use std::{
-    fs,
-    net::{SocketAddr, TcpListener},
-};
+use std::net::SocketAddr;
 
-use mship_harness::{Background, Credential, Site};
+use mship_harness::{Credential, brokers};
 
 use crate::{
     Hub,
@@ -26,28 +23,9 @@ fn ordinary_mqtt_works() {
 #[ignore = "needs mosquitto"]
 fn ordinary_mqtt_works_the_same_on_mosquitto() {
     for version in VERSIONS {
-        let site = Site::bare();
-        let (_mosquitto, address) = mosquitto(&site);
+        let mosquitto = brokers::Broker::mosquitto();
         let credential = Credential { username: "any".into(), password: "any".into() };
-        Broker { address, version, credential }.check();
-    }
-}
-
-/// Mosquitto cannot report a port that it chose, so another test may take ours first.
-fn mosquitto(site: &Site) -> (Background, SocketAddr) {
-    loop {
-        let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
-        let settings = site.root().join("mosquitto.conf");
-        let port = address.port();
-        let text =
-            format!("listener {port} 127.0.0.1\nallow_anonymous true\nset_tcp_nodelay true\n");
-        fs::write(&settings, text).unwrap();
-        let start = "PATH=$PATH:/usr/sbin:/usr/local/sbin; exec mosquitto -c \"$0\"";
-        let mut process = Background::start(site.program("sh").args(["-c", start]).arg(settings));
-        process.expect_log("Opening");
-        if process.expect_log(": ").contains("running") {
-            return (process, address);
-        }
+        Broker { address: mosquitto.address(), version, credential }.check();
     }
 }
 

@@ -15,8 +15,16 @@ use rustls::{
 
 use crate::{
     Hub,
-    raw::{CONNACK, Client, Connect, VERSIONS, Version::V3, tcp},
+    raw::{CONNACK, Client, Connect, Publish, VERSIONS, Version::V3, tcp},
 };
+
+const UPGRADE: [&str; 5] = [
+    "Connection: Upgrade",
+    "Upgrade: websocket",
+    "Sec-WebSocket-Version: 13",
+    "Sec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==",
+    "Sec-WebSocket-Protocol: mqtt",
+];
 
 /// The status and body of a GET. `headers` may replace `Host`.
 pub fn get(address: SocketAddr, path: &str, headers: &[&str]) -> (u16, String) {
@@ -100,20 +108,30 @@ fn leaving_loopback_without_tls_takes_a_flag_that_says_insecure() {
 #[test]
 fn a_foreign_page_gets_no_websocket() {
     let hub = Hub::with(&["--public-url", "https://laptop.example/mship"]);
-    let status = |more: &[&str]| {
-        let upgrade = [
-            "Connection: Upgrade",
-            "Upgrade: websocket",
-            "Sec-WebSocket-Version: 13",
-            "Sec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==",
-            "Sec-WebSocket-Protocol: mqtt",
-        ];
-        get(hub.serve.http, "/mqtt", &[&upgrade, more].concat()).0
-    };
+    let status = |more: &[&str]| get(hub.serve.http, "/mqtt", &[&UPGRADE, more].concat()).0;
     assert_eq!(status(&[]), 101);
     assert_eq!(status(&[&format!("Origin: http://{}", hub.serve.http)]), 101);
     assert_eq!(status(&["Origin: https://laptop.example"]), 101);
     assert_eq!(status(&["Origin: https://other.example"]), 403);
     assert_eq!(status(&["Origin: null"]), 403);
     assert_eq!(status(&["Origin: http://rebound.example:1", "Host: rebound.example:1"]), 403);
+}
+
+#[test]
+fn a_websocket_that_has_not_logged_in_gets_no_large_message_buffered() {
+    let hub = Hub::new();
+    let connack_after = |padding: usize| {
+        let mut stream = tcp(hub.serve.http);
+        let headers = [&UPGRADE[..], &["Host: localhost"]].concat();
+        assert_eq!(get_on(&mut stream, "/mqtt", &headers).0, 101);
+        let publish = Publish::new("a", vec![0; padding], 0);
+        let message = [Connect::new(V3, &hub.admin).encode(), publish.encode(V3)].concat();
+        // One binary frame, with a long length and a mask of zeros.
+        let length = (message.len() as u64).to_be_bytes();
+        stream.write_all(&[&[0x82, 0xff], &length[..], &[0; 4], &message].concat()).ok();
+        let mut answer = [0; 6];
+        stream.read_exact(&mut answer).is_ok() && answer == [0x82, 4, CONNACK, 2, 0, 0]
+    };
+    assert!(connack_after(70_000));
+    assert!(!connack_after(500_000));
 }

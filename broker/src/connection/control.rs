@@ -4,6 +4,7 @@ use rumqttd::protocol::{
     DisconnectReasonCode, Filter, Packet, PingResp, PubComp, PubCompReason, PubRecReason, SubAck,
     SubscribeReasonCode as Code, UnsubAck, UnsubAckReason,
 };
+use tokio::task::consume_budget;
 
 use super::{Connection, End, release};
 use crate::{
@@ -15,7 +16,7 @@ use crate::{
 };
 
 impl Connection {
-    pub(super) fn control(&mut self, packet: Packet) -> Result<(), End> {
+    pub(super) async fn control(&mut self, packet: Packet) -> Result<(), End> {
         let answer = match packet {
             Packet::PingReq(_) => Packet::PingResp(PingResp),
             Packet::Subscribe(subscribe, properties) => {
@@ -23,11 +24,15 @@ impl Connection {
                 if id == Some(0) {
                     return Err(Violation::Unexpected.into());
                 }
-                let (version, filters) = (self.terms.version, subscribe.filters.into_iter());
+                let version = self.terms.version;
                 let refused = |code| version.v5(code).unwrap_or(Code::Failure);
-                let codes =
-                    filters.map(|filter| self.subscribe(filter, id).unwrap_or_else(refused));
-                Packet::SubAck(SubAck { pkid: subscribe.pkid, return_codes: codes.collect() }, None)
+                let mut return_codes = Vec::new();
+                for filter in subscribe.filters {
+                    // One packet can hold thousands, and each may search the retained messages.
+                    consume_budget().await;
+                    return_codes.push(self.subscribe(filter, id).unwrap_or_else(refused));
+                }
+                Packet::SubAck(SubAck { pkid: subscribe.pkid, return_codes }, None)
             }
             Packet::Unsubscribe(unsubscribe, _) => {
                 let reasons = unsubscribe.filters.iter().map(|it| self.unsubscribe(it)).collect();
@@ -91,15 +96,20 @@ impl Connection {
             id,
         };
         let subscription = (options, share.ok_or(Code::QuotaExceeded)?);
-        let (exchange, retained) = (&self.tenure.broker.0.exchange, filter.retain_forward_rule);
-        exchange.subscribe(&self.session, filter.path.into(), subscription, retained);
+        let retained = filter.retain_forward_rule;
+        self.tenure.broker.table().subscribe(
+            &self.session,
+            filter.path.into(),
+            subscription,
+            retained,
+        );
         self.unsaved = true;
         Ok(Code::Success(filter.qos))
     }
 
     fn unsubscribe(&mut self, filter: &str) -> UnsubAckReason {
         self.unsaved = true;
-        match self.tenure.broker.0.exchange.unsubscribe(&self.session, filter) {
+        match self.tenure.broker.table().unsubscribe(&self.session, filter) {
             true => UnsubAckReason::Success,
             false => UnsubAckReason::NoSubscriptionExisted,
         }

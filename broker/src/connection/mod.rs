@@ -24,7 +24,7 @@ use self::publish::{Finished, Inbound};
 use crate::{
     Stream,
     limits::{PACKET_BYTES, STALL_TIME},
-    session::{Session, Stage},
+    session::{Gap, Session, Stage},
     tenure::Tenure,
     wire::{self, Head, Version, Violation},
 };
@@ -299,7 +299,7 @@ impl Connection {
                         self.tenure.broker.0.exchange.settle().await;
                     }
                     let packet = self.terms.version.read(self.input.split_to(len))?;
-                    self.control(packet)?;
+                    self.control(packet).await?;
                 }
                 _ => break Need::Input,
             }
@@ -311,27 +311,32 @@ impl Connection {
         Ok(need)
     }
 
-    /// Moves a chunk of what waits in the session to the output.
+    /// Moves a chunk of what the session is owed to the output.
     async fn fill_output(&mut self) -> Result<(), End> {
-        let session = self.session.clone();
-        loop {
-            let Some(gap) = ({ session.state.lock().gap() }) else { break };
-            let missed = session.identity.missed(&gap.topic, gap.after, gap.through).await;
-            session.state.lock().fill(gap, missed.map_err(End::Host)?);
+        while let Some(gap) = self.send_queued()? {
+            let missed = self.session.identity.missed(&gap.topic, gap.after, gap.through).await;
+            self.session.state.lock().fill(gap, missed.map_err(End::Host)?);
         }
+        Ok(())
+    }
+
+    /// Sends from the session's queue. If that runs out, gives what the host has to add to it.
+    fn send_queued(&mut self) -> Result<Option<Gap>, End> {
+        let (session, version) = (self.session.clone(), self.terms.version);
         let mut state = session.state.lock();
         if state.overflowed {
             return Err(End::TooSlow);
         }
-        let version = self.terms.version;
-        while !self.output.broken
-            && self.output.bytes.len() < CHUNK_BYTES
-            && state.send_next(self.terms.inflight, |delivery| match delivery.stage {
+        while !self.output.broken && self.output.bytes.len() < CHUNK_BYTES {
+            let sent = state.send_next(self.terms.inflight, |delivery| match delivery.stage {
                 Stage::Release => self.send(release(delivery.envelope.id)),
                 _ => self.send(version.publish(&delivery.message, &delivery.envelope)),
-            })
-        {}
-        Ok(())
+            });
+            if !sent {
+                return Ok(state.gap());
+            }
+        }
+        Ok(None)
     }
 
     /// Adds a packet to the output, unless it is larger than the client takes.

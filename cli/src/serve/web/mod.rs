@@ -1,5 +1,6 @@
 //! The HTTP port: its routes, and the connections that carry them.
 
+mod allowance;
 mod health;
 mod metrics;
 mod origin;
@@ -23,6 +24,8 @@ use mship_config::Settings;
 use mship_phone::{app, pairing};
 use tokio::time::timeout;
 use tracing::debug;
+
+use self::allowance::Allowance;
 
 /// HTTP connections. One more displaces the oldest. A WebSocket counts only until its upgrade.
 const CONNECTIONS: usize = 1024;
@@ -55,12 +58,15 @@ impl Web {
         opening: impl Future<Output = io::Result<S>> + Send + 'static,
     ) {
         let (routes, lobby) = (self.routes.clone(), self.lobby.clone());
+        let allowance = Allowance::unlimited();
+        let handlers_allowance = allowance.clone();
         let service = service_fn(move |mut request: Request<_>| {
+            request.extensions_mut().insert(handlers_allowance.clone());
             request.extensions_mut().insert(ConnectInfo(from));
             routes.call(request)
         });
         let serving = async move {
-            let stream = timeout(limits::HANDSHAKE_TIME, opening).await??;
+            let stream = allowance.meter(timeout(limits::HANDSHAKE_TIME, opening).await??);
             let connection = http1::Builder::new()
                 .timer(TokioTimer::new())
                 .header_read_timeout(limits::HANDSHAKE_TIME)

@@ -3,16 +3,20 @@
 use std::{future::ready, io, net::SocketAddr};
 
 use axum::{
+    Extension,
     body::Bytes,
     extract::{
-        ConnectInfo, WebSocketUpgrade,
+        ConnectInfo, State, WebSocketUpgrade,
         ws::{Message, WebSocket},
     },
+    response::Response,
     routing::{MethodRouter, get},
 };
 use futures_util::{SinkExt, TryStreamExt};
 use mship_broker::{Broker, Peer, Stream, limits};
 use tokio_util::io::{CopyToBytes, SinkWriter, StreamReader};
+
+use super::allowance::Allowance;
 
 /// A message may hold several packets, or one that is to be refused politely as too large.
 const MESSAGE_BYTES: usize = 4 * limits::PACKET_BYTES;
@@ -20,25 +24,39 @@ const MESSAGE_BYTES: usize = 4 * limits::PACKET_BYTES;
 /// Each connection keeps a buffer of this size.
 const READ_BYTES: usize = 8 * 1024;
 
+/// What may come before the CONNACK. Without it, any stranger could have a whole message buffered.
+const LOGIN_BYTES: usize = 2 * limits::CONTROL_BYTES;
+
 pub fn route(broker: &Broker) -> MethodRouter {
-    let broker = broker.clone();
-    get(async move |ConnectInfo(from): ConnectInfo<SocketAddr>, upgrade: WebSocketUpgrade| {
-        upgrade
-            .protocols(["mqtt"])
-            .max_message_size(MESSAGE_BYTES)
-            .max_frame_size(MESSAGE_BYTES)
-            .read_buffer_size(READ_BYTES)
-            .on_upgrade(async move |socket| {
-                broker.accept(Peer::Network(from), ready(Ok(byte_stream(socket))));
-            })
-    })
+    get(upgrade).with_state(broker.clone())
+}
+
+async fn upgrade(
+    State(broker): State<Broker>,
+    ConnectInfo(from): ConnectInfo<SocketAddr>,
+    Extension(allowance): Extension<Allowance>,
+    request: WebSocketUpgrade,
+) -> Response {
+    allowance.set(LOGIN_BYTES);
+    request
+        .protocols(["mqtt"])
+        .max_message_size(MESSAGE_BYTES)
+        .max_frame_size(MESSAGE_BYTES)
+        .read_buffer_size(READ_BYTES)
+        .on_upgrade(async move |socket| {
+            broker.accept(Peer::Network(from), ready(Ok(byte_stream(socket, allowance))));
+        })
 }
 
 /// Packets need not line up with WebSocket messages, so the messages are read as one run of bytes.
-fn byte_stream(socket: WebSocket) -> impl Stream {
+fn byte_stream(socket: WebSocket, allowance: Allowance) -> impl Stream {
     let messages = socket
         .sink_map_err(io::Error::other)
-        .with(|bytes: Bytes| ready(io::Result::Ok(Message::Binary(bytes))))
+        .with(move |bytes: Bytes| {
+            // The broker writes nothing before its CONNACK, and reads nothing after a refusal.
+            allowance.set(Allowance::UNLIMITED);
+            ready(io::Result::Ok(Message::Binary(bytes)))
+        })
         .map_err(io::Error::other)
         .try_filter_map(|message| {
             ready(match message {
