@@ -2,10 +2,12 @@
 
 use std::{path::Path, thread, time::Duration};
 
+use mship_harness::brokers::Broker;
+
 use crate::{
     history::{History, text},
     load::Target,
-    servers::{Mship, Other},
+    servers::{Mship, Ntfy, client, mosquitto},
     timing::{Samples, mebibytes, print_header, print_row, threads_total, time_process},
 };
 
@@ -44,9 +46,9 @@ fn report(label: &str, columns: &[Option<Samples>], quantile: f64) {
 
 pub fn run(binary: &Path) {
     let ours = HISTORIES.map(|history| Mship::with(binary, history));
-    let (ntfy, mosquitto) = (Other::ntfy(binary), Other::mosquitto(binary));
+    let (ntfy, mosquitto) = (Ntfy::start(binary), mosquitto());
     let message = text(&mut fastrand::Rng::with_seed(2), 100);
-    let others = [&ntfy, &mosquitto].map(|other| &other.process);
+    let others = [&ntfy.process, mosquitto.process()];
     let pids: Vec<_> =
         ours.iter().map(|it| &it.serve.process).chain(others).map(|it| it.pid()).collect();
 
@@ -55,7 +57,7 @@ pub fn run(binary: &Path) {
     idle(&pids);
     processes(&ours, &ntfy, &mosquitto, &message);
 
-    let floor = Target::Mqtt { address: mosquitto.address, login: None, topic: "bench".into() };
+    let floor = Target::Mqtt { address: mosquitto.address(), login: None, topic: "bench".into() };
     let others = [Target::Http { address: ntfy.address }, floor];
     load(&ours.iter().map(Mship::target).chain(others).collect::<Vec<_>>(), &message);
     print_row("Peak memory, MiB", pids.iter().map(|pid| Some(mebibytes(*pid, "VmHWM"))));
@@ -73,11 +75,11 @@ fn idle(pids: &[u32]) {
     );
 }
 
-fn processes(ours: &[Mship], ntfy: &Other, mosquitto: &Other, message: &str) {
-    let port = mosquitto.address.port().to_string();
+fn processes(ours: &[Mship], ntfy: &Ntfy, mosquitto: &Broker, message: &str) {
+    let port = mosquitto.address().port().to_string();
     let floor = || {
         let args = ["-h", "127.0.0.1", "-p", &port, "-q", "1", "-t", "bench", "-m", message];
-        let mut publish = mosquitto.client("mosquitto_pub", &args);
+        let mut publish = client("mosquitto_pub", &args);
         probe(100, move || time_process(&mut publish, ""))
     };
 
@@ -97,7 +99,7 @@ fn processes(ours: &[Mship], ntfy: &Other, mosquitto: &Other, message: &str) {
         })
     });
     let url = format!("http://{}/bench", ntfy.address);
-    let mut publish = ntfy.client("ntfy", &["publish", &url, message]);
+    let mut publish = client("ntfy", &["publish", &url, message]);
     let publish = probe(20, || time_process(&mut publish, ""));
     let replies = measure(replies.chain([publish, floor()]));
     report("Whole `mship reply`, `ntfy publish` or `mosquitto_pub`, ms", &replies, 0.5);

@@ -2,14 +2,18 @@
 
 use std::{
     fs,
-    net::{SocketAddr, TcpListener},
+    net::SocketAddr,
     path::Path,
     process::{Command, Stdio},
     thread,
     time::Duration,
 };
 
-use mship_harness::{Background, Credential, Peer, Serve, Site, text, topic};
+use mship_harness::{
+    Background, Credential, Peer, Serve, Site,
+    brokers::{Broker, free_port},
+    text, topic,
+};
 use serde_json::Value;
 
 use crate::{history::History, load::Target, timing::time};
@@ -61,59 +65,38 @@ impl Mship {
     }
 }
 
-/// ntfy or Mosquitto.
-pub struct Other {
+pub struct Ntfy {
     pub process: Background,
     pub address: SocketAddr,
-    site: Site,
+    _site: Site,
 }
 
-impl Other {
+impl Ntfy {
     /// It syncs every message to disk, as mship does, and has no rate limit.
-    pub fn ntfy(binary: &Path) -> Other {
-        Other::start(binary, "ntfy", &["serve", "--config"], "Listening on", |address, folder| {
-            format!(
-                "listen-http: {address}\nbase-url: http://{address}\n\
-                cache-file: {}/cache.db\n\
-                cache-startup-queries: pragma journal_mode = WAL; pragma synchronous = full;\n\
-                visitor-request-limit-exempt-hosts: 127.0.0.1\n\
-                visitor-request-limit-burst: 100000000\nvisitor-message-daily-limit: 100000000\n",
-                folder.display()
-            )
-        })
+    pub fn start(binary: &Path) -> Ntfy {
+        let (site, address) = (Site::of(binary), SocketAddr::from(([127, 0, 0, 1], free_port())));
+        let settings = format!(
+            "listen-http: {address}\nbase-url: http://{address}\ncache-file: cache.db\n\
+            cache-startup-queries: pragma journal_mode = WAL; pragma synchronous = full;\n\
+            visitor-request-limit-exempt-hosts: 127.0.0.1\n\
+            visitor-request-limit-burst: 100000000\nvisitor-message-daily-limit: 100000000\n"
+        );
+        fs::write(site.folder.join("server.yml"), settings).unwrap();
+        let mut serve = site.program("ntfy");
+        let mut process = Background::start(serve.args(["serve", "--config", "server.yml"]));
+        process.expect_log("Listening on");
+        Ntfy { process, address, _site: site }
     }
+}
 
-    /// It stores nothing, so it is the floor.
-    pub fn mosquitto(binary: &Path) -> Other {
-        Other::start(binary, "mosquitto", &["-c"], "running", |address, _| {
-            let port = address.port();
-            format!(
-                "listener {port} 127.0.0.1\nallow_anonymous true\nset_tcp_nodelay true\n\
-                max_inflight_messages 0\nconnection_messages false\n"
-            )
-        })
-    }
+/// It stores nothing, so it is the floor.
+pub fn mosquitto() -> Broker {
+    Broker::mosquitto_with("max_inflight_messages 0\nconnection_messages false", "")
+}
 
-    fn start(
-        binary: &Path,
-        program: &str,
-        args: &[&str],
-        ready: &str,
-        settings: impl Fn(SocketAddr, &Path) -> String,
-    ) -> Other {
-        let site = Site::of(binary);
-        let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
-        let file = site.folder.join("settings.yml");
-        fs::write(&file, settings(address, &site.folder)).unwrap();
-        let mut process = Background::start(site.program(program).args(args).arg(file));
-        process.expect_log(ready);
-        Other { process, address, site }
-    }
-
-    /// A client program by its full path, so that finding it is not timed.
-    pub fn client(&self, program: &str, args: &[&str]) -> Command {
-        let mut command = self.site.program(which::which(program).unwrap());
-        command.args(args);
-        command
-    }
+/// A client program by its full path, so that finding it is not timed.
+pub fn client(program: &str, args: &[&str]) -> Command {
+    let mut command = Command::new(which::which(program).unwrap());
+    command.env_clear().env("HOME", "/nonexistent").args(args);
+    command
 }

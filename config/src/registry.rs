@@ -2,7 +2,7 @@
 //! once, whoever holds the store.
 
 use std::{
-    env,
+    env, fmt,
     path::{Path, PathBuf},
 };
 
@@ -21,6 +21,12 @@ pub struct Workspace {
     pub id: WorkspaceId,
     /// Absolute, with no symbolic links.
     pub path: PathBuf,
+}
+
+impl fmt::Display for Workspace {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} ({})", self.id, self.path.display())
+    }
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]

@@ -1,7 +1,7 @@
 //! The settings of `serve`. Each is declared once, as a flag, a variable and a key in the file.
 
 use std::{
-    fmt, io,
+    env, fmt, io,
     net::{Ipv4Addr, SocketAddr, ToSocketAddrs},
     path::PathBuf,
     str::FromStr,
@@ -111,7 +111,30 @@ impl Settings {
     pub fn load(home: &Home) -> Result<Settings, ConfigError> {
         let path = home.settings();
         let text = read_if_present(&path)?.unwrap_or_default();
-        toml::from_str(&text).map_err(|error| invalid(&path, error))
+        let mut settings: Settings =
+            toml::from_str(&text).map_err(|error| invalid(&path, error))?;
+        // No shell has seen these, and `serve` may be started from anywhere.
+        for file in settings.files() {
+            *file = match (file.strip_prefix("~"), env::home_dir()) {
+                (Ok(rest), Some(user)) => user.join(rest),
+                _ => path.with_file_name("").join(&file),
+            };
+        }
+        Ok(settings)
+    }
+
+    fn files(&mut self) -> impl Iterator<Item = &mut PathBuf> {
+        let files = [
+            &mut self.tls_cert,
+            &mut self.tls_key,
+            &mut self.ntfy_token_file,
+            &mut self.broker_password_file,
+            &mut self.broker_ca,
+            &mut self.broker_cert,
+            &mut self.broker_key,
+            &mut self.phone_password_file,
+        ];
+        files.into_iter().flatten()
     }
 
     /// These settings, with gaps filled from `weaker`.

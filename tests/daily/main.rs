@@ -1,6 +1,7 @@
 //! Daily use through the real binary: owning the data, keeping `serve` running, finding faults.
 
 mod data;
+mod doctor;
 mod manual;
 mod mothership;
 mod service;

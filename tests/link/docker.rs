@@ -2,12 +2,15 @@
 
 use std::fs;
 
-use mship_harness::{Background, Peer, Site, text, topic};
+use mship_harness::{
+    Background, Peer, Site,
+    brokers::{Broker, free_port, login, program},
+    text, topic,
+};
 use mship_protocol::seal::Bits;
 use serde_json::json;
 
 use crate::{
-    brokers::{Broker, free_port, login, program},
     operator::{Operator, invite},
     rig::UP,
 };

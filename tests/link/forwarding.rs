@@ -2,11 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use mship_harness::{Background, text, topic};
+use mship_harness::{
+    Background,
+    brokers::{Broker, program},
+    text, topic,
+};
 use serde_json::{Value, json};
 
 use crate::{
-    brokers::{Broker, program},
     operator::Operator,
     rig::{Rig, UP, link},
 };

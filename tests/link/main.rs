@@ -1,6 +1,5 @@
 //! The link to external brokers: the real binary against a real Mosquitto, NATS and Caddy.
 
-mod brokers;
 mod docker;
 mod forwarding;
 mod operator;

@@ -1,13 +1,10 @@
 //! A host, a broker and a way for an operator to reach the one through the other.
 
-use mship_harness::{Background, Credential, Serve, Site, text};
+use mship_harness::{Background, Credential, Serve, Site, brokers::Broker, text};
 use mship_protocol::seal::{Bits, Key};
 use serde_json::Value;
 
-use crate::{
-    brokers::Broker,
-    operator::{Operator, invite},
-};
+use crate::operator::{Operator, invite};
 
 pub const UP: &str = "the link is up";
 

@@ -1,12 +1,12 @@
 //! The mailbox's core promises, from one source, on every kind of broker.
 
-use mship_harness::topic;
+use mship_harness::{
+    brokers::{Broker, MUTUAL, TLS},
+    topic,
+};
 use serde_json::json;
 
-use crate::{
-    brokers::{Broker, MUTUAL, TLS},
-    rig::Rig,
-};
+use crate::rig::Rig;
 
 macro_rules! on {
     ($name:ident, $rig:expr $(, $needs:literal)?) => {

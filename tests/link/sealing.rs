@@ -1,12 +1,11 @@
 //! What a broker, or anyone who may use it, can do to a sealed conversation: nothing.
 
-use mship_harness::{Background, Peer, text, topic};
+use mship_harness::{Background, Peer, brokers::Broker, text, topic};
 use mship_protocol::seal::{Bits, Direction, Key};
 use rumqttc::Publish;
 use serde_json::json;
 
 use crate::{
-    brokers::Broker,
     operator::{Operator, bits, invite},
     rig::Rig,
 };

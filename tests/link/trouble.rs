@@ -1,10 +1,13 @@
 //! Each way in which a link fails has its own name, in `status` and in the log.
 
-use mship_harness::{Serve, Site, text, topic};
+use mship_harness::{
+    Serve, Site,
+    brokers::{Broker, MUTUAL, TLS, login},
+    text, topic,
+};
 use serde_json::json;
 
 use crate::{
-    brokers::{Broker, MUTUAL, TLS, login},
     operator::invite,
     rig::{PHONE_BROKER, Rig, UP, link},
 };

@@ -108,3 +108,14 @@ fn a_bad_setting_names_the_file_the_line_and_what_is_expected() {
         site.run(&["serve"]).fails(1, "config.toml").fails(1, "line 2").fails(1, expected);
     }
 }
+
+#[test]
+fn a_path_in_the_settings_file_starts_from_its_folder_or_from_home() {
+    let site = Site::new();
+    for (written, folder) in [("cert.pem", &site.home), ("~/cert.pem", &site.root())] {
+        let file = format!("tls_cert = '{written}'\ntls_key = '{written}'");
+        fs::write(site.home.join("config.toml"), file).unwrap();
+        let serve = ["serve", "--http", "127.0.0.1:0", "--mqtt", "127.0.0.1:0"];
+        site.run(&serve).fails(1, folder.join("cert.pem").to_str().unwrap());
+    }
+}

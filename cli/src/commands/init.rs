@@ -22,7 +22,7 @@ impl Args {
         let folder = Path::new(context.named.as_deref().unwrap_or("."));
         let workspace = Registry::edit(&context.home, |registry| registry.add(folder, self.id))?;
         announce(context, &workspace)?;
-        context.print(&workspace, |it| format!("workspace {} is {}", it.id, it.path.display()))
+        context.print(&workspace, |it| format!("workspace {it}"))
     }
 }
 

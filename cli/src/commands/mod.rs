@@ -5,6 +5,7 @@ mod app;
 mod ask;
 mod delete;
 mod device;
+mod doctor;
 mod export;
 mod import;
 mod inbox;
@@ -44,6 +45,7 @@ pub enum Command {
     Device(device::Args),
     Hooks(hooks::install::Args),
     Mcp(mcp::Args),
+    Doctor(doctor::Args),
     Service(service::Args),
     Workspace(workspace::Args),
     Export(export::Args),
@@ -77,6 +79,7 @@ impl Command {
         match self {
             Command::Status(args) => return args.run(context),
             Command::Send(args) => return args.run(context),
+            Command::Doctor(args) => return args.run(context),
             Command::Import(args) => return args.run(context),
             Command::Hook(hook) => return hook.run(context),
             Command::Serve(args) => args.run(context),

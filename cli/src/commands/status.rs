@@ -14,7 +14,11 @@ use mship_protocol::{
 use serde::Serialize;
 
 use super::Exit;
-use crate::{context::Context, output, serve::About};
+use crate::{
+    context::Context,
+    output,
+    serve::{About, Running},
+};
 
 /// Say whether `serve` runs, where, and who is listening; exit 1 if it does not run
 #[derive(clap::Args)]
@@ -68,20 +72,18 @@ impl Args {
             listener,
             broker,
         };
-        context.print(&report, text)?;
+        context.print(&report, |report| text(report, serve.as_ref()))?;
         Ok(if report.running { Exit::Success } else { Exit::Failure })
     }
 }
 
-fn text(report: &Report) -> String {
-    let mut lines = vec![match (report.pid, report.http, report.mqtt) {
-        (Some(pid), Some(http), Some(mqtt)) => {
-            format!("serve      running as pid {pid}, HTTP on {http}, MQTT on {mqtt}")
-        }
-        _ => "serve      not running; start it with 'mship serve'".to_owned(),
+fn text(report: &Report, serve: Option<&Running>) -> String {
+    let mut lines = vec![match serve {
+        Some(running) => format!("serve      {running}"),
+        None => "serve      not running; start it with 'mship serve'".to_owned(),
     }];
     lines.push(match &report.workspace {
-        Some(Workspace { id, path }) => format!("workspace  {id} ({})", path.display()),
+        Some(workspace) => format!("workspace  {workspace}"),
         None => "workspace  none here; make one with 'mship init'".to_owned(),
     });
     lines.extend(report.listener.as_ref().map(|listener| match (listener.state, listener.pid) {

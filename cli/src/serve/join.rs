@@ -18,7 +18,7 @@ pub fn join(context: &Context, args: &Args, running: &Running) -> Result<()> {
     let mut said = format!("mship is already running as pid {pid}");
     if let Some(workspace) = args.register(context)? {
         init::announce(context, &workspace)?;
-        said += &format!(", and serves workspace {} ({})", workspace.id, workspace.path.display());
+        said += &format!(", and serves workspace {workspace}");
     }
     output::text(&said)
 }

@@ -9,7 +9,7 @@ mod secret;
 mod tls;
 mod web;
 
-use std::{fs::TryLockError, net::SocketAddr, path::Path, process, thread, time::Instant};
+use std::{fmt, fs::TryLockError, net::SocketAddr, path::Path, process, thread, time::Instant};
 
 use anyhow::{Context as _, Result, bail};
 use mship_bridge::{Access, Bridge, link::external::External};
@@ -52,6 +52,12 @@ pub struct Running {
     pub http: SocketAddr,
     pub mqtt: SocketAddr,
     pub settings: Settings,
+}
+
+impl fmt::Display for Running {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "running as pid {}, HTTP on {}, MQTT on {}", self.pid, self.http, self.mqtt)
+    }
 }
 
 impl Args {
@@ -164,7 +170,7 @@ fn stop_on_signal() -> Result<CancellationToken> {
 
 fn greeting(running: &Running, workspace: Option<&Workspace>) -> String {
     let serving = match workspace {
-        Some(Workspace { id, path }) => format!("workspace {id} ({})", path.display()),
+        Some(workspace) => format!("workspace {workspace}"),
         None => "every registered workspace".to_owned(),
     };
     let Running { http, mqtt, .. } = running;

@@ -9,6 +9,7 @@ use std::{
 use itertools::Itertools;
 use reqwest::{Client, RequestBuilder, Response, StatusCode, header, redirect::Policy};
 use tokio::{sync::OnceCell, task::spawn_blocking};
+use url::Url;
 
 use super::{calls::Outcome, guard::PublicOnly};
 
@@ -56,6 +57,12 @@ impl Clients {
             Err(error) => Answer::unsent(Outcome::Delayed, &*error),
         }
     }
+}
+
+/// Fetches a page named in the settings, to see whether it is there.
+pub async fn probe(url: Url) -> Result<(), String> {
+    let answer = Clients::default().send(Trust::Settings, |client| client.get(url)).await;
+    if answer.outcome == Outcome::Accepted { Ok(()) } else { Err(answer.detail) }
 }
 
 type Failure = Box<dyn Error + Send + Sync>;

@@ -28,6 +28,7 @@ pub use calls::{Attempt, Outcome, PushStatus, RouteStatus};
 use calls::{PublicKey, PushKey, Subscribe, Test, Unsubscribe, Viewing};
 use courier::{Courier, Signals};
 use guard::NotPublic;
+pub use http::probe;
 use http::{Answer, Clients, Trust};
 pub use ntfy::{NoTopic, Ntfy};
 use routes::{Route, Target};

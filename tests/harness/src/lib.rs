@@ -1,6 +1,7 @@
 //! Runs the real `mship` binary in a scratch home with a cleared environment, on port 0.
 //! Whatever goes wrong is a panic, since every caller is a test or a benchmark.
 
+pub mod brokers;
 mod peer;
 mod process;
 mod site;

@@ -1,7 +1,7 @@
 //! `mship pair`
 
 mod display;
-mod reach;
+pub mod reach;
 
 use std::io::{self, IsTerminal};
 

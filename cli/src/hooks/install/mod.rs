@@ -34,10 +34,13 @@ pub struct Args {
 #[derive(clap::Subcommand)]
 enum Action {
     /// Add or update the hooks, the skill and the permissions for the agent's own commands
+    #[command(after_help = "Example:\n  mship hooks install --agent codex --dry-run")]
     Install(Options),
     /// Remove them
+    #[command(after_help = "Example:\n  mship hooks uninstall")]
     Uninstall(Options),
     /// Say whose hooks are installed, and whether they are current
+    #[command(after_help = "Example:\n  mship hooks status")]
     Status,
 }
 

@@ -8,10 +8,11 @@ use std::{
     sync::atomic::{AtomicU32, Ordering},
 };
 
-use mship_harness::{Background, Credential, Peer};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use rustix::process::Signal;
 use tempfile::TempDir;
+
+use crate::{Background, Credential, Peer};
 
 /// A port below those that the system hands out, so that it stays free while a broker restarts.
 pub fn free_port() -> u16 {
@@ -138,6 +139,10 @@ impl Broker {
         let mut process = self.process.take().unwrap();
         process.signal(Signal::TERM);
         process.finish();
+    }
+
+    pub fn process(&self) -> &Background {
+        self.process.as_ref().expect("the broker is running")
     }
 
     pub fn address(&self) -> SocketAddr {

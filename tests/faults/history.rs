@@ -1,0 +1,98 @@
+//! What the actors saw, and the check of it against what the store holds.
+
+use std::{
+    collections::{BTreeMap, HashMap, HashSet},
+    fmt,
+    ops::Range,
+    time::Instant,
+};
+
+use mship_harness::text;
+use serde_json::Value;
+
+#[derive(Default)]
+pub struct History {
+    /// Each acknowledged text, with the sequence number in its first receipt.
+    pub acknowledged: HashMap<String, u64>,
+    /// The messages that a wait printed.
+    pub shown: HashSet<u64>,
+    /// The texts of the replies whose command succeeded.
+    pub replies: HashSet<String>,
+    /// Times during which an agent's process had every reason to think the lease its own.
+    pub holds: Vec<(u32, Range<Instant>)>,
+}
+
+impl History {
+    /// Everything that breaks a promise, given the mailbox's export.
+    pub fn faults(&self, export: &str) -> Vec<String> {
+        let records: Vec<Value> =
+            export.lines().map(|it| serde_json::from_str(it).unwrap()).collect();
+        let mail = || records.iter().filter(|record| record["role"] == "human");
+        let mut faults = self.storage_faults(&records);
+        faults.extend(order_faults(mail()));
+        faults.extend(mail().filter_map(|message| self.answer_fault(message)));
+        faults.extend(self.lease_faults());
+        if self.acknowledged.is_empty() || self.holds.is_empty() {
+            faults.push("the run did no work".into());
+        }
+        faults
+    }
+
+    fn storage_faults(&self, records: &[Value]) -> Vec<String> {
+        let (mut faults, mut stored) = (Vec::new(), HashMap::new());
+        for record in records {
+            if stored.insert(text(record, "text"), seq(record)).is_some() {
+                faults.push(format!("{} is stored twice", record["text"]));
+            }
+        }
+        let lost = self.acknowledged.iter().filter(|(text, seq)| stored.get(*text) != Some(seq));
+        faults.extend(
+            lost.map(|(text, seq)| format!("{text:?} is not at {seq}, as its receipt said")),
+        );
+        let lost = self.replies.iter().filter(|reply| !stored.contains_key(*reply));
+        faults.extend(lost.map(|reply| format!("the reply {reply:?} is lost")));
+        faults
+    }
+
+    /// No wait prints a message that is answered, so one that was printed was printed first.
+    fn answer_fault(&self, message: &Value) -> Option<String> {
+        let seq = seq(message);
+        match (message["progress"] == "answered", self.shown.contains(&seq)) {
+            (true, true) => None,
+            (true, false) => Some(format!("{seq} was answered without being shown")),
+            (false, _) => Some(format!("{seq} was never answered")),
+        }
+    }
+
+    fn lease_faults(&self) -> Vec<String> {
+        let mut holds: Vec<_> = self.holds.iter().collect();
+        holds.sort_by_key(|(_, span)| span.start);
+        let clashes = holds.windows(2).filter(|pair| pair[1].1.start < pair[0].1.end);
+        clashes.map(|pair| format!("{} and {} both held the lease", pair[0].0, pair[1].0)).collect()
+    }
+}
+
+/// A sender's texts are `SENDER NUMBER`, numbered as written.
+fn order_faults<'a>(mail: impl Iterator<Item = &'a Value>) -> Vec<String> {
+    let mut latest = BTreeMap::new();
+    let fault = |message| {
+        let words = text(message, "text");
+        let (sender, number) = words.split_once(' ').unwrap();
+        let number: u64 = number.parse().unwrap();
+        let before = latest.insert(sender.to_owned(), number)?;
+        (number < before).then(|| format!("{words:?} is stored after number {before}"))
+    };
+    mail.filter_map(fault).collect()
+}
+
+pub fn seq(object: &Value) -> u64 {
+    object["seq"].as_u64().unwrap()
+}
+
+impl fmt::Display for History {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let holders: HashSet<_> = self.holds.iter().map(|(pid, _)| pid).collect();
+        let (messages, replies) = (self.acknowledged.len(), self.replies.len());
+        write!(f, "{messages} messages, {replies} replies, {} agents held the lease", holders.len())
+    }
+}

@@ -1,0 +1,118 @@
+//! An operator that writes ahead of its receipts, and resends until each has come.
+
+use std::{
+    collections::VecDeque,
+    net::SocketAddr,
+    sync::atomic::Ordering::SeqCst,
+    thread,
+    time::{Duration, Instant},
+};
+
+use mship_harness::{PATIENCE, topic};
+use rumqttc::{Client, Event, MqttOptions, Packet, QoS};
+use serde_json::{Value, json};
+
+use crate::{World, history::seq};
+
+/// How many messages are written before their receipts have come.
+const AHEAD: usize = 4;
+/// After so long with no news, the sender distrusts its connection.
+const SILENCE: Duration = Duration::from_millis(700);
+/// A person's pace, roughly; it keeps a long run's history small enough to check.
+const PAUSE: Duration = Duration::from_millis(15);
+const THREAD_LENGTH: u64 = 8;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Resends {
+    SameId,
+    /// Defeats deduplication, to show that the checker can fail.
+    FreshId,
+}
+
+struct Sender<'a> {
+    world: &'a World,
+    name: String,
+    resends: Resends,
+    random: fastrand::Rng,
+    written: u64,
+    outbox: VecDeque<Value>,
+}
+
+pub fn run(world: &World, number: usize, resends: Resends, random: fastrand::Rng) {
+    let name = format!("s{number}");
+    let mut sender = Sender { world, name, resends, random, written: 0, outbox: VecDeque::new() };
+    let mut troubled = Instant::now();
+    while !sender.is_done() {
+        if !world.calm.load(SeqCst) {
+            troubled = Instant::now();
+        }
+        assert!(troubled.elapsed() < PATIENCE, "no receipts for {:?}", sender.outbox);
+        let external = world.external.filter(|_| number % 2 == 1);
+        sender.connect(external.unwrap_or_else(|| *world.embedded.lock().unwrap()));
+        thread::sleep(PAUSE);
+    }
+}
+
+impl Sender<'_> {
+    fn is_done(&self) -> bool {
+        self.written > 0 && self.outbox.is_empty() && self.world.calm.load(SeqCst)
+    }
+
+    /// Works through one connection, for as long as it lasts.
+    fn connect(&mut self, broker: SocketAddr) -> Option<()> {
+        let mut options = MqttOptions::new(&self.name, broker.ip().to_string(), broker.port());
+        options.set_credentials(&self.world.login.username, &self.world.login.password);
+        let (client, mut connection) = Client::new(options, 64);
+        client.try_subscribe(topic("receipt"), QoS::AtLeastOnce).ok()?;
+        let (mut posted, mut heard) = (0, Instant::now());
+        while !self.is_done() {
+            self.write();
+            for message in self.outbox.range(posted..) {
+                let mut again = message.clone();
+                if self.resends == Resends::FreshId {
+                    again["id"] = format!("again-{}", self.random.u64(..)).into();
+                }
+                let repeats = self.resends == Resends::FreshId || self.random.u8(..5) == 0;
+                for copy in [message].into_iter().chain(repeats.then_some(&again)) {
+                    client
+                        .try_publish(topic("inbox"), QoS::AtLeastOnce, false, copy.to_string())
+                        .ok()?;
+                }
+            }
+            posted = self.outbox.len();
+            let event =
+                connection.recv_timeout(SILENCE.checked_sub(heard.elapsed())?).ok()?.ok()?;
+            if let Event::Incoming(Packet::Publish(publish)) = event
+                && self.settle(&serde_json::from_slice(&publish.payload).unwrap())
+            {
+                thread::sleep(PAUSE);
+                (posted, heard) = (self.outbox.len(), Instant::now());
+            }
+        }
+        Some(())
+    }
+
+    fn write(&mut self) {
+        while self.outbox.len() < AHEAD && (self.written == 0 || !self.world.calm.load(SeqCst)) {
+            let (number, id) = (self.written, |number| format!("{}-{number}-x", self.name));
+            let opening = number - number % THREAD_LENGTH;
+            self.outbox.push_back(json!({
+                "id": id(number),
+                "prev": number.checked_sub(1).map(id),
+                "thread_id": (opening != number).then(|| id(opening)),
+                "text": format!("{} {number}", self.name),
+            }));
+            self.written += 1;
+        }
+    }
+
+    /// Says whether the receipt was for a message in the outbox.
+    fn settle(&mut self, receipt: &Value) -> bool {
+        let at = self.outbox.iter().position(|message| message["id"] == receipt["id"]);
+        let Some(message) = at.and_then(|at| self.outbox.remove(at)) else { return false };
+        assert_eq!(receipt["status"], "stored", "{receipt}");
+        let words = mship_harness::text(&message, "text");
+        self.world.history.lock().unwrap().acknowledged.insert(words, seq(receipt));
+        true
+    }
+}
