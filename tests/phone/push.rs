@@ -311,3 +311,16 @@ fn an_endpoint_must_be_public_or_allowed_and_its_keys_sound() {
     strict.process.expect_log("public address");
     assert!(scene.service.has_nothing() && unlisted.has_nothing());
 }
+
+#[test]
+fn a_permission_prompt_is_pushed() {
+    let mut scene = Scene::new();
+    let prompt = json!({"tool_name": "Bash", "tool_input": {"command": "git push"}}).to_string();
+    let mut hook =
+        Background::with_input(&mut scene.site.command(&["_approve"]), prompt.as_bytes());
+    let push = scene.service.next().accept();
+    assert_eq!(push["title"], "Allow Bash?");
+    assert!(text(&push, "body").contains("git push"), "{push}");
+    scene.phone.send(json!({"answer": {"card": push["id"], "options": [0]}}));
+    assert_eq!(hook.finish().json()["hookSpecificOutput"]["decision"]["behavior"], "allow");
+}
