@@ -6,7 +6,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use mship_protocol::{BadText, check_text, limits};
+use mship_protocol::{BadText, check_text, limits, tidy};
 
 /// Stands in for any longer time, which a clock could not count to.
 const FOREVER: Duration = Duration::from_secs(365 * 24 * 60 * 60);
@@ -15,7 +15,7 @@ pub fn seconds(text: &str) -> Result<Duration> {
     Ok(Duration::try_from_secs_f64(text.parse()?)?.min(FOREVER))
 }
 
-/// `argument`, or for `-` all of standard input without its final line break.
+/// `argument`, or for `-` all of standard input.
 pub fn text(argument: String) -> Result<String> {
     let text = if argument == "-" { read_stdin()? } else { argument };
     check_text(&text)?;
@@ -29,7 +29,7 @@ fn read_stdin() -> Result<String> {
     if bytes.len() == most {
         return Err(BadText::TooLarge.into());
     }
-    Ok(decode(&bytes)?.trim_end_matches(['\r', '\n']).to_owned())
+    Ok(tidy(decode(&bytes)?))
 }
 
 /// The text of a file, without the byte order mark that some editors put first.

@@ -20,7 +20,7 @@ pub use device::{Device, DeviceRole, Secret, SecretHash};
 pub use id::{BadId, DeviceName, Epoch, HostId, MessageId, RequestId, Seq, ThreadId, WorkspaceId};
 pub use message::{Answer, BadDecision, Decision, Kind, Message, Reply, Role};
 pub use request::{Call, Request, Response};
-pub use submission::{BadText, Malformed, Receipt, Submission, Verdict, check_text};
+pub use submission::{BadText, Malformed, Receipt, Submission, Verdict, check_text, tidy};
 pub use thread::{Card, Change, Thread, preview};
 pub use topic::{Channel, Topic};
 pub use workspace::{Counts, Listener, ListenerState, State};

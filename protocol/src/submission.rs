@@ -46,7 +46,7 @@ impl Submission {
             .map_err(|error| malformed(format!("the payload is not UTF-8: {error}")))?
             .trim_start_matches('\u{feff}');
         let Some(fields) = message_fields(text) else {
-            return Ok(Submission { id, text: Some(text.to_owned()), ..Submission::default() });
+            return Ok(Submission { id, text: Some(tidy(text)), ..Submission::default() });
         };
 
         let named = fields.get("id").and_then(|id| id.as_str()?.parse().ok());
@@ -87,6 +87,13 @@ fn message_fields(text: &str) -> Option<Map<String, Value>> {
         }
     }
     (fields.contains_key("text") || fields.contains_key("answer")).then_some(fields)
+}
+
+/// Bare text without what an editor or a pipe adds: carriage returns at the ends of lines, and
+/// blank lines around it.
+pub fn tidy(text: &str) -> String {
+    let lines: Vec<_> = text.trim_end().lines().skip_while(|line| line.trim().is_empty()).collect();
+    lines.join("\n")
 }
 
 #[derive(Debug, thiserror::Error)]

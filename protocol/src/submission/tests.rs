@@ -27,6 +27,13 @@ fn payloads_as_people_save_them_read_like_clean_ones() {
 }
 
 #[test]
+fn bare_text_as_editors_save_it_reads_like_clean_text_and_json_text_is_kept_exactly() {
+    let saved = "\u{feff}\r\n  indented\r\n\r\nmore\r\n \r\n";
+    assert_eq!(parse(saved).text.unwrap(), "  indented\n\nmore");
+    assert_eq!(parse(r#"{"text":"exact\r\n"}"#).text.unwrap(), "exact\r\n");
+}
+
+#[test]
 fn a_wrong_type_names_its_field_and_keeps_the_id() {
     let payload = br#"{"id":"m1","answer":{"card":"c","options":["yes"]}}"#;
     let error = Submission::parse(payload, None).unwrap_err();

@@ -2,7 +2,8 @@
 
 use std::io::{BufRead, Read};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
+use itertools::Itertools;
 use mship_protocol::{calls::transfer::Record, limits};
 
 use super::Importer;
@@ -46,5 +47,6 @@ pub fn read(
 /// The records on a line: none if it is blank.
 fn parse(line: &[u8]) -> Result<Vec<Record>> {
     let records = serde_json::Deserializer::from_str(input::decode(line)?).into_iter();
-    Ok(records.collect::<Result<_, _>>()?)
+    // The parser sees one line at a time, so its own count would mislead.
+    records.try_collect().map_err(|error| anyhow!(error.to_string().replace("at line 1 ", "at ")))
 }
