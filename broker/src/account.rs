@@ -2,7 +2,10 @@
 
 use std::{
     collections::HashMap,
-    sync::{Arc, atomic::AtomicUsize},
+    sync::{
+        Arc,
+        atomic::{AtomicU64, AtomicUsize, Ordering},
+    },
 };
 
 use futures_util::FutureExt;
@@ -19,7 +22,12 @@ use crate::{
     tenure::Handover,
 };
 
+/// Unlike its name, not shared with a credential that replaces a revoked one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct AccountId(u64);
+
 pub struct Account {
+    pub id: AccountId,
     /// Cancelled by revocation, and by shutdown.
     pub closed: CancellationToken,
     pub connections: Arc<Semaphore>,
@@ -51,7 +59,9 @@ pub struct Seat {
 
 impl Account {
     pub fn new(closed: CancellationToken) -> Account {
+        static NEXT: AtomicU64 = AtomicU64::new(0);
         Account {
+            id: AccountId(NEXT.fetch_add(1, Ordering::Relaxed)),
             closed,
             connections: Arc::new(Semaphore::new(CONNECTIONS)),
             filters: Arc::new(Semaphore::new(CREDENTIAL_FILTERS)),

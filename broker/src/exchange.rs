@@ -168,7 +168,7 @@ fn audience(message: &Message, subscribers: &[&Subscribers]) -> Vec<(Arc<Session
     let mut audience = HashMap::<SessionId, _>::new();
     for (&id, (session, options)) in subscribers.iter().copied().flatten() {
         let is_own = options.no_local && message.from == Some(id);
-        if !is_own && session.identity.may_receive(&message.topic) {
+        if !is_own {
             let new = || (session.clone(), Grant::default());
             audience.entry(id).or_insert_with(new).1.add(options);
         }

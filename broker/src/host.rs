@@ -50,7 +50,8 @@ pub enum Denied {
 
 /// A client that has logged in: its rights, and the host's side of all that it does.
 pub trait Identity: Send + Sync + 'static {
-    /// The credential's name. Client ids, limits and revocation go by it.
+    /// The credential's name. Client ids, limits and revocation go by it, and until it is revoked
+    /// all who have it must have the same rights.
     fn account(&self) -> &str;
 
     /// Asked at every delivery, so any filter can be granted.

@@ -12,13 +12,20 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{Notify, OwnedSemaphorePermit};
 
-use crate::{Identity, Message, account::Account, backlog::Backlog, topic, wire::Envelope};
+use crate::{
+    Identity, Message,
+    account::{Account, AccountId},
+    backlog::Backlog,
+    topic,
+    wire::Envelope,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct SessionId(u64);
 
 pub struct Session {
     pub id: SessionId,
+    pub account: AccountId,
     pub identity: Arc<dyn Identity>,
     pub state: Mutex<State>,
     /// Tells the connection to look at `state`.
@@ -30,7 +37,13 @@ impl Session {
         static NEXT: AtomicU64 = AtomicU64::new(0);
         let id = SessionId(NEXT.fetch_add(1, Ordering::Relaxed));
         let state = State { backlog: Backlog::new(account.queued.clone()), ..State::default() };
-        Arc::new(Session { id, identity, state: Mutex::new(state), changed: Notify::new() })
+        Arc::new(Session {
+            id,
+            account: account.id,
+            identity,
+            state: Mutex::new(state),
+            changed: Notify::new(),
+        })
     }
 }
 

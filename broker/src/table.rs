@@ -13,17 +13,19 @@ use tokio::sync::OwnedSemaphorePermit;
 
 use crate::{
     Message,
+    account::AccountId,
     limits::RETAINED_BYTES,
     router::{Route, Router},
     session::{Grant, Options, Session, SessionId, State},
     topic,
 };
 
+/// The holders of one filter under one credential, who all have the same rights.
 pub type Subscribers = HashMap<SessionId, (Arc<Session>, Options)>;
 
 #[derive(Default)]
 pub struct Table {
-    subscribers: HashMap<Arc<str>, Subscribers>,
+    subscribers: HashMap<Arc<str>, HashMap<AccountId, Subscribers>>,
     /// The filters that the router has not learnt, or has no room for. They are matched here.
     unrouted: HashSet<Arc<str>>,
     retained: BTreeMap<Arc<str>, Arc<Message>>,
@@ -65,7 +67,8 @@ impl Table {
         if !self.subscribers.contains_key(&filter) {
             self.unrouted.insert(filter.clone());
         }
-        let subscribers = self.subscribers.entry(filter.clone()).or_default();
+        let accounts = self.subscribers.entry(filter.clone()).or_default();
+        let subscribers = accounts.entry(session.account).or_default();
         let is_new = subscribers.insert(session.id, (session.clone(), options)).is_none();
         state.filters.insert(filter.clone(), (options, share));
         for (topic, &mark) in matching(&self.marks, &filter) {
@@ -96,9 +99,13 @@ impl Table {
     }
 
     fn remove(&mut self, session: &Session, filter: &str) {
-        let Some(subscribers) = self.subscribers.get_mut(filter) else { return };
+        let Some(accounts) = self.subscribers.get_mut(filter) else { return };
+        let subscribers = accounts.entry(session.account).or_default();
         subscribers.remove(&session.id);
         if subscribers.is_empty() {
+            accounts.remove(&session.account);
+        }
+        if accounts.is_empty() {
             self.subscribers.remove(filter);
             self.unrouted.remove(filter);
         }
@@ -165,14 +172,18 @@ impl Table {
         Recorded::Deliver
     }
 
-    /// The subscribers of each filter that `topic` matches, given the router's answer for it.
+    /// Those who subscribe to `topic` and may receive it, given the router's answer for it.
     pub fn subscribers(&self, topic: &str, route: &Route) -> Vec<&Subscribers> {
         let matches = |filter: &&Arc<str>| topic::matches(topic, filter);
         let filters: HashSet<&Arc<str>> = match route {
             Some(routed) => routed.iter().chain(self.unrouted.iter().filter(matches)).collect(),
             None => self.subscribers.keys().filter(matches).collect(),
         };
-        filters.into_iter().filter_map(|filter| self.subscribers.get(filter)).collect()
+        let accounts = filters.into_iter().filter_map(|filter| self.subscribers.get(filter));
+        let may_receive = |subscribers: &&Subscribers| {
+            subscribers.values().next().is_some_and(|(any, _)| any.identity.may_receive(topic))
+        };
+        accounts.flat_map(HashMap::values).filter(may_receive).collect()
     }
 }
 

@@ -119,7 +119,6 @@ impl Tenure {
 
     /// Follows the end of the connection.
     pub async fn leave(mut self) {
-        self.session.state.lock().disconnect();
         if self.expiry.is_zero() {
             return self.end().await;
         }

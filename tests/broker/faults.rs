@@ -106,7 +106,8 @@ fn a_slow_reader_within_its_limit_loses_nothing() {
     let (mut slow, mut sender) = (hub.connect(V3, &hub.admin), hub.connect(V3, &hub.admin));
     slow.subscribe("a", 1);
     let payload = |number: u32| format!("{number:10000}");
-    (0..2000).for_each(|number| sender.publish("a", payload(number), 1));
+    (0..2000).for_each(|number| sender.write(&Publish::new("a", payload(number), 1).encode(V3)));
+    (0..2000).for_each(|_| drop(sender.expect(PUBACK)));
     (0..2000).for_each(|number| assert_eq!(slow.receive().text(), payload(number)));
 }
 

@@ -3,6 +3,7 @@
 use std::{
     io::{Read, Write},
     os::unix::net::UnixStream,
+    thread,
 };
 
 use mship_broker::limits::{
@@ -164,15 +165,16 @@ fn a_flood_of_requests_whose_responses_nobody_reads_takes_bounded_memory() {
 #[cfg(target_os = "linux")]
 fn calls_and_reconnects_leave_no_memory_behind() {
     let hub = Hub::new();
+    let (connect, address) = (Connect::new(V3, &hub.admin), hub.serve.mqtt);
+    let socket = hub.site.home.join("serve.sock");
     let visit = |number: usize| {
-        let socket = UnixStream::connect(hub.site.home.join("serve.sock")).unwrap();
-        let mut command = Connect::new(V3, &hub.admin).on(socket);
+        let mut command = connect.on(UnixStream::connect(&socket).unwrap());
         let request = json!({"id": format!("r{number}"), "op": "hello"});
         command.write(&Publish::new(&topic("request/cli"), request.to_string(), 0).encode(V3));
         assert!(command.receive().json()["result"].is_object());
 
         let fresh = format!("fresh-{number}");
-        let mut client = Connect::new(V3, &hub.admin).id(&fresh).open(hub.serve.mqtt);
+        let mut client = connect.clone().id(&fresh).open(address);
         if number.is_multiple_of(10) {
             client.subscribe(&fresh, 1);
             client.publish(&fresh, "x", 1);
@@ -181,7 +183,11 @@ fn calls_and_reconnects_leave_no_memory_behind() {
     };
     visit(0);
     let before = memory(&hub, "RssAnon");
-    (1..=20_000).for_each(visit);
+    thread::scope(|scope| {
+        for first in 1..=4 {
+            scope.spawn(move || (first..=20_000).step_by(4).for_each(visit));
+        }
+    });
     let grown = memory(&hub, "RssAnon").saturating_sub(before);
     assert!(grown < 5000, "grew by {grown} kB");
 }

@@ -175,6 +175,7 @@ impl Connection {
 
     pub async fn run(mut self, mut stream: impl Stream) {
         let Err(end) = self.exchange_packets(&mut stream).await;
+        self.session.state.lock().disconnect();
         let account = self.session.identity.account();
         match end {
             End::Violation(_) | End::TooSlow | End::Host(_) => {
