@@ -83,11 +83,11 @@ test("the second tap of a double tap does not answer the card that moves up", as
   for (const thread of [first, second]) await host.ask(thread, "Go ahead?", ["Yes", "No"]);
   await expect(phone.button("Yes")).toHaveCount(2);
   const yes = phone.button("Yes").first();
-  await yes.click({ trial: true });
   const place = await yes.boundingBox();
 
   await page.clock.pauseAt(await page.evaluate(() => Date.now() + 10_000));
-  await yes.click();
+  await expect(yes).toHaveCSS("pointer-events", "auto");
+  await yes.click({ force: true });
   await expect(async () => {
     await page.clock.runFor(10);
     expect(await phone.card("First").count()).toBe(0);

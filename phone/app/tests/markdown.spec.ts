@@ -72,10 +72,11 @@ test("the CSP stops inline script and remote images", async ({ host, browser }) 
 test("text made to exhaust the parser is still shown", async ({ host, phone }) => {
   const thread = await host.open("Stress");
   const table = `${"|a".repeat(5_000)}\n${"|-".repeat(5_000)}\n${"a\n".repeat(10_000)}`;
-  for (const text of [">".repeat(20_000), "*a ".repeat(30_000), table])
-    await host.run("reply", thread, `${text} end`);
   await phone.open("Stress");
-  await expect(phone.theirs).toContainText(["end", "end", "end"]);
+  for (const [index, text] of [">".repeat(20_000), "*a ".repeat(30_000), table].entries()) {
+    await host.run("reply", thread, `${text} end ${index}`);
+    await expect(phone.theirs.last()).toContainText(`end ${index}`);
+  }
 });
 
 test("a wide table and a long line of code scroll inside their blocks", async ({ host, phone, context }) => {

@@ -51,6 +51,13 @@ test("10,000 threads are listed a page at a time, and all reach the device", asy
   await expect(phone.rows).toHaveText([/Thread 0\./]);
 });
 
+test("a burst of changes reaches an open app whole", async ({ host, phone }) => {
+  await host.fill(Array.from({ length: 2_000 }, (_, index) => ({ text: `Thread ${index}.` })));
+  await expect(phone.rows.first()).toContainText("Thread 1999.");
+  await expect.poll(() => phone.page.evaluate(storedSeq)).toBe(2_000);
+  expect(new Set((await phone.stored()).match(/Thread \d+\./g)).size).toBe(2_000);
+});
+
 test("a long history comes a page at a time, back to its first message", async ({ host, page }) => {
   const thread = await host.open("Message 0.");
   const texts = Array.from({ length: 200 }, (_, index) => `Message ${index}.`);

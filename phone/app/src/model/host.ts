@@ -15,6 +15,8 @@ import { Workspace } from "./workspace";
 export const arrival = signal<{ workspace: Workspace; message: Message }>();
 
 const RETRY_MS = 5_000;
+/** Notices are gathered for this long, so that a burst such as an import costs a few redraws, not one each. */
+const GATHER_MS = 30;
 
 export class Host {
   readonly id: string;
@@ -30,6 +32,7 @@ export class Host {
   readonly greeted = signal(false);
   /** The workspaces that the host has named on this connection. */
   #served?: string[];
+  #gathered: Notice[] = [];
   #retry?: ReturnType<typeof setTimeout>;
 
   constructor(pairing: Pairing, copies: Copy[]) {
@@ -37,7 +40,9 @@ export class Host {
     this.pairing = signal(pairing);
     this.link = new Link(pairing.credential, {
       changed: (status) => this.#enter(status),
-      received: (notice) => this.#receive(notice),
+      received: (notice) => {
+        if (this.#gathered.push(notice) === 1) setTimeout(() => this.#receiveGathered(), GATHER_MS);
+      },
     });
     const ids = new Set([...copies.map(({ workspace }) => workspace), ...this.#withUnsent()]);
     this.workspaces.value = [...ids].map(
@@ -83,6 +88,7 @@ export class Host {
   }
 
   #enter(status: LinkStatus): void {
+    this.#receiveGathered();
     clearTimeout(this.#retry);
     this.#served = undefined;
     batch(() => {
@@ -127,6 +133,12 @@ export class Host {
       ...gone.map(({ key }) => dropCopy(...key)),
       name !== this.name && updatePairing(this.id, { name }),
     ]);
+  }
+
+  #receiveGathered(): void {
+    batch(() => {
+      for (const notice of this.#gathered.splice(0)) this.#receive(notice);
+    });
   }
 
   #receive(notice: Notice): void {

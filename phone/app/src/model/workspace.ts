@@ -2,9 +2,10 @@
 import { batch, computed, signal } from "@preact/signals";
 import { threadPath } from "../paths";
 import type { Calls, Change, ListenerState, Message, Thread } from "../protocol";
-import { type Copy, extendCopy, startCopy } from "../storage/copy";
+import type { Copy } from "../storage/copy";
 import type { Cursor, WorkspaceKey } from "../storage/database";
 import { removeOutgoing } from "../storage/outbox";
+import { Saver } from "../storage/saver";
 import { dropDrafts } from "./drafts";
 import { History } from "./history";
 import type { Host } from "./host";
@@ -33,11 +34,11 @@ export class Workspace {
   /** The map is changed in place, since it can be large. A new wrapper tells the readers. */
   readonly #latest = signal({ byThread: new Map<string, Change>() });
   readonly #histories = new Map<string, History>();
+  readonly #saver: Saver;
   #epoch = "";
   /** The highest sequence number heard of since the last sync began. */
   #heard = 0;
   #syncing?: Promise<void>;
-  #saving = Promise.resolve();
 
   constructor(
     readonly host: Host,
@@ -45,6 +46,7 @@ export class Workspace {
     copy?: Copy,
   ) {
     this.key = [host.id, id];
+    this.#saver = new Saver(this.key);
     if (copy) {
       this.#epoch = copy.cursor.epoch;
       this.seq.value = copy.cursor.seq;
@@ -99,20 +101,19 @@ export class Workspace {
   /** Takes in what is newer than the copy. With `seq`, the copy is then whole up to there. */
   merge(changes: Change[], messages: Message[], seq = this.seq.value): void {
     const { byThread } = this.#latest.value;
+    const newer = changes.filter((it) => it.seq > (byThread.get(it.thread_id)?.seq ?? 0));
     batch(() => {
-      for (const change of changes) {
-        if (change.seq <= (byThread.get(change.thread_id)?.seq ?? 0)) continue;
+      for (const change of newer) {
         byThread.set(change.thread_id, change);
         if (!change.thread) this.#histories.get(change.thread_id)?.clear();
       }
-      if (changes.length > 0) this.#latest.value = { byThread };
+      if (newer.length > 0) this.#latest.value = { byThread };
       for (const message of messages) {
         if (this.thread(message.thread_id)) this.#histories.get(message.thread_id)?.add([message]);
       }
       this.seq.value = seq;
     });
-    const cursor = { epoch: this.#epoch, seq };
-    this.#save(() => extendCopy(this.key, cursor, changes, messages));
+    this.#saver.extend({ epoch: this.#epoch, seq }, newer, messages);
   }
 
   /** Catches up with the host. Calls that overlap share the work. */
@@ -158,12 +159,6 @@ export class Workspace {
       this.#latest.value = { byThread: new Map() };
       for (const history of this.#histories.values()) history.clear();
     });
-    this.#save(() => startCopy(this.key, host));
-  }
-
-  /** Writes in order, and stops at the first failure: a later cursor would vouch for what was lost. */
-  #save(write: () => Promise<void>): void {
-    this.#saving = this.#saving.then(write);
-    this.#saving.catch((error: unknown) => console.warn("history is not being saved on this device", error));
+    this.#saver.start(host);
   }
 }

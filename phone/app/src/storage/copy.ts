@@ -75,8 +75,7 @@ export async function extendCopy(
     await tx.objectStore("messages").put(message, [...key, message.thread_id, message.seq]);
   };
   await Promise.all([
-    ...changes.map(putChange),
-    ...messages.map(putMessage),
+    Promise.all(changes.map(putChange)).then(() => Promise.all(messages.map(putMessage))),
     cursor.seq > stored.seq && tx.objectStore("cursors").put(cursor, key),
     tx.done,
   ]);
