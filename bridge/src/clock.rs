@@ -14,6 +14,12 @@ pub struct Now {
 }
 
 impl Now {
+    /// Whether less than `span` has passed since `start` by both clocks: uptime stands still while
+    /// a laptop sleeps, and the wall clock can be set back.
+    pub fn is_within(self, span: Duration, start: Now) -> bool {
+        self.uptime < start.uptime + span && self.wall < start.wall + span
+    }
+
     pub fn read() -> Now {
         let wall = Timestamp::now();
         Now {

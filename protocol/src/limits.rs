@@ -1,5 +1,7 @@
 //! The sizes past which input is refused. `docs/protocol.md` states each one.
 
+use std::time::Duration;
+
 /// The largest text of one message, counted as the inside of a JSON string.
 pub const TEXT_BYTES: usize = 256 * 1024;
 
@@ -24,3 +26,6 @@ pub const OPTION_CHARS: usize = 1000;
 
 /// The most open cards in one thread. Every change to a thread lists them.
 pub const OPEN_CARDS: usize = 200;
+
+/// How long a pairing code or link lasts.
+pub const PAIRING: Duration = Duration::from_mins(10);

@@ -256,15 +256,17 @@ fn the_listener_is_offline_exactly_while_the_host_is() {
 
 #[test]
 #[ignore = "needs mosquitto"]
-fn a_workspace_that_is_added_later_gets_its_own_link() {
+fn a_workspace_is_linked_from_when_it_is_added_until_it_is_removed() {
     let mut rig = Rig::plain(Broker::mosquitto());
-    let mut init = rig.site.command(&["init", "--id", "later"]);
-    Background::start(init.current_dir(rig.site.mkdir("later"))).finish().ok();
-    assert!(rig.expect_log(UP).contains("later"));
-
+    rig.add_workspace("later");
     let mut peer = rig.broker().connect();
     peer.subscribe("ws/later/receipt");
     assert!(peer.publish("ws/later/inbox", "Hello") && peer.receive("ws/later/receipt").is_some());
     assert_eq!(rig.site.json(&["inbox", "--workspace", "later"])[0]["pending"], "Hello");
     assert_eq!(rig.subjects(), [""; 0]);
+
+    peer.subscribe("ws/later/listener");
+    rig.site.run(&["workspace", "remove", "later"]).ok();
+    while !peer.receive("ws/later/listener").unwrap().payload.is_empty() {}
+    assert_eq!(retained(rig.broker(), "ws/later/#"), [""; 0]);
 }

@@ -10,16 +10,13 @@ use serde_json::{Value, json};
 
 /// What the link of `mship pair` carries.
 pub fn invite(site: &Site) -> Value {
-    // TEMPORARY
-    let socket = std::fs::read_dir(&site.home)
-        .unwrap()
-        .map(|it| it.unwrap().path())
-        .find(|it| it.to_str().unwrap().contains("sock"))
-        .unwrap();
-    let mut options = rumqttc::MqttOptions::new("x", socket.to_str().unwrap(), 0);
-    options.set_transport(rumqttc::Transport::Unix);
-    let _ = (text, BASE64URL_NOPAD);
-    Peer::with_options(options).request("invite", json!({"through": "work", "confined": false}))["result"].clone()
+    invitation(&site.json(&["pair"]))
+}
+
+pub fn invitation(printed: &Value) -> Value {
+    let link = text(printed, "link");
+    let (_, code) = link.split_once("#pair=").unwrap();
+    serde_json::from_slice(&BASE64URL_NOPAD.decode(code.as_bytes()).unwrap()).unwrap()
 }
 
 pub fn bits(value: &Value) -> Bits {

@@ -66,6 +66,13 @@ impl Rig {
         }
     }
 
+    /// Registers another workspace, and waits for its link.
+    pub fn add_workspace(&mut self, id: &str) {
+        let mut init = self.site.command(&["init", "--id", id]);
+        Background::start(init.current_dir(self.site.mkdir(id))).finish().ok();
+        assert!(self.expect_log(UP).contains(id));
+    }
+
     pub fn stop(&mut self) {
         self.serve.take().unwrap().stop();
     }

@@ -1,12 +1,12 @@
 //! What a broker, or anyone who may use it, can do to a sealed conversation: nothing.
 
-use mship_harness::{Background, Peer, brokers::Broker, text, topic};
+use mship_harness::{Peer, brokers::Broker, text, topic};
 use mship_protocol::seal::{Bits, Direction, Key};
 use rumqttc::Publish;
 use serde_json::json;
 
 use crate::{
-    operator::{Operator, bits, invite},
+    operator::{Operator, bits, invitation, invite},
     rig::Rig,
 };
 
@@ -91,9 +91,7 @@ fn replaying_all_that_was_said_changes_nothing() {
 #[ignore = "needs mosquitto"]
 fn forged_and_moved_messages_change_nothing() {
     let mut rig = Rig::sealed(Broker::mosquitto());
-    let mut init = rig.site.command(&["init", "--id", "other"]);
-    Background::start(init.current_dir(rig.site.mkdir("other"))).finish().ok();
-    rig.expect_log(crate::rig::UP);
+    rig.add_workspace("other");
 
     let (key, inbox) = (rig.key.clone().unwrap(), topic("inbox"));
     let message = br#"{"id": "m1", "text": "Deploy it"}"#;
@@ -175,6 +173,25 @@ fn an_invitation_pairs_one_device_and_does_nothing_else() {
     let hello = Operator::new(rig.broker().connect(), Some(key)).request("hello", json!({}));
     assert_eq!(hello["result"]["device"], "phone-2");
     assert_eq!(rig.site.json(&["device", "list"]).as_array().unwrap().len(), 2);
+}
+
+#[test]
+#[ignore = "needs mosquitto"]
+fn a_confined_device_gets_nothing_of_another_workspace() {
+    let mut rig = Rig::sealed(Broker::mosquitto());
+    rig.add_workspace("other");
+    let invitation = invitation(&rig.site.json(&["pair", "--workspace", "work"]));
+    let key = Operator::pair(rig.broker().connect(), &invitation, Bits::random()).unwrap();
+    let (id, mut spy) = (key.id().to_string(), spy(&rig));
+    let mut confined = Operator::new(rig.broker().connect(), Some(key));
+
+    confined.publish("ws/other/inbox/m1", br#"{"text": "Not mine"}"#, true);
+    rig.expect_log("dropped");
+    assert_eq!(rig.site.json(&["send", "--workspace", "other", "Private"])["seq"], 1);
+    let mut is_changed = || spy.receive("ws/other/state").unwrap().payload.ends_with(b":1}");
+    while !is_changed() {}
+    assert!(!overheard(&mut spy).iter().any(|it| it.topic.ends_with(&id)));
+    assert_eq!(confined.request("hello", json!({}))["result"]["workspaces"], json!(["work"]));
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use mship_harness::{
     Serve, Site,
-    brokers::{Broker, MUTUAL, TLS, login},
+    brokers::{Broker, MUTUAL, TLS, free_port, login},
     text, topic,
 };
 use serde_json::json;
@@ -145,6 +145,25 @@ fn pairing_hands_out_the_phones_login_and_not_the_hosts() {
     let invitation = invite(&site);
     assert_eq!(invitation["password"], login("phone").password.as_str());
     assert!(!invitation.to_string().contains(&login("host").password));
+}
+
+#[test]
+fn pair_says_what_keeps_a_phone_from_the_broker() {
+    let (site, port) = (Site::new(), free_port());
+    let serve = site.serve_with(&["--broker", &format!("mqtt://127.0.0.1:{port}")]);
+    let direct = site.json(&["pair"]);
+    assert!(direct["broker"].is_null() && text(&direct, "advice").contains("--phone-broker"));
+    serve.stop();
+
+    let url = format!("ws://127.0.0.1:{port}/mqtt");
+    let mut serve = site.serve_with(&["--broker", &url, "--broker-user", "host"]);
+    serve.process.expect_log("the link is down");
+    let brokered = site.json(&["pair"]);
+    assert!(brokered["broker"] == url.as_str() && brokered["reachable"] == false);
+    for words in ["cannot be reached", "app export", "--phone-broker", "--phone-user"] {
+        assert!(text(&brokered, "advice").contains(words), "{brokered}");
+    }
+    assert!(site.json(&["pair", "--direct"])["broker"].is_null());
 }
 
 #[test]

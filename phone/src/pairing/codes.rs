@@ -1,14 +1,12 @@
 //! The pairing codes that are open. They live in memory alone, and time is passed in.
 
-use std::{collections::VecDeque, time::Duration};
+use std::collections::VecDeque;
 
 use data_encoding::{Encoding, Specification};
 use jiff::Timestamp;
 use mship_bridge::Now;
-use mship_protocol::{Secret, SecretHash, WorkspaceId};
+use mship_protocol::{Secret, SecretHash, WorkspaceId, limits::PAIRING};
 use serde::{Deserialize, Serialize};
-
-pub const LIFETIME: Duration = Duration::from_mins(10);
 
 /// A code ends at this many wrong guesses. It has 40 bits, so the odds of a hit are 1 in 10^11.
 const GUESSES: u32 = 10;
@@ -52,17 +50,12 @@ impl Codes {
 
         let mut code = alphabet().encode(&bits);
         code.insert(4, '-');
-        Offer { code: code.into(), expires_at: now.wall + LIFETIME }
+        Offer { code: code.into(), expires_at: now.wall + PAIRING }
     }
 
     /// Uses up the code that was typed. A wrong one counts against every open code.
     pub fn redeem(&mut self, typed: &str, now: Now) -> Option<Grant> {
-        // Uptime stands still while a laptop sleeps, and the wall clock can be set back.
-        self.0.retain(|Open { made, guesses_left, .. }| {
-            *guesses_left > 0
-                && now.uptime < made.uptime + LIFETIME
-                && now.wall < made.wall + LIFETIME
-        });
+        self.0.retain(|open| open.guesses_left > 0 && now.is_within(PAIRING, open.made));
         let symbols: String = typed.chars().filter(|c| c.is_alphanumeric()).collect();
         let hash = SecretHash::of(&alphabet().decode(symbols.to_uppercase().as_bytes()).ok()?);
         let Some(at) = self.0.iter().position(|open| open.hash == hash) else {
@@ -84,6 +77,8 @@ fn alphabet() -> Encoding {
 
 #[cfg(test)]
 mod tests {
+    use std::time::Duration;
+
     use super::*;
 
     const ANY: Grant = Grant { workspace: None };
@@ -95,11 +90,11 @@ mod tests {
     #[test]
     fn a_code_ends_by_either_clock() {
         let start = Now::default();
-        let nearly = LIFETIME - Duration::from_secs(1);
+        let nearly = PAIRING - Duration::from_secs(1);
         for (now, outcome) in [
             (Now { wall: start.wall + nearly, uptime: nearly }, Some(ANY)),
-            (Now { wall: start.wall + LIFETIME, ..start }, None),
-            (Now { uptime: LIFETIME, ..start }, None),
+            (Now { wall: start.wall + PAIRING, ..start }, None),
+            (Now { uptime: PAIRING, ..start }, None),
         ] {
             let mut codes = Codes::default();
             let code = offer(&mut codes);

@@ -11,19 +11,15 @@ use axum::{
     response::{IntoResponse, Response},
     routing::{MethodRouter, post},
 };
-use itertools::Itertools;
 use mship_bridge::{Access, Bridge, Core, Now, Refusal};
-use mship_protocol::{
-    DeviceName, DeviceRole, HostId, Secret, WorkspaceId, call, calls::host::AddDevice,
-};
+use mship_protocol::{DeviceName, HostId, Secret, WorkspaceId, call};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+pub use codes::Offer;
 use codes::{Codes, Grant};
-pub use codes::{LIFETIME, Offer};
 
 const BODY_BYTES: usize = 4096;
-const NAME_CHARS: usize = 32;
 
 /// Asks the running `serve` for a code. Only commands on the host may.
 #[derive(Debug, Serialize, Deserialize)]
@@ -83,25 +79,10 @@ async fn pair(
     Ok(([(header::CACHE_CONTROL, "no-store")], Json(credential)).into_response())
 }
 
-/// Makes an operator's credential, under the first free name like the suggested one.
 fn admit(core: &mut Core, grant: Grant, suggested: &str) -> Result<Credential, Refusal> {
-    let suggested: String = suggested.to_lowercase().chars().take(NAME_CHARS).collect();
-    let words = suggested.split(|c: char| !c.is_ascii_alphanumeric()).filter(|it| !it.is_empty());
-    let stem = Some({ words }.join("-")).filter(|it| !it.is_empty()).unwrap_or("phone".into());
-
-    let taken: Vec<_> = core.devices()?.into_iter().map(|device| device.name).collect();
-    let names = (1..).map(|n| if n == 1 { stem.clone() } else { format!("{stem}-{n}") });
-    let name = names.flat_map(|name| name.parse()).find(|name| !taken.contains(name));
-    let username: DeviceName = name.expect("the names never run out");
-
     let password = Secret::random();
-    core.add_device(AddDevice {
-        name: username.clone(),
-        role: DeviceRole::Operator,
-        workspace: grant.workspace,
-        secret: password.hash(),
-    })?;
-    Ok(Credential { username, password, host_id: core.host.clone() })
+    let device = core.pair_device(suggested, grant.workspace, password.hash())?;
+    Ok(Credential { username: device.name, password, host_id: core.host.clone() })
 }
 
 fn lock(codes: &Mutex<Codes>) -> MutexGuard<'_, Codes> {

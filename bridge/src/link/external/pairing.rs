@@ -1,10 +1,11 @@
 //! Pairing through the broker: an invitation seals one key exchange, which gives the device's key.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use mship_protocol::{
     Call, Request, Response, Secret, WorkspaceId,
     calls::link::{Invitation, Invite, Pair, Paired},
+    limits,
     seal::{Bits, Direction, Handshake, Key, KeyId},
 };
 use serde_json::value::{RawValue, to_raw_value};
@@ -12,8 +13,6 @@ use url::Url;
 
 use super::{Login, Shared, lock};
 use crate::{Access, Core, Now, Refusal};
-
-const LIFETIME: Duration = Duration::from_mins(10);
 
 /// One more invitation ends the oldest.
 const OPEN_OFFERS: usize = 16;
@@ -82,10 +81,7 @@ pub async fn answer(shared: Arc<Shared>, invitation: KeyId, payload: Vec<u8>) ->
 
 fn pair(shared: &Shared, core: &mut Core, id: KeyId, call: Pair) -> Result<Paired, Refusal> {
     let keyring = &mut *lock(&shared.keyring);
-    // Uptime stands still while a laptop sleeps, and the wall clock can be set back.
-    let is_open = |Offer { made, .. }: &Offer| {
-        core.now.uptime < made.uptime + LIFETIME && core.now.wall < made.wall + LIFETIME
-    };
+    let is_open = |offer: &Offer| core.now.is_within(limits::PAIRING, offer.made);
     let offer = keyring.offers.iter_mut().find(|offer| offer.key.id() == id && is_open(offer));
     let offer = offer.ok_or(Refusal::SpentInvitation)?;
     if let Some((taker, paired)) = &offer.taken {

@@ -1,18 +1,26 @@
 //! `mship pair`
 
+mod broker;
 mod display;
 pub mod reach;
 
 use std::io::{self, IsTerminal};
 
 use anyhow::{Context as _, Result};
+use itertools::Itertools;
 use jiff::Timestamp;
 use mship_config::Home;
 use mship_phone::pairing::{Offer, OfferCode};
 use mship_protocol::{DeviceRole, WorkspaceId, calls::host::Devices};
 use serde::Serialize;
+use url::Url;
 
-use crate::{client::Client, context::Context, output, serve::About};
+use crate::{
+    client::Client,
+    context::Context,
+    output,
+    serve::{About, Running},
+};
 use reach::Reach;
 
 const NOT_SERVING: &str = "pairing needs 'mship serve'; start it, then try again";
@@ -20,13 +28,19 @@ const NOT_SERVING: &str = "pairing needs 'mship serve'; start it, then try again
 /// Show a code that pairs one phone; --workspace confines the phone to one workspace
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  mship pair --workspace api")]
-pub struct Args {}
+pub struct Args {
+    /// Pair with this host's own listener, although it has an external broker
+    #[arg(long)]
+    direct: bool,
+}
 
 /// All that a person needs to pair a device.
 #[derive(Serialize)]
 struct Invitation {
     code: String,
     link: String,
+    /// The external broker that the device will go through.
+    broker: Option<Url>,
     expires_at: Timestamp,
     workspace: Option<WorkspaceId>,
     /// False if the link is known not to work on another device.
@@ -38,7 +52,8 @@ struct Invitation {
 impl Args {
     pub fn run(self, context: &Context) -> Result<()> {
         let workspace = context.named.is_some().then(|| context.workspace()).transpose()?;
-        let invitation = invite(&mut context.client_of(None)?, workspace.map(|it| it.id))?;
+        let client = &mut context.client_of(None)?;
+        let invitation = invite(client, workspace.map(|it| it.id), self.direct)?;
         if context.json { output::json(&invitation) } else { display::show(&invitation) }
     }
 }
@@ -51,15 +66,32 @@ pub fn offer_first(home: Home) -> Result<()> {
     let mut client = Client::new(home, None, None)?;
     let devices = client.call_serve(&Devices {})?.context(NOT_SERVING)?;
     if devices.iter().all(|device| device.role < DeviceRole::Operator) {
-        let invitation = invite(&mut client, None)?;
+        let invitation = invite(&mut client, None, false)?;
         output::text("\nNo phone is paired yet.")?;
         display::show(&invitation)?;
     }
     Ok(())
 }
 
-fn invite(client: &mut Client, workspace: Option<WorkspaceId>) -> Result<Invitation> {
+fn invite(client: &mut Client, workspace: Option<WorkspaceId>, direct: bool) -> Result<Invitation> {
     let running = client.call_serve(&About {})?.context(NOT_SERVING)?;
+    if let Some(broker) = running.settings.phone_broker().filter(|_| !direct) {
+        return broker::invite(client, &running, &broker.0, workspace);
+    }
+    let mut invitation = invite_directly(client, &running, workspace)?;
+    if running.settings.broker.is_some() && !direct {
+        let advice =
+            invitation.advice.as_deref().into_iter().chain([broker::NO_ADDRESS]).join("\n");
+        invitation.advice = Some(advice);
+    }
+    Ok(invitation)
+}
+
+fn invite_directly(
+    client: &mut Client,
+    running: &Running,
+    workspace: Option<WorkspaceId>,
+) -> Result<Invitation> {
     let reach = Reach::of(running.http, &running.settings);
     let offer = client.call_serve(&OfferCode { workspace: workspace.clone() })?;
     let Offer { code, expires_at } = offer.context(NOT_SERVING)?;
@@ -67,12 +99,17 @@ fn invite(client: &mut Client, workspace: Option<WorkspaceId>) -> Result<Invitat
         output::warn(left_out);
     }
     Ok(Invitation {
-        // Browsers keep a fragment to themselves, so no proxy logs the code.
-        link: format!("{}#pair={}", reach.url, code.expose()),
+        link: link(&reach.url, code.expose()),
+        broker: None,
         code: code.expose().to_owned(),
         expires_at,
         workspace,
         reachable: reach.is_reachable(),
         advice: reach.advice(),
     })
+}
+
+/// Browsers keep a fragment to themselves, so no proxy logs the code.
+fn link(app: &Url, code: &str) -> String {
+    format!("{app}#pair={code}")
 }

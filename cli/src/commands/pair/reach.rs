@@ -90,7 +90,7 @@ fn own_url(mut address: SocketAddr, has_tls: bool) -> Url {
     Url::parse(&format!("{scheme}://{address}/")).expect("a socket address is a valid authority")
 }
 
-fn is_loopback(url: &Url) -> bool {
+pub fn is_loopback(url: &Url) -> bool {
     let is_local = |ip: IpAddr| ip.is_loopback() || ip.is_unspecified();
     match url.host() {
         Some(Host::Ipv4(ip)) => is_local(ip.into()),
