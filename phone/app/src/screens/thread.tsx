@@ -1,6 +1,6 @@
 // One thread: its conversation, and the composer.
 import { Fragment } from "preact";
-import { useEffect, useRef, useState } from "preact/hooks";
+import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
 import { draftAt, newThread } from "../model/drafts";
 import { inView } from "../model/visibility";
 import type { Workspace } from "../model/workspace";
@@ -36,10 +36,13 @@ export function Conversation({ workspace, id }: { workspace: Workspace; id: stri
     .filter(({ submission }) => !messages.some((it) => it.id === submission.id));
   const isOpening = workspace.outbox.queued.value.some(({ submission }) => submission.id === id);
 
-  // The scroller is laid out from its end, so it stays there by itself and older pages move nothing.
+  // The scroller is laid out from its end, so that older pages move nothing.
   const scroller = useRef<HTMLDivElement>(null);
   const [atEnd, setAtEnd] = useState(true);
   const toEnd = () => scroller.current?.scrollTo({ top: 0 });
+  useLayoutEffect(() => {
+    if (atEnd) toEnd();
+  }, [messages.at(-1), unsent.length]);
   useMarkSeen(workspace, thread, atEnd);
 
   const send = (text: string) => {
