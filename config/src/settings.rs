@@ -1,4 +1,5 @@
 //! The settings of `serve`. Each is declared once, as a flag, a variable and a key in the file.
+//! A flag beats the environment, which beats the file.
 
 use std::{
     env, fmt, io,
@@ -13,7 +14,7 @@ use serde_json::{Map, Value};
 
 use crate::{ConfigError, Home, error::invalid, file::read_if_present};
 
-/// None means "not given here". A flag beats the environment, which beats the file.
+// None means "not given here". A doc comment would become the help of `serve`.
 #[derive(Clone, Debug, Default, clap::Args, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {

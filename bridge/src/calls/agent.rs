@@ -17,7 +17,9 @@ pub(super) fn add_to(routes: &Routes) {
         cx.desk()?.claim(call, pid)
     });
     routes.add(Local, |cx, call: Release| {
-        cx.desk()?.lease.release(&call.waiter, call.died);
+        let mut desk = cx.desk()?;
+        desk.shown(&call.shown)?;
+        desk.lease.release(&call.waiter, call.died);
         Ok(())
     });
 }

@@ -16,7 +16,7 @@ use serde::{Serialize, ser::SerializeStruct};
 use super::Client;
 
 /// How many threads one `shown` request names, which keeps it far below a packet's size.
-const SHOWN_AT_ONCE: usize = 2000;
+pub(super) const SHOWN_AT_ONCE: usize = 2000;
 
 pub struct Mail {
     /// Newest first.

@@ -6,12 +6,12 @@ use anyhow::{Result, bail};
 use mship_bridge::Process;
 use mship_protocol::{
     Channel, Cursor, Request, RequestId, Seq,
-    calls::agent::{Claim, ClaimMode, Claimed, Inbox, Release, Select},
+    calls::agent::{Claim, ClaimMode, Claimed, Inbox, Release, Select, Shown},
 };
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
-use super::{Client, Mail, RETRY, Standing};
+use super::{Client, Mail, RETRY, Standing, mail::SHOWN_AT_ONCE};
 
 /// Tries to connect come ever less often while no `serve` runs, down to this.
 const LONGEST_PAUSE: Duration = Duration::from_millis(250);
@@ -39,7 +39,10 @@ impl Waiter {
         let id = RequestId::random();
         client.standing = Standing {
             filter: client.workspace.as_ref().map(|workspace| Channel::Wake.of(workspace)),
-            will: Some(Request::new(&Release { waiter: id.clone(), died: true }, None)),
+            will: Some(Request::new(
+                &Release { waiter: id.clone(), died: true, shown: Shown::default() },
+                None,
+            )),
         };
         let agent_gone = CancellationToken::new();
         if let Some(agent) = client.agent_pid.and_then(Process::find) {
@@ -140,10 +143,22 @@ impl Waiter {
         })
     }
 
+    /// Writes `mail` out with `write`, and only if that succeeds, marks it shown and finishes.
+    pub fn deliver(mut self, mail: &Mail, write: impl FnOnce() -> Result<()>) -> Result<()> {
+        let mut marks = mail.marks();
+        let shown = Shown { threads: marks.split_off(marks.len().saturating_sub(SHOWN_AT_ONCE)) };
+        self.client.show(marks, write)?;
+        self.client.call(&Release { waiter: self.id, died: false, shown })
+    }
+
     /// Ends the wait in good order: a known agent keeps the lease.
     pub fn finish(mut self) -> Result<()> {
         if self.client.connection.is_some() {
-            self.client.call_serve(&Release { waiter: self.id.clone(), died: false })?;
+            self.client.call_serve(&Release {
+                waiter: self.id.clone(),
+                died: false,
+                shown: Shown::default(),
+            })?;
         }
         Ok(())
     }

@@ -6,7 +6,6 @@ use mship_protocol::calls::agent::Ack;
 use super::reply::still_waiting;
 use crate::{context::Context, output};
 
-/// Answer the messages that you were shown, without a reply
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  mship ack k3f9")]
 pub struct Args {

@@ -7,7 +7,6 @@ use serde_json::json;
 
 use crate::context::Context;
 
-/// Work with the phone app
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  mship app export /srv/mship")]
 pub struct Args {

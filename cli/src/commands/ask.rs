@@ -6,7 +6,6 @@ use mship_protocol::{Decision, Kind, calls::agent::Respond};
 use super::{Usage, reply::still_waiting};
 use crate::{context::Context, input, output};
 
-/// Ask the operator for a decision
 #[derive(clap::Args)]
 #[command(
     after_help = "Example:\n  mship ask k3f9 \"Which one?\" --option SQLite --option Postgres --recommend 0"

@@ -9,7 +9,6 @@ use serde_json::json;
 
 use crate::context::Context;
 
-/// Delete a thread for good: from the store, the retained reply and paired apps
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  mship delete k3f9a1c07mq2e8vb")]
 pub struct Args {

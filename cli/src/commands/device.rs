@@ -9,7 +9,6 @@ use serde_json::json;
 
 use crate::{context::Context, output};
 
-/// Manage the credentials that may connect over the network
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  mship device add grafana --role dashboard")]
 pub struct Args {

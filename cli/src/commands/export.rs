@@ -8,7 +8,6 @@ use crate::{context::Context, output, progress::Progress};
 /// How much is read before it is printed. With no `serve`, each round opens the store anew.
 const ROUND_BYTES: usize = 16 << 20;
 
-/// Print the workspace's whole history as JSON Lines, one message a line
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  mship export > mailbox.jsonl")]
 pub struct Args {}

@@ -14,7 +14,6 @@ use crate::{
     output,
 };
 
-/// Show every unanswered message, newest thread first
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  mship inbox")]
 pub struct Args {

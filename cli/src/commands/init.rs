@@ -8,7 +8,6 @@ use mship_protocol::{WorkspaceId, calls::host::Serve};
 
 use crate::context::Context;
 
-/// Make this folder a workspace
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  mship init --id api")]
 pub struct Args {

@@ -7,7 +7,6 @@ use clap::CommandFactory;
 
 use crate::{Cli, output};
 
-/// Print a script that completes mship's commands in a shell
 #[derive(clap::Args)]
 #[command(
     after_help = "Example:\n  mship completions bash > ~/.local/share/bash-completion/completions/mship"
@@ -24,7 +23,6 @@ impl Completions {
     }
 }
 
-/// Print the man page, or write one for each command into a folder
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  mship man ~/.local/share/man/man1")]
 pub struct Man {

@@ -23,7 +23,6 @@ use crate::{
     output::Closed,
 };
 
-/// Serve the agent's commands as MCP tools on standard input and output
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  codex mcp add mship -- mship mcp")]
 pub struct Args {}

@@ -8,7 +8,6 @@ use serde::Serialize;
 use super::threads::Summary;
 use crate::{client::Client, context::Context, output};
 
-/// Show a whole thread
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  mship messages k3f9")]
 pub struct Args {

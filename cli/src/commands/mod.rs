@@ -27,31 +27,57 @@ use anyhow::Result;
 
 use crate::{context::Context, hooks, serve};
 
+// Hooks run after every tool call, so only the chosen command's arguments are built.
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
+    /// Run the mailbox for all of your workspaces, and make this folder one if it is in none
     Serve(Box<serve::Args>),
+    /// Make this folder a workspace
     Init(init::Args),
+    /// Say whether `serve` runs, where, and who is listening; exit 1 if it does not run
     Status(status::Args),
+    /// Show every unanswered message, newest thread first
     Inbox(inbox::Args),
+    /// Reply in a thread, which answers the messages that you were shown
     Reply(reply::Args),
+    /// Ask the operator for a decision
     Ask(ask::Args),
+    /// Answer the messages that you were shown, without a reply
     Ack(ack::Args),
+    /// Show a whole thread
     Messages(messages::Args),
+    /// List threads, newest first
     Threads(threads::Args),
+    /// Follow the workspace's changes until interrupted; one JSON line each when piped
     Watch(watch::Args),
+    /// Write to the inbox as the operator, and print the receipt
     Send(send::Args),
+    /// Show a code that pairs one phone; --workspace confines the phone to one workspace
     Pair(pair::Args),
+    /// Work with the phone app
     App(app::Args),
+    /// Manage the credentials that may connect over the network
     Device(device::Args),
+    /// Set up this workspace's agent to be woken by mail and to ask you for approvals
     Hooks(hooks::install::Args),
+    /// Serve the agent's commands as MCP tools on standard input and output
     Mcp(mcp::Args),
+    /// Check the whole way from phone to agent, and say what to do about each fault
     Doctor(doctor::Args),
+    /// Keep 'mship serve' running, as a systemd user unit or a launchd agent
     Service(service::Args),
+    /// List or remove workspaces
     Workspace(workspace::Args),
+    /// Print the workspace's whole history as JSON Lines, one message a line
     Export(export::Args),
+    /// Add history to the workspace; what it has already is left alone
     Import(import::Args),
+    /// Delete a thread for good: from the store, the retained reply and paired apps
     Delete(delete::Args),
+    /// Print a script that completes mship's commands in a shell
     Completions(manual::Completions),
+    /// Print the man page, or write one for each command into a folder
     Man(manual::Man),
     #[command(flatten)]
     Hook(hooks::Hook),

@@ -8,7 +8,6 @@ use mship_protocol::{
 
 use crate::{context::Context, input, output};
 
-/// Reply in a thread, which answers the messages that you were shown
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  mship reply k3f9 \"Deployed.\"")]
 pub struct Args {

@@ -7,7 +7,6 @@ use mship_protocol::{Submission, Verdict, calls::host::Submit};
 use super::Exit;
 use crate::{context::Context, input, output};
 
-/// Write to the inbox as the operator, and print the receipt
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  mship send \"Why is the nightly build red?\"")]
 pub struct Args {

@@ -20,7 +20,6 @@ use crate::{
     serve::{About, Running},
 };
 
-/// Say whether `serve` runs, where, and who is listening; exit 1 if it does not run
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  mship status --json")]
 pub struct Args {}

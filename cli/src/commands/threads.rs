@@ -10,7 +10,6 @@ use serde::Serialize;
 
 use crate::{client::Client, context::Context, output};
 
-/// List threads, newest first
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  mship threads --search deploy --limit 10")]
 pub struct Args {

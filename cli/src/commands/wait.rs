@@ -52,8 +52,7 @@ pub fn wait(
         Woken::Mail(mail) => {
             let cursor = mail.cursor.to_string();
             let result = json!({"threads": mail.threads, "cursor": cursor, "timed_out": false});
-            waiter.client.show(mail.marks(), || write(&result))?;
-            waiter.finish()
+            waiter.deliver(&mail, || write(&result))
         }
         Woken::TimedOut(cursor) => {
             waiter.finish()?;

@@ -5,7 +5,6 @@ use mship_protocol::{Change, Seq};
 
 use crate::{client::Watcher, context::Context, output};
 
-/// Follow the workspace's changes until interrupted; one JSON line each when piped
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  mship watch | jq -r '.message.text // empty'")]
 pub struct Args {

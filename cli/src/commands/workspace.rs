@@ -6,7 +6,6 @@ use mship_protocol::calls::{host::Serve, transfer::Purge};
 
 use crate::{context::Context, output};
 
-/// List or remove workspaces
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  mship workspace list")]
 pub struct Args {

@@ -36,6 +36,7 @@ use input::Input;
 const TURN_LIMIT: Duration = Duration::from_secs(8);
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Hook {
     /// At the end of a turn: hands the agent its unanswered mail
     #[command(name = "_drain", hide = true)]

@@ -29,7 +29,6 @@ use crate::{
 };
 use listeners::Listeners;
 
-/// Run the mailbox for all of your workspaces, and make this folder one if it is in none
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  mship serve --public-url https://laptop.example.ts.net")]
 pub struct Args {

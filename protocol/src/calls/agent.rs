@@ -45,7 +45,7 @@ pub struct Unanswered {
 }
 
 /// Reports that mail was written out: each thread, up to a message.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Shown {
     pub threads: Vec<(ThreadId, Seq)>,
 }
@@ -121,5 +121,7 @@ pub enum Claimed {
 pub struct Release {
     pub waiter: RequestId,
     pub died: bool,
+    /// What the waiter has written out. It comes along here to spare the agent a round trip.
+    pub shown: Shown,
 }
 call!(Release, "release" -> ());

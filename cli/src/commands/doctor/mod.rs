@@ -13,7 +13,6 @@ use serde::Serialize;
 use super::Exit;
 use crate::{context::Context, output, serve::About};
 
-/// Check the whole way from phone to agent, and say what to do about each fault; exit 1 on one
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  mship doctor")]
 pub struct Args {}

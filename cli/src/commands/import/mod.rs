@@ -24,7 +24,6 @@ use crate::{client::Client, context::Context, output, progress::Progress};
 /// mailbox accepts is smaller.
 const BATCH_BYTES: usize = limits::PACKET_BYTES * 3 / 4;
 
-/// Add history to the workspace; what it has already is left alone
 #[derive(clap::Args)]
 #[command(
     after_help = "Examples:\n  mship import mailbox.jsonl\n  mship import .mothership/messages"

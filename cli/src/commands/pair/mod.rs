@@ -25,7 +25,6 @@ use reach::Reach;
 
 const NOT_SERVING: &str = "pairing needs 'mship serve'; start it, then try again";
 
-/// Show a code that pairs one phone; --workspace confines the phone to one workspace
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  mship pair --workspace api")]
 pub struct Args {

@@ -11,7 +11,6 @@ use mship_config::{Registry, Settings, write_atomically};
 use crate::{context::Context, output};
 use manager::{Manager, Step};
 
-/// Keep 'mship serve' running, as a systemd user unit or a launchd agent
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  mship service install --dry-run")]
 pub struct Args {

@@ -23,7 +23,6 @@ const SKILL_FILE: &str = "receiving-messages/SKILL.md";
 /// A skill of that name without this is someone's own.
 const SKILL_MARK: &str = "Written by `mship hooks install`";
 
-/// Set up this workspace's agent to be woken by mail and to ask you for approvals
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  mship hooks install --agent codex")]
 pub struct Args {
