@@ -77,7 +77,23 @@ export type Receipt =
   | { id: string; status: "stored"; thread_id: string; seq: number }
   | { id: string | null; status: "rejected"; error: string; retry?: boolean };
 
-export type ListenerState = "listening" | "working" | "free" | "offline";
+export const LISTENER_STATES = ["listening", "working", "free", "offline"] as const;
+export type ListenerState = (typeof LISTENER_STATES)[number];
+
+export interface Request {
+  id: string;
+  op: string;
+  args: object;
+}
+
+/** The last two come only through an external broker. */
+export interface Response {
+  id: string;
+  result?: unknown;
+  error?: string;
+  ticket?: string;
+  revoked?: boolean;
+}
 
 /** What a workspace publishes, by the topic level after its id. Null is a cleared retained message. */
 export type Publication = { workspace: string } & (
@@ -85,7 +101,9 @@ export type Publication = { workspace: string } & (
   | { channel: "receipt"; payload: Receipt }
   | { channel: "state"; payload: { seq: number } | null }
   | { channel: "listener"; payload: { state: ListenerState } | null }
-  | { channel: "response"; payload: { id: string; result?: unknown; error?: string } }
+  | { channel: "response"; payload: Response }
+  /** Not the host's word but an external broker's: it holds this message. */
+  | { channel: "parked"; payload: { id: string } }
 );
 
 interface Call<Args, Result = unknown> {
@@ -105,6 +123,7 @@ export interface Calls {
   seen: Call<{ thread: string; through: number }>;
   archive: Call<{ thread: string; archived: boolean }>;
   delete: Call<{ thread: string }>;
+  pair: Call<{ name: string; public_key: string }, { device: string; public_key: string }>;
   unpair: Call<NoArgs>;
   push_key: Call<NoArgs, { key: string }>;
   push_subscribe: Call<Pick<PushSubscriptionJSON, "endpoint" | "keys">>;

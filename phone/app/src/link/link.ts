@@ -1,5 +1,12 @@
 // The link to one host: keeps a connection up, and matches responses to requests.
-import { type Calls, type Publication, randomId, type Submission } from "../protocol";
+import {
+  type Calls,
+  type Publication,
+  randomId,
+  type Request,
+  type Submission,
+  WHOLE_HOST,
+} from "../protocol";
 import { connect, type Connection, type Credential } from "./transport";
 
 /** `connecting` is the first try after a loss; `offline` means that one failed and more will follow. */
@@ -20,7 +27,7 @@ export class Unreachable extends Error {
 
 interface Pending {
   workspace: string;
-  request: object;
+  request: Request;
   resolve(result: unknown): void;
   reject(error: Error): void;
 }
@@ -30,6 +37,8 @@ const FIRST_RETRY_MS = 250;
 const LONGEST_RETRY_MS = 10_000;
 
 export class Link {
+  /** Whether an external broker turned the login down at the last try. */
+  isBarred = false;
   #status: LinkStatus = "connecting";
   #connection?: Connection;
   #retry?: ReturnType<typeof setTimeout>;
@@ -40,6 +49,10 @@ export class Link {
     private readonly credential: Credential,
     private readonly events: LinkEvents = {},
   ) {}
+
+  get status(): LinkStatus {
+    return this.#status;
+  }
 
   /** Connects afresh. A socket from before the page slept can look open and be dead. */
   open(): void {
@@ -55,7 +68,7 @@ export class Link {
 
   /** Publishes if connected. Only a receipt says that the message arrived. */
   submit(workspace: string, submission: Submission): void {
-    if (this.#status === "online") this.#connection?.publish(workspace, "inbox", submission);
+    if (this.#status === "online") this.#connection?.submit(workspace, submission);
   }
 
   /** Rides out one reconnect, since a request may be repeated safely. */
@@ -71,7 +84,7 @@ export class Link {
       return await new Promise((resolve, reject) => {
         timeout = setTimeout(() => reject(new Unreachable()), REQUEST_TIMEOUT_MS);
         this.#pending.set(request.id, { workspace, request, resolve, reject });
-        if (this.#status === "online") this.#connection?.publish(workspace, "request", request);
+        if (this.#status === "online") this.#connection?.request(workspace, request);
       });
     } finally {
       clearTimeout(timeout);
@@ -86,12 +99,19 @@ export class Link {
       opened: () => {
         openedAt = performance.now();
         for (const { workspace, request } of this.#pending.values())
-          this.#connection?.publish(workspace, "request", request);
+          this.#connection?.request(workspace, request);
         this.#enter("online");
       },
       received: (publication) => this.#receive(publication),
-      closed: (refused) => {
-        if (refused) {
+      missed: (there, id) => {
+        for (const { workspace, request } of this.#pending.values()) {
+          const isMeant = id === undefined ? [there, WHOLE_HOST].includes(workspace) : id === request.id;
+          if (isMeant) this.#connection?.request(there, request);
+        }
+      },
+      closed: (ending) => {
+        this.isBarred = ending === "barred";
+        if (ending === "refused") {
           this.#enter("refused");
           return;
         }

@@ -1,13 +1,12 @@
 // Gives a host a Web Push subscription made with its own key.
 import { WHOLE_HOST } from "../protocol";
+import { fromBase64 } from "./base64";
 import type { Link } from "./link";
 
 /** Safe to repeat: a subscription is only replaced if it is gone or the host's key changed. */
 export async function subscribe(link: Link, manager: PushManager): Promise<void> {
   const { key } = await link.request(WHOLE_HOST, "push_key", {});
-  const keyBytes = Uint8Array.from(atob(key.replaceAll("-", "+").replaceAll("_", "/")), (it) =>
-    it.charCodeAt(0),
-  );
+  const keyBytes = fromBase64(key);
 
   const old = await manager.getSubscription();
   const oldKey = old?.options.applicationServerKey;

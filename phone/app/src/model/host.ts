@@ -60,6 +60,24 @@ export class Host {
     return this.pairing.value.name;
   }
 
+  /** Whether the way to it leads through an external broker, which `status` is then about. */
+  get isBrokered(): boolean {
+    return this.pairing.value.credential.sealed !== undefined;
+  }
+
+  /** What the host calls this device. */
+  get device(): string | undefined {
+    const { sealed, username } = this.pairing.value.credential;
+    return sealed?.device ?? username;
+  }
+
+  /** The broker is there and says that the host is not. Nothing but words on screen may rest on this. */
+  get isAway(): boolean {
+    const states = Object.values(this.listeners.value);
+    const isOffline = states.length > 0 && states.every((it) => it === "offline");
+    return this.isBrokered && this.status.value === "online" && isOffline;
+  }
+
   close(): void {
     this.link.close();
     for (const workspace of this.workspaces.value) workspace.outbox.stop();
@@ -146,6 +164,9 @@ export class Host {
     switch (notice.channel) {
       case "receipt":
         workspace?.outbox.receive(notice.payload);
+        break;
+      case "parked":
+        workspace?.outbox.park(notice.payload.id);
         break;
       case "listener": {
         const state = notice.payload?.state ?? "offline";

@@ -1,5 +1,6 @@
 // All paired hosts: where the screens get their data.
 import { computed, signal } from "@preact/signals";
+import { accept, readInvitation } from "../link/invitation";
 import { randomId } from "../protocol";
 import { readCopies } from "../storage/copy";
 import { follow, type Pairing } from "../storage/database";
@@ -29,8 +30,23 @@ export async function start(): Promise<void> {
   });
 }
 
-/** Exchanges a code for a credential at the host that served this page. */
+/** Pairs with the host that an invitation names, or for a typed code with the one that served this page. */
 export async function pair(code: string, name: string): Promise<void> {
+  const invitation = readInvitation(code);
+  const pairing = invitation
+    ? { id: invitation.host_id, name: invitation.workspace, credential: await accept(invitation, name) }
+    : await redeem(code, name);
+  // A credential that this one replaces would stay valid with nobody to end it.
+  await hosts.value
+    .find(({ id }) => id === pairing.id)
+    ?.revoke()
+    .catch(() => undefined);
+  await addPairing(pairing);
+  // Asks the browser not to evict the outbox when the disk runs low.
+  if (isSecureContext) void navigator.storage.persist();
+}
+
+async function redeem(code: string, name: string): Promise<Pairing> {
   const response = await fetch("pair", {
     method: "POST",
     headers: { "Content-Type": "application/json" },
@@ -38,6 +54,8 @@ export async function pair(code: string, name: string): Promise<void> {
   }).catch(() => {
     throw new Error("the host cannot be reached: check that mship serve is running");
   });
+  // A static host knows no such route.
+  if ([404, 405].includes(response.status)) throw new Error("paste the whole link that mship pair shows");
   if (!response.ok) {
     const { error } = (await response.json().catch(() => ({}))) as { error?: string };
     throw new Error(error ?? `the host answered with status ${response.status}`);
@@ -46,19 +64,12 @@ export async function pair(code: string, name: string): Promise<void> {
     "host_id" | "username" | "password",
     string
   >;
-  // A credential that this one replaces would stay valid with nobody to end it.
-  await hosts.value
-    .find(({ id }) => id === host_id)
-    ?.revoke()
-    .catch(() => undefined);
   const url = new URL("mqtt", location.href).href.replace(/^http/, "ws");
-  await addPairing({
+  return {
     id: host_id,
     name: location.hostname,
     credential: { url, username, password, client: randomId() },
-  });
-  // Asks the browser not to evict the outbox when the disk runs low.
-  if (isSecureContext) void navigator.storage.persist();
+  };
 }
 
 async function loadOutbox(): Promise<void> {

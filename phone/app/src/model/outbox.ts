@@ -24,6 +24,8 @@ export class Outbox {
   readonly #sent = new Set<string>();
   /** The sequence numbers from `stored` receipts. An entry stays on screen until the copy has caught up. */
   readonly #stored = signal<ReadonlyMap<string, number>>(new Map());
+  /** The ids that an external broker has taken, and then perhaps holds. */
+  readonly #parked = signal<ReadonlySet<string>>(new Set());
   #resend?: ReturnType<typeof setTimeout>;
   #stops: (() => void)[] = [];
 
@@ -42,6 +44,17 @@ export class Outbox {
     return this.entries.value.filter((it) => threadOf(it) === thread);
   }
 
+  /** Where a message is that the host is not known to have. */
+  whereabouts({ submission }: Outgoing) {
+    if (!this.workspace.host.isBrokered) return "Queued";
+    return this.#parked.value.has(submission.id) ? "Waiting at the broker" : "Queued on this phone";
+  }
+
+  park(id: string): void {
+    const queued = this.queued.value.map(({ submission }) => submission.id);
+    this.#parked.value = new Set(queued.filter((it) => it === id || this.#parked.value.has(it)));
+  }
+
   receive(receipt: Receipt): void {
     const outgoing = this.queued.value.find(({ submission }) => submission.id === receipt.id);
     if (!outgoing) return;
@@ -53,15 +66,19 @@ export class Outbox {
 
   #flush(resendAfter: number): void {
     clearTimeout(this.#resend);
-    const queued = this.workspace.reachable.value ? this.queued.value : [];
+    const { host, reachable } = this.workspace;
+    const canSend = reachable.value || (host.isBrokered && host.status.value === "online");
+    const queued = canSend ? this.queued.value : [];
     if (queued.length === 0) {
       this.#sent.clear();
       return;
     }
     for (const submission of chained(queued).filter(({ id }) => !this.#sent.has(id))) {
       this.#sent.add(submission.id);
-      this.workspace.host.link.submit(this.workspace.id, submission);
+      host.link.submit(this.workspace.id, submission);
     }
+    // Each copy would take a place in the broker's queue for a host that is away.
+    if (!reachable.value) return;
     this.#resend = setTimeout(() => {
       this.#sent.clear();
       this.#flush(Math.min(resendAfter * 2, LONGEST_RESEND_MS));

@@ -15,7 +15,7 @@ export function HostBanner({ host }: { host: Host }) {
     case "offline":
       return (
         <p class="banner" role="alert">
-          <span>Cannot reach {host.name}. What you write is kept and sent later.</span>
+          <span>{obstacle(host)} What you write is kept and sent later.</span>
           <button onClick={() => host.link.open()}>Retry</button>
         </p>
       );
@@ -26,7 +26,13 @@ export function HostBanner({ host }: { host: Host }) {
   }
 }
 
+function obstacle({ link, isBrokered, name }: Host): string {
+  if (link.isBarred) return `The broker of ${name} refuses this device's login.`;
+  return isBrokered ? `Cannot reach the broker of ${name}.` : `Cannot reach ${name}.`;
+}
+
 function Trouble({ host }: { host: Host }) {
+  if (host.isAway) return <p class="banner">{host.name} is offline. What you write waits at the broker.</p>;
   if (host.trouble.value) {
     return (
       <p class="banner" role="alert">

@@ -14,6 +14,8 @@ import { timeOfDay } from "./time";
 
 const RECEIPTS = {
   Queued: "clock",
+  "Queued on this phone": "clock",
+  "Waiting at the broker": "clock",
   Stored: "check",
   Shown: "checks",
   Answered: "checks",
@@ -63,7 +65,7 @@ export function OutgoingBubble({ workspace, outgoing }: { workspace: Workspace; 
   if (error === undefined) {
     const trouble = workspace.outbox.trouble.value;
     return (
-      <Bubble text={display} time={createdAt} receipt="Queued">
+      <Bubble text={display} time={createdAt} receipt={workspace.outbox.whereabouts(outgoing)}>
         {trouble && <p class="rejection">{explain(trouble)} Trying again.</p>}
       </Bubble>
     );

@@ -59,7 +59,7 @@ function Row({ workspace, id, thread }: Listed) {
     : draft
       ? ["Draft", draft]
       : latest
-        ? ["Queued", latest.display]
+        ? [workspace.outbox.whereabouts(latest), latest.display]
         : [undefined, thread?.preview ?? ""];
   const time = latest?.createdAt ?? thread?.updated_at;
   return (

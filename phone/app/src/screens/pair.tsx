@@ -1,10 +1,11 @@
 // Pairs this device. A link fills the code in but does not spend it: on iOS it is needed in the installed app.
 import { useState } from "preact/hooks";
+import { readInvitation } from "../link/invitation";
 import { hosts, pair } from "../model/hosts";
 import { inIosBrowser, pushObstacle } from "../model/push";
 import { explain } from "../parts/overlays";
 import { back, replace } from "../parts/router";
-import { HOME } from "../paths";
+import { HOME, PAIR } from "../paths";
 
 const deviceName = /iPhone|iPad|Android/.exec(navigator.userAgent)?.[0] ?? "Browser";
 
@@ -13,6 +14,8 @@ export function Pair({ code: linked }: { code: string }) {
   const [name, setName] = useState(deviceName);
   const [busy, setBusy] = useState(false);
   const [error, setError] = useState<string>();
+  const invitation = readInvitation(code);
+  const replaced = hosts.value.find(({ id }) => id === invitation?.host_id);
   const submit = (event: Event) => {
     event.preventDefault();
     setBusy(true);
@@ -30,28 +33,35 @@ export function Pair({ code: linked }: { code: string }) {
         <img src="icon.svg" alt="" width={72} height={72} />
         <h1>Pair this device</h1>
         <p>
-          Run <code>mship pair</code> on your computer, then scan its QR code or type the code here.
+          Run <code>mship pair</code> on your computer, then scan, type or paste what it shows.
         </p>
         {!isSecureContext && <p class="banner">{pushObstacle()}</p>}
         {isSecureContext && inIosBrowser && (
           <p class="banner">
             For notifications, install the app first: tap Share, then Add to Home Screen. Open it from there
-            and enter this code.
+            and enter this code, or paste the link.
           </p>
         )}
         <label>
           <span class="heading">Pairing code</span>
           <input
-            class="field pairing-code"
+            class={invitation ? "field" : "field pairing-code"}
             required
             autocomplete="one-time-code"
             autocapitalize="characters"
             spellcheck={false}
             placeholder="XXXX-XXXX"
             value={code}
-            onInput={(event) => setCode(event.currentTarget.value)}
+            onInput={(event) => setCode(event.currentTarget.value.split(PAIR).at(-1)?.trimStart() ?? "")}
           />
         </label>
+        {invitation && (
+          <p class={replaced ? "banner" : "hint"}>
+            Through the broker at {new URL(invitation.broker).host}.
+            {replaced &&
+              ` This replaces the pairing with ${replaced.name}, so use only a link that you made there.`}
+          </p>
+        )}
         <label>
           <span class="heading">Device name</span>
           <input

@@ -7,7 +7,7 @@ import { pushObstacle } from "../model/push";
 import { Bar } from "../parts/frame";
 import { attempt, confirm, explain, tell } from "../parts/overlays";
 import { replace } from "../parts/router";
-import { HOME } from "../paths";
+import { HOME, PAIR } from "../paths";
 
 const STATUS = {
   online: "Connected",
@@ -26,14 +26,25 @@ export function Settings() {
         {hosts.value.map((host) => (
           <HostSettings key={host.id} host={host} />
         ))}
+        <section>
+          <h2 class="heading">More hosts</h2>
+          <div class="group">
+            <a class="line" href={PAIR}>
+              Pair another host
+            </a>
+          </div>
+        </section>
       </div>
     </section>
   );
 }
 
 function HostSettings({ host }: { host: Host }) {
-  const { url, username } = host.pairing.value.credential;
-  const facts = { Status: STATUS[host.status.value], Address: new URL(url).host, "This device": username };
+  const facts = {
+    Status: host.isAway ? "Offline" : STATUS[host.status.value],
+    [host.isBrokered ? "Broker" : "Address"]: new URL(host.pairing.value.credential.url).host,
+    "This device": host.device,
+  };
   return (
     <section aria-label={host.name}>
       <h2 class="heading">{host.name}</h2>
@@ -100,7 +111,7 @@ async function unpair(host: Host): Promise<void> {
   try {
     await host.revoke();
   } catch (error) {
-    const command = `mship device revoke ${host.pairing.value.credential.username}`;
+    const command = `mship device revoke ${host.device}`;
     const rest = `${explain(error)} The credential stays valid until you run “${command}” on the host.`;
     if (!(await confirm({ title: "Forget the host anyway?", detail: rest, verb: "Forget" }))) return;
   }

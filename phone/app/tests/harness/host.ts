@@ -20,16 +20,19 @@ export class Host {
   addresses = { http: "", mqtt: "" };
   /** More flags for the next `serve`. */
   flags: string[] = [];
+  /** The flags of an external broker, with the exported app's address. */
+  brokerFlags?: string[];
   log = "";
   #root = "";
   #serve?: ChildProcess;
   readonly #children: ChildProcess[] = [];
 
-  /** Serves the workspace `api`. */
+  constructor(readonly workspace = "api") {}
+
   async start(hostname: string): Promise<void> {
     this.#root = await mkdtemp(join(tmpdir(), "mship-app-"));
     this.url = `http://${hostname}:${await this.network.open()}`;
-    await this.addWorkspace("api");
+    await this.addWorkspace(this.workspace);
     await this.serve();
   }
 
@@ -40,8 +43,7 @@ export class Host {
       "127.0.0.1:0",
       "--mqtt",
       "127.0.0.1:0",
-      "--public-url",
-      this.url,
+      ...(this.brokerFlags ?? ["--public-url", this.url]),
       ...this.flags,
     );
     await expect(async () => (this.addresses = await this.json("status"))).toPass({ timeout: 60_000 });
@@ -73,7 +75,7 @@ export class Host {
 
   /** Starts a command that goes on until the test ends. */
   spawn(...args: string[]): ChildProcess {
-    const child = spawn(BINARY, args, this.#options("api"));
+    const child = spawn(BINARY, args, this.#options(this.workspace));
     for (const stream of [child.stdout, child.stderr])
       stream.on("data", (bytes: Buffer) => (this.log += bytes.toString()));
     this.#children.push(child);
@@ -82,8 +84,8 @@ export class Host {
 
   /** Runs the hook of a permission prompt, and gives its process and what it will print. */
   prompt(tool_name: string, tool_input: object): { hook: ChildProcess; output: Promise<string> } {
-    const running = promisify(execFile)(BINARY, ["_approve"], this.#options("api"));
-    const cwd = join(this.#root, "api");
+    const running = promisify(execFile)(BINARY, ["_approve"], this.#options(this.workspace));
+    const cwd = join(this.#root, this.workspace);
     running.child.stdin?.end(
       JSON.stringify({ hook_event_name: "PermissionRequest", cwd, tool_name, tool_input }),
     );
@@ -96,7 +98,7 @@ export class Host {
   }
 
   run(...args: string[]): Promise<string> {
-    return this.runIn("api", ...args);
+    return this.runIn(this.workspace, ...args);
   }
 
   async json<T>(...args: string[]): Promise<T> {
@@ -104,7 +106,7 @@ export class Host {
   }
 
   /** Opens a thread as the operator would elsewhere, and gives its id. */
-  async open(text: string, workspace = "api"): Promise<string> {
+  async open(text: string, workspace = this.workspace): Promise<string> {
     return (JSON.parse(await this.runIn(workspace, "send", "--json", text)) as { thread_id: string })
       .thread_id;
   }

@@ -34,12 +34,14 @@ export class PushService {
 
   constructor(private readonly page: Page) {}
 
-  /** Has pages subscribe here, and lets the host push here. Call it before the app is opened. */
-  async start(host: Host): Promise<void> {
+  /** Has pages subscribe here, and lets the hosts push here. Call it before the app is opened. */
+  async start(...hosts: Host[]): Promise<void> {
     const origin = `http://127.0.0.1:${await listen(this.#server)}`;
-    host.flags = ["--push-allow", origin];
-    await host.kill();
-    await host.serve();
+    for (const host of hosts) {
+      host.flags = ["--push-allow", origin];
+      await host.kill();
+      await host.serve();
+    }
 
     const subscription = {
       endpoint: `${origin}/push`,

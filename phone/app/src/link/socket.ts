@@ -1,0 +1,96 @@
+// One MQTT connection, which carries bytes.
+import mqtt from "mqtt";
+import { randomId } from "../protocol";
+
+export interface Login {
+  url: string;
+  username?: string;
+  password?: string;
+}
+
+export interface Socket {
+  /** `taken` is called at the broker's PUBACK, which says nothing about the mailbox. */
+  publish(topic: string, payload: Uint8Array, retain?: boolean, taken?: () => void): void;
+  /** No event follows this. */
+  close(): void;
+}
+
+export interface SocketEvents {
+  /** The subscriptions are in place. */
+  opened(): void;
+  received(topic: string, payload: Uint8Array): void;
+  /** The last event. `refused` means that the broker turned the login down. */
+  closed(refused: boolean): void;
+}
+
+/** A silent socket is given up after one and a half of these. */
+const KEEPALIVE_SECONDS = 15;
+const CONNECT_TIMEOUT_MS = 10_000;
+/** The CONNACK codes for a bad user name or password, and for "not authorized". */
+const REFUSALS = [4, 5];
+
+/** Subscribes to `channels` in every workspace. */
+export function dial({ url, username, password }: Login, channels: string[], events: SocketEvents): Socket {
+  const client = mqtt.connect(url, {
+    // New each time: a broker ends the older of two connections with one id, and tabs share a credential.
+    clientId: `app${randomId()}`,
+    username,
+    password,
+    keepalive: KEEPALIVE_SECONDS,
+    connectTimeout: CONNECT_TIMEOUT_MS,
+    reconnectPeriod: 0,
+    // The default timer runs in a worker made from a blob, which the CSP forbids.
+    timerVariant: "native",
+  });
+  let live = true;
+  const close = () => {
+    live = false;
+    client.end(true);
+  };
+  const fail = (error?: Error) => {
+    if (!live) return;
+    close();
+    events.closed(error instanceof mqtt.ErrorWithReasonCode && REFUSALS.includes(error.code));
+  };
+
+  client.on("error", fail);
+  client.on("close", () => fail());
+  client.on("connect", () => {
+    const filters = channels.map((it) => `ws/+/${it}`);
+    client.subscribe(filters, { qos: 1 }, (error) => {
+      if (error) fail(error);
+      else if (live) events.opened();
+    });
+  });
+  client.on("message", (topic, payload) => {
+    // An exception here would stop the client from reading any further packet.
+    try {
+      if (live) events.received(topic, payload);
+    } catch (error) {
+      console.warn(`ignored a message on ${topic}`, error);
+    }
+  });
+
+  return {
+    publish(topic, payload, retain = false, taken) {
+      // MQTT.js is typed for Node's Buffer, but writes any bytes.
+      client.publish(topic, payload as Parameters<typeof client.publish>[1], { qos: 1, retain }, (error) => {
+        if (live && !error) taken?.();
+      });
+    },
+    close,
+  };
+}
+
+export function encode(payload: object): Uint8Array {
+  // Half a surrogate pair has no UTF-8 form, and would make the whole payload unreadable.
+  const json = JSON.stringify(payload, (_key, value: unknown) =>
+    typeof value === "string" ? value.toWellFormed() : value,
+  );
+  return new TextEncoder().encode(json);
+}
+
+/** Null is a cleared retained message. */
+export function decode(payload: Uint8Array): unknown {
+  return payload.length > 0 ? JSON.parse(new TextDecoder().decode(payload)) : null;
+}

@@ -1,0 +1,188 @@
+// The exported app, on a static host, with hosts that it reaches through a real Mosquitto.
+import { test as base, expect, Phone } from "./harness";
+import { Broker } from "./harness/broker";
+import type { Host } from "./harness/host";
+import { PushService } from "./harness/push";
+
+const test = base.extend<{ settings: string; broker: Broker }>({
+  settings: ["", { option: true }],
+  broker: async ({ settings }, use, info) => {
+    const broker = new Broker();
+    try {
+      await broker.start(settings);
+      await use(broker);
+    } finally {
+      await info.attach("hosts' log", { body: broker.log });
+      await broker.dispose();
+    }
+  },
+  host: async ({ broker }, use) => use(await broker.addHost("api")),
+});
+
+test("one app talks to two hosts, and the broker sees no text", async ({ broker, host, phone }) => {
+  const overheard: string[] = [];
+  const intruder = await broker.intruder();
+  intruder.on("message", (topic, payload) => overheard.push(`${topic} ${payload.toString()}`));
+  await intruder.subscribeAsync("ws/#");
+
+  const second = await broker.addHost("web");
+  await phone.button("Settings").click();
+  await phone.page.getByRole("link", { name: "Pair another host" }).click();
+  await phone.page.getByLabel("Pairing code").fill((await second.json<{ link: string }>("pair")).link);
+  await phone.button("Pair").click();
+
+  const [one, two] = [await host.open("Secret plan"), await second.open("Secret site")];
+  await second.ask(two, "Secret question?", ["Secret yes", "Secret no"]);
+  await expect(phone.rows).toHaveCount(2);
+  await phone.card("Secret question?").getByRole("button", { name: "Secret no" }).click();
+  await expect.poll(() => second.written(two)).toEqual(["Secret site", "Secret no"]);
+
+  await phone.open("Secret plan");
+  await phone.send("Secret order");
+  await expect(phone.mine.last()).toHaveAttribute("data-receipt", "Stored");
+  expect(await host.written(one)).toEqual(["Secret plan", "Secret order"]);
+  await host.run("reply", one, "Secret reply");
+  await expect(phone.theirs).toContainText("Secret reply");
+
+  expect(overheard.length).toBeGreaterThan(20);
+  expect(overheard.filter((it) => it.includes("Secret"))).toEqual([]);
+  expect(await phone.stored()).not.toContain("for-hosts");
+});
+
+test("mail waits on the phone, then at the broker, and arrives with the app closed", async ({
+  broker,
+  host,
+  phone,
+}) => {
+  const thread = await host.open("Deploy");
+  await phone.open("Deploy");
+  await host.kill();
+  const port = broker.network.target;
+  broker.network.target = undefined;
+  await phone.setInView(true);
+  await phone.send("First");
+  await expect(phone.mine.last()).toHaveAttribute("data-receipt", "Queued on this phone");
+
+  broker.network.target = port;
+  await phone.send("Second");
+  await expect(phone.mine.filter({ hasText: "Waiting at the broker" })).toHaveCount(2);
+  await expect(phone.thread.getByText("is offline")).toBeVisible();
+
+  const address = phone.page.url();
+  await phone.page.goto("about:blank");
+  await host.serve();
+  await expect.poll(() => host.written(thread)).toEqual(["Deploy", "First", "Second"]);
+  await phone.page.goto(address);
+  await expect(phone.mine.filter({ hasText: "Shown" })).toHaveCount(3);
+  await expect(phone.mine).toHaveCount(3);
+});
+
+test("forged receipts and hints neither confirm nor hide anything", async ({ broker, host, phone }) => {
+  const thread = await host.open("Deploy");
+  await phone.open("Deploy");
+  const intruder = await broker.intruder();
+  const topics = new Set<string>();
+  intruder.on("message", (topic) => topics.add(topic));
+  await intruder.subscribeAsync(["ws/api/inbox/+", "ws/api/request/+"]);
+  await host.kill();
+  await phone.send("Stop");
+  const last = (level: string) => [...topics].findLast((it) => it.includes(level))?.split("/")[3];
+  await expect.poll(() => last("inbox") && last("request")).toBeTruthy();
+
+  const forgeries = {
+    [`receipt/${last("request")}`]: { id: last("inbox"), status: "stored", thread_id: thread, seq: 1 },
+    [`change/${last("request")}`]: { seq: 9, thread_id: thread, thread: null },
+    state: { seq: 1e15 },
+    listener: null,
+  };
+  for (const [channel, payload] of Object.entries(forgeries))
+    await intruder.publishAsync(`ws/api/${channel}`, payload ? JSON.stringify(payload) : "", { qos: 1 });
+  await phone.send("Really");
+  await expect(phone.mine.filter({ hasText: "Waiting at the broker" })).toHaveCount(2);
+
+  await host.serve();
+  await expect(phone.mine.filter({ hasText: "Stored" })).toHaveCount(3);
+  await expect(phone.thread.getByText("is offline")).toBeHidden();
+});
+
+test("workspaces that are added later are found, also once the first is gone", async ({ host, phone }) => {
+  await host.addWorkspace("docs");
+  await host.open("In the new one", "docs");
+  await expect(phone.rows).toContainText(["In the new one"]);
+  await host.run("workspace", "remove", "api");
+  await phone.page.reload();
+  await host.open("After the removal", "docs");
+  await expect(phone.rows).toContainText(["After the removal", "In the new one"]);
+});
+
+test("a link pairs once, a revoked device is told, and unpairing revokes", async ({ host, page, other }) => {
+  const { link } = await host.json<{ link: string }>("pair");
+  const phone = new Phone(page);
+  for (const it of [phone, other]) {
+    await it.page.goto(link);
+    await it.button("Pair").click();
+    if (it === phone) await phone.connected();
+  }
+  await expect(other.page.getByRole("alert")).toContainText("used or expired");
+
+  await host.run("device", "revoke", "browser");
+  await host.open("Not for the lost phone");
+  await expect(phone.home.getByRole("alert")).toContainText("no longer paired");
+  await expect(phone.rows).toHaveCount(0);
+
+  await other.pair(host);
+  await other.button("Settings").click();
+  await other.button("Unpair").click();
+  await other.page.getByRole("dialog").getByRole("button", { name: "Unpair" }).click();
+  await expect.poll(() => host.json("device", "list")).toEqual([]);
+});
+
+test("each host pushes, and a button's answer goes through the broker", async ({ broker, host, page }) => {
+  const [phone, push] = [new Phone(page), new PushService(page)];
+  const second = await broker.addHost("web");
+  await push.start(host, second);
+  try {
+    for (const it of [host, second]) {
+      await phone.pair(it);
+      await phone.button("Turn on").click();
+      await expect(phone.button("Turn on")).toBeHidden();
+    }
+    await phone.setInView(false);
+    const thread = await second.open("Deploy");
+    await second.ask(thread, "Now?", ["Yes", "No"]);
+    await push.deliverNext();
+    await push.tap(1);
+    await expect.poll(() => second.written(thread)).toEqual(["Deploy", "No"]);
+
+    await host.run("reply", await host.open("Test"), "From the first host");
+    await expect.poll(() => push.received.join()).toContain("From the first host");
+  } finally {
+    push.close();
+  }
+});
+
+async function sendTooLarge(host: Host, phone: Phone): Promise<void> {
+  const thread = await host.open("Deploy");
+  await phone.open("Deploy");
+  await phone.send("x".repeat(30_000));
+  await phone.send("Small");
+  await expect(phone.mine.getByRole("alert")).toContainText("this large", { timeout: 120_000 });
+  await expect.poll(() => host.written(thread)).toEqual(["Deploy", "Small"]);
+}
+
+test.describe("a message that is too large stays on screen and blocks nothing", () => {
+  test.use({ settings: "message_size_limit 20000" });
+
+  test("if the broker acknowledges and drops it", ({ host, phone }) => sendTooLarge(host, phone));
+
+  // Mosquitto does this only over TCP, so the test plays that part.
+  test("if the broker hangs up on it", async ({ host, page }) => {
+    await page.routeWebSocket(/mqtt$/, (socket) => {
+      const broker = socket.connectToServer();
+      socket.onMessage((frame) => (frame.length > 20_000 ? void socket.close() : broker.send(frame)));
+    });
+    const phone = new Phone(page);
+    await phone.pair(host);
+    await sendTooLarge(host, phone);
+  });
+});
