@@ -194,6 +194,31 @@ fn a_crash_between_commit_and_acknowledgement_doubles_nothing() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+#[ignore = "needs mosquitto"]
+fn on_a_full_disk_mail_stays_at_the_broker_until_there_is_room() {
+    use mship_harness::Site;
+    use rustix::process::{Pid, Resource, Rlimit, prlimit};
+
+    let (broker, site) = (Broker::mosquitto(), Site::new());
+    let script = format!("trap '' XFSZ; exec mship serve --plain --broker {}", broker.url());
+    let mut serve = site.serve_as(site.program("sh").args(["-c", &script]));
+    serve.process.expect_log(UP);
+    let pid = Pid::from_raw(serve.process.pid().cast_signed());
+    let allow = |current| prlimit(pid, Resource::Fsize, Rlimit { current, maximum: None }).unwrap();
+
+    allow(Some(0));
+    let mut operator = Operator::new(broker.connect(), None);
+    operator.publish(&topic("inbox"), b"Sent once and forgotten", false);
+    operator.leave(&json!({"id": "m1", "text": "Retained"}));
+    serve.process.expect_log("the link is down: the mailbox cannot store messages");
+    allow(None);
+    operator.peer.expect("state", |state| state["threads"] == 2);
+    operator.send(json!({"id": "m2", "text": "Last"}));
+    assert_eq!(site.json(&["threads"]).as_array().unwrap().len(), 3);
+}
+
+#[test]
 #[ignore = "needs mosquitto"]
 fn replies_written_while_the_broker_is_down_go_out_when_it_returns() {
     let mut rig = Rig::sealed(Broker::mosquitto());

@@ -1,6 +1,6 @@
 //! What a broker, or anyone who may use it, can do to a sealed conversation: nothing.
 
-use mship_harness::{Peer, brokers::Broker, text, topic};
+use mship_harness::{Background, Peer, brokers::Broker, text, topic};
 use mship_protocol::seal::{Bits, Direction, Key};
 use rumqttc::Publish;
 use serde_json::json;
@@ -207,4 +207,23 @@ fn a_paired_device_also_works_under_plain() {
     }
     assert_eq!(sealed.request("hello", json!({}))["result"]["device"], "phone");
     assert_eq!(plain.request("hello", json!({}))["result"]["device"], json!(null));
+}
+
+#[test]
+#[ignore = "needs mosquitto"]
+fn only_a_sealed_answer_approves() {
+    let rig = Rig::plain(Broker::mosquitto());
+    let mut sealed = Operator::new(rig.broker().connect(), Some(rig.pair()));
+    let prompt = json!({
+        "hook_event_name": "PermissionRequest", "cwd": rig.site.folder,
+        "tool_name": "Bash", "tool_input": {"command": "git push"},
+    });
+    let mut hook = rig.site.command(&["_approve"]);
+    let mut hook = Background::with_input(&mut hook, prompt.to_string().as_bytes());
+    let card = sealed.expect("reply", |reply| reply["approval"] == true)["id"].take();
+
+    let allow = |id| json!({"id": id, "answer": {"card": card, "options": [0]}});
+    assert!(text(&rig.operator().send(allow("a1")), "error").contains("operator's credential"));
+    assert_eq!(sealed.send(allow("a2"))["status"], "stored");
+    assert_eq!(hook.finish().json()["hookSpecificOutput"]["decision"]["behavior"], "allow");
 }

@@ -5,6 +5,7 @@ use mship_harness::{
     brokers::{Broker, MUTUAL, TLS, free_port, login},
     text, topic,
 };
+use rustix::process::Signal;
 use serde_json::json;
 
 use crate::{
@@ -95,6 +96,28 @@ fn the_second_host_to_claim_an_id_says_so_and_waits() {
     operator.send(json!({"id": "m2", "text": "For the second"}));
     assert_eq!(first.subjects(), ["For the first"]);
     assert_eq!(second.json(&["threads"]).as_array().unwrap().len(), 1);
+}
+
+#[test]
+#[ignore = "needs mosquitto"]
+fn a_host_that_has_given_way_collects_no_more_mail() {
+    let (mut older, newer) = (Rig::plain(Broker::mosquitto()), Site::new());
+    let flags = ["--broker", &older.broker().url(), "--plain"];
+    // While the older host is frozen, the newer one takes the id.
+    older.serve.as_ref().unwrap().process.signal(Signal::STOP);
+    let mut serve = newer.serve_with(&flags);
+    serve.process.expect_log(UP);
+    older.serve.as_ref().unwrap().process.signal(Signal::CONT);
+    serve.process.expect_log("was there first");
+    serve.stop();
+
+    let mut operator = older.operator();
+    operator.send(json!({"id": "m1", "text": "For the older"}));
+    older.stop();
+    let mut serve = newer.serve_with(&flags);
+    serve.process.expect_log(UP);
+    operator.send(json!({"id": "m2", "text": "For the newer"}));
+    assert_eq!(newer.json(&["threads"]).as_array().unwrap().len(), 1);
 }
 
 #[test]

@@ -8,6 +8,7 @@ use mship_protocol::{
     Channel, Malformed, Receipt, Submission, WorkspaceId, calls::link::Trouble, limits, to_json,
 };
 use rumqttc::{Publish, QoS};
+use tokio::task::unconstrained;
 
 use super::{
     Shared,
@@ -67,8 +68,16 @@ impl Inbox {
 
     /// Also makes the broker send what is retained.
     pub fn subscribe(&self, wire: &mut Wire) {
-        let filters = [self.common.clone(), Channel::Inbox(Some("+")).of(&self.workspace)];
-        wire.subscribe(filters, QoS::AtLeastOnce);
+        wire.subscribe(self.filters(), QoS::AtLeastOnce);
+    }
+
+    /// Keeps the session from collecting mail that is now another host's.
+    pub fn unsubscribe(&self, wire: &mut Wire) {
+        self.filters().into_iter().for_each(|filter| wire.unsubscribe(filter));
+    }
+
+    fn filters(&self) -> [String; 2] {
+        [None, Some("+")].map(|id| Channel::Inbox(id).of(&self.workspace))
     }
 
     /// Takes a publish that is not for the inbox, to be acknowledged in its turn.
@@ -156,6 +165,15 @@ impl Inbox {
         self.common_open -= usize::from(topic == self.common);
         self.clear(&topic, wire);
         Ok(())
+    }
+
+    /// Settles all that was submitted and does not wait for its `prev`.
+    pub async fn finish(&mut self, wire: &mut Wire) {
+        self.shared.bridge.run(|_| Ok(())).await.ok();
+        // Without this, the runtime would make finished commits look unfinished after a hundred.
+        while let Some(Some(settled)) = unconstrained(self.next()).now_or_never() {
+            self.settle(settled, wire).ok();
+        }
     }
 
     /// Sends the acknowledgements that are due. The common topic is cleared only once the link

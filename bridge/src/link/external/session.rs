@@ -38,7 +38,7 @@ enum Phase {
     Connecting,
     /// The first probe is out.
     Looking,
-    /// `listener` names another host, which is given time to answer that probe.
+    /// Another host may be there, and is given time to answer that probe.
     Waiting(Instant),
     /// These topics have yet to bring back what was published on them.
     Claiming(BTreeSet<String>),
@@ -258,6 +258,11 @@ impl Session<'_> {
 
     /// Ends the connection in good order. A host that `gives_way` leaves the topics to its rival.
     async fn leave(&mut self, events: &mut impl Events, gives_way: bool) {
+        self.inbox.finish(&mut self.wire).await;
+        self.inbox.flush(&mut self.wire, self.phase == Phase::Up && !gives_way);
+        if gives_way {
+            self.inbox.unsubscribe(&mut self.wire);
+        }
         let has_claimed = matches!(self.phase, Phase::Claiming(_) | Phase::Up) && !gives_way;
         if has_claimed && self.keeper.feed.removed.is_cancelled() {
             self.outbound.tell(Channel::Reply, "");

@@ -51,6 +51,10 @@ impl Wire {
         self.note(self.client.try_subscribe_many(filters));
     }
 
+    pub fn unsubscribe(&mut self, filter: String) {
+        self.note(self.client.try_unsubscribe(filter));
+    }
+
     pub fn acknowledge(&mut self, publish: &Publish) {
         self.note(self.client.try_ack(publish));
     }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use itertools::Itertools;
 use mship_protocol::{
     Channel, RequestId, Seq,
-    calls::link::{Cause, Trouble},
+    calls::link::{Cause, LinkState, LinkStatus, Trouble},
 };
 use rumqttc::Publish;
 use tokio::time::Instant;
@@ -99,12 +99,19 @@ impl Session<'_> {
         match self.phase {
             Phase::Claiming(_) => self.came_back(&publish.topic),
             Phase::Up => self.confirm().await,
-            _ if self.occupant.iter().any(|it| it.host_id != self.keeper.claim.host_id) => {
+            _ if self.expects_rival() => {
                 (self.phase, self.trip) = (Phase::Waiting(Instant::now() + PATIENCE), None);
             }
             _ => self.claim(),
         }
         Ok(())
+    }
+
+    fn expects_rival(&self) -> bool {
+        let LinkStatus { state, trouble, .. } = self.keeper.report.read();
+        let gave_way =
+            state == LinkState::Down && trouble.is_some_and(|it| it.cause == Cause::Conflict);
+        gave_way || self.occupant.iter().any(|it| it.host_id != self.keeper.claim.host_id)
     }
 
     async fn confirm(&mut self) {
