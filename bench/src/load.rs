@@ -10,7 +10,7 @@ use std::{
 
 use bytes::{Buf, BytesMut};
 use mship_harness::{Credential, PATIENCE};
-use rumqttc::{Connect, ConnectReturnCode, Packet, Publish, QoS};
+use rumqttc::{Connect, ConnectReturnCode, Packet, Publish, QoS, Subscribe};
 
 /// Where messages are published.
 #[derive(Clone)]
@@ -76,9 +76,10 @@ impl Target {
 }
 
 impl Connection {
-    /// Writes `count` messages at once.
+    /// Writes `count` messages at once. In each, `{id}` becomes a fresh random id.
     pub fn send(&mut self, text: &str, count: usize) {
         for _ in 0..count {
+            let text = text.replace("{id}", &format!("{:016x}", fastrand::u64(..)));
             match &self.target {
                 Target::Mqtt { topic, .. } => {
                     let mut publish = Publish::new(topic, QoS::AtLeastOnce, text);
@@ -107,6 +108,15 @@ impl Connection {
                 return count;
             }
         }
+    }
+
+    /// Subscribes at QoS 0, and reads nothing more.
+    pub fn follow(mut self, filter: &str) -> Connection {
+        let subscribe = Subscribe { pkid: 1, ..Subscribe::new(filter, QoS::AtMostOnce) };
+        subscribe.write(&mut self.outgoing).unwrap();
+        self.flush();
+        self.stream.read_exact(&mut [0; 5]).unwrap();
+        self
     }
 
     pub fn round_trip(&mut self, text: &str) -> Duration {

@@ -104,11 +104,14 @@ fn processes(ours: &[Mship], ntfy: &Ntfy, mosquitto: &Broker, message: &str) {
     let replies = measure(replies.chain([publish, floor()]));
     report("Whole `mship reply`, `ntfy publish` or `mosquitto_pub`, ms", &replies, 0.5);
 
-    let drains = ours.iter().map(|it| {
-        let (agent, site) = (it.site.agent(), &it.site);
-        probe(100, move || time_process(&mut site.command_of(&agent, &["_drain"]), "{}"))
-    });
-    report("Whole `_drain` with no mail, ms", &measure(drains.chain([None, floor()])), 0.5);
+    for hook in ["_drain", "_steer"] {
+        let runs = ours.iter().map(|it| {
+            let (agent, site) = (it.site.agent(), &it.site);
+            probe(100, move || time_process(&mut site.command_of(&agent, &[hook]), "{}"))
+        });
+        let label = format!("Whole `{hook}` hook with no mail, ms");
+        report(&label, &measure(runs.chain([None, floor()])), 0.5);
+    }
 }
 
 fn load(targets: &[Target], message: &str) {
@@ -118,11 +121,16 @@ fn load(targets: &[Target], message: &str) {
     });
     report("Publish to acknowledgement, ms", &measure(round_trips), 0.5);
 
-    for (label, window) in [("one", 1), ("64", 64)] {
+    let with_id = format!(r#"{{"id":"{{id}}","text":"{message}"}}"#);
+    for (label, window, message) in [
+        ("Messages a second, 16 connections, one in flight each", 1, message),
+        ("The same, with the sender's own random ids", 1, &with_id),
+        ("Messages a second, 16 connections, 64 in flight each", 64, message),
+        ("The same, with the sender's own random ids", 64, &with_id),
+    ] {
         let rates = targets.iter().map(|target| -> Probe {
             Some(Box::new(move || Samples(vec![target.throughput(16, window, LOAD_SPAN, message)])))
         });
-        let label = format!("Messages a second, 16 connections, {label} in flight each");
-        report(&label, &measure(rates), 0.5);
+        report(label, &measure(rates), 0.5);
     }
 }

@@ -2,16 +2,20 @@
 
 use std::{path::Path, time::Duration};
 
-use mship_harness::{Peer, WORKSPACE};
+use mship_harness::{
+    Peer, Site, WORKSPACE,
+    operator::{Operator, invite},
+};
+use mship_protocol::{RequestId, seal::Bits};
 use serde_json::{Value, json};
 
 use crate::{
     history::{History, text},
-    servers::Mship,
+    servers::{Mship, mosquitto},
     timing::{Samples, print_header, print_row, time, time_process},
 };
 
-const RUNS: usize = 9;
+const RUNS: usize = 15;
 
 /// Prints the median of `job` on the small case and on the large one.
 fn compare<T>(label: &str, cases: &mut [T; 2], mut job: impl FnMut(&mut T) -> Duration) {
@@ -37,6 +41,8 @@ pub fn run(binary: &Path) {
     sync(&mut [with(10, 2), with(10_000, 2)]);
     workspaces(&mut [with(10, 2), with(10, 2)]);
     texts(&with(10, 2));
+    subscribers(&[with(10, 2), with(10, 2)]);
+    sealed(binary);
 }
 
 fn long_history(cases: &mut [Mship; 2]) {
@@ -123,4 +129,33 @@ fn texts(mship: &Mship) {
     });
     let mut sender = mship.target().connect();
     compare("Publish to acknowledgement", &mut texts, |text| sender.round_trip(text));
+}
+
+fn subscribers(cases: &[Mship; 2]) {
+    let _idle: Vec<_> =
+        (0..1000).map(|_| cases[1].target().connect().follow("ws/+/state")).collect();
+    let mut wakes = cases.each_ref().map(|it| it.wakes("hello"));
+    compare("Wake (0 / 1,000 subscribers to `state`)", &mut wakes, |wake| wake());
+}
+
+fn sealed(binary: &Path) {
+    let (site, broker) = (Site::of(binary).init(), mosquitto());
+    let mut serve =
+        site.serve_with(&["--broker", &broker.url(), "--phone-broker", "ws://localhost"]);
+    serve.process.expect_log("the link is up");
+    let key = Operator::pair(broker.connect(), &invite(&site), Bits::random()).unwrap();
+    let mut phone = Operator::new(broker.connect(), Some(key));
+    let mut texts = [100, 256 * 1024].map(|bytes| text(&mut fastrand::Rng::with_seed(4), bytes));
+    compare(
+        "Sealed, through Mosquitto, to the receipt (100 bytes / 256 KiB)",
+        &mut texts,
+        |text| {
+            time(|| {
+                assert_eq!(
+                    phone.send(json!({"id": RequestId::random(), "text": text}))["status"],
+                    "stored"
+                )
+            })
+        },
+    );
 }

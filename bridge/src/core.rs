@@ -7,7 +7,9 @@ use std::{
     time::Duration,
 };
 
-use mship_protocol::{HostId, Listener, Role, WorkspaceId, calls::host::WorkspaceStatus};
+use mship_protocol::{
+    HostId, Listener, MessageId, Role, WorkspaceId, calls::host::WorkspaceStatus,
+};
 
 use crate::{
     Event, News, Now, Refusal,
@@ -30,6 +32,8 @@ pub struct Core {
     pub now: Now,
     pub host: HostId,
     pub(crate) agents: Agents,
+    /// Ids made in one commit begin alike, so a burst fills a few pages instead of dirtying one each.
+    pub(crate) id_stem: MessageId,
     workspaces: BTreeMap<WorkspaceId, Served>,
     /// Workspaces whose lease may have changed since the last commit.
     touched: BTreeSet<WorkspaceId>,
@@ -58,6 +62,7 @@ impl Core {
             now: Now::read(),
             host,
             agents: Agents::default(),
+            id_stem: MessageId::random(),
             workspaces: BTreeMap::new(),
             touched: BTreeSet::new(),
             events: Vec::new(),
@@ -212,6 +217,7 @@ impl Core {
     /// is waiting on them; each changed workspace's state comes last, once.
     pub(crate) fn commit(&mut self) -> Result<Vec<Event>, StoreError> {
         self.settle_leases();
+        self.id_stem = MessageId::random();
         let told = mem::take(&mut self.events);
         self.store.commit()?;
 

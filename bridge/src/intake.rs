@@ -19,7 +19,7 @@ impl Core {
     ) -> (Option<MessageId>, Result<Verdict, Refusal>) {
         let (id, submission) = match submission {
             Ok(submission) => {
-                let id = submission.id.clone().unwrap_or_else(MessageId::random);
+                let id = submission.id.clone().unwrap_or_else(|| self.id_stem.sibling());
                 (Some(id.clone()), Ok(Submission { id: Some(id), ..submission }))
             }
             Err(malformed) => (malformed.id.clone(), Err(Refusal::from(malformed))),

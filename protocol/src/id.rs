@@ -100,6 +100,15 @@ name!(
     Epoch, "an epoch", TOKEN
 );
 
+impl MessageId {
+    /// A fresh id that sorts beside this one, and has 60 random bits of its own.
+    #[must_use]
+    pub fn sibling(&self) -> MessageId {
+        let stem = self.0.chars().take(4);
+        MessageId(stem.chain(random_text::<10>().chars().take(12)).collect::<String>().into())
+    }
+}
+
 impl From<MessageId> for ThreadId {
     fn from(opening: MessageId) -> Self {
         Self(opening.0)

@@ -2,8 +2,9 @@
 
 mod docker;
 mod forwarding;
-mod operator;
 mod rig;
 mod scenarios;
 mod sealing;
 mod trouble;
+
+use mship_harness::operator;

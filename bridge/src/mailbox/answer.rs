@@ -7,7 +7,7 @@ use mship_protocol::{
     Kind, MessageId, Role, Seq, Thread, ThreadId, calls::agent::Respond, check_text, limits,
 };
 
-use super::{Content, IDS, Mailbox, THREADS, UNANSWERED};
+use super::{Content, Mailbox, THREADS, UNANSWERED};
 use crate::{
     Refusal,
     lease::Agent,
@@ -30,7 +30,7 @@ impl Mailbox<'_> {
         call: Respond,
         agent: Option<Agent>,
     ) -> Result<Thread, Refusal> {
-        if let Some(used) = self.store.get(IDS.of(self.id), &id)? {
+        if let Some(used) = self.used(&id)? {
             return Ok(self.thread(&used.thread)?.into());
         }
         let before = self.find(&call.thread)?;

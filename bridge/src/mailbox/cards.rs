@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use mship_protocol::{Answer, Decision, Kind, Message, Seq, ThreadId, preview};
 
-use super::{IDS, MESSAGES, Mailbox, ThreadRow};
+use super::{MESSAGES, Mailbox, ThreadRow};
 use crate::{Refusal, Sender};
 
 /// The parts of a message that closes a card.
@@ -23,7 +23,7 @@ impl Mailbox<'_> {
         sender: &Sender,
     ) -> Result<(ThreadRow, Closing), Refusal> {
         let unknown = || Refusal::NoCard(answer.card.clone());
-        let seq = self.store.get(IDS.of(self.id), &answer.card)?.ok_or_else(unknown)?.seq;
+        let seq = self.used(&answer.card)?.ok_or_else(unknown)?.seq;
         let card = self.store.get(MESSAGES.of(self.id), &seq)?;
         let card = card.filter(|card| card.kind != Kind::Note).ok_or_else(unknown)?;
         if let Some(named) = named_thread.filter(|named| *named != card.thread_id) {

@@ -6,6 +6,7 @@
 mod answer;
 mod approvals;
 mod cards;
+mod ids;
 mod inbox;
 mod notices;
 mod page;
@@ -26,14 +27,13 @@ use crate::{
     Agent, Event, News, Refusal,
     store::{Order, Store, StoreError, Table},
 };
+use ids::Content;
 pub use notices::Notice;
 use thread::ThreadRow;
 
 const HEAD: Table<(), Head> = Table::new("head");
 const MESSAGES: Table<Seq, Message> = Table::new("message");
 const THREADS: Table<ThreadId, ThreadRow> = Table::new("thread");
-/// Every message id ever used, so that a resend is harmless for ever.
-const IDS: Table<MessageId, Used> = Table::new("id");
 /// Each thread under its latest message.
 const RECENT: Table<Seq, ThreadId> = Table::new("recent");
 /// Each thread that awaits a reply, under its latest mail.
@@ -51,27 +51,6 @@ struct Head {
     counts: Counts,
     /// The message that `reply` retains.
     reply: Option<Seq>,
-}
-
-/// What a message id was used for.
-#[derive(Debug, Serialize, Deserialize)]
-struct Used {
-    thread: ThreadId,
-    seq: Seq,
-    content: Content,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum Content {
-    /// The fingerprint of an operator's submission.
-    Submitted(String),
-    /// A message written on the host.
-    Written,
-    /// History from elsewhere.
-    Imported,
-    /// Deleted with its thread. Even a fingerprint would give away a short text.
-    Erased,
 }
 
 pub struct Mailbox<'a> {
@@ -105,11 +84,6 @@ impl<'a> Mailbox<'a> {
 
     pub fn cursor(&self) -> Cursor {
         Cursor { epoch: self.head.epoch.clone(), seq: self.head.seq }
-    }
-
-    /// Whether a message with this id has ever been stored.
-    pub fn has(&self, id: &MessageId) -> Result<bool, StoreError> {
-        Ok(self.store.get(IDS.of(self.id), id)?.is_some())
     }
 
     fn thread(&self, id: &ThreadId) -> Result<ThreadRow, Refusal> {
@@ -168,18 +142,17 @@ impl<'a> Mailbox<'a> {
     fn store_message(
         &mut self,
         before: Option<&ThreadRow>,
-        thread: ThreadRow,
+        mut thread: ThreadRow,
         message: Message,
         content: Content,
     ) {
-        let used = Used { thread: thread.id.clone(), seq: message.seq, content };
-        self.store.put(IDS.of(self.id), &message.id, &used);
         self.store.put(MESSAGES.of(self.id), &message.seq, &message);
-        if message.role == Role::Agent && used.content != Content::Imported {
+        if message.role == Role::Agent && content != Content::Imported {
             self.head.reply = Some(message.seq);
             let reply = Reply { message: message.clone(), subject: thread.subject.clone() };
             self.tell(News::Reply(Some(Box::new(reply))));
         }
+        self.use_id(&message, &mut thread, content);
         self.record(thread.id.clone(), before, Some(thread), Some(message));
     }
 

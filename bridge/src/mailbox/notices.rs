@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use mship_protocol::{Kind, Message, Reply, Role, Seq};
+use mship_protocol::{Kind, Message, Reply, Seq};
 
-use super::{Content, IDS, MESSAGES, Mailbox, THREADS, page};
+use super::{MESSAGES, Mailbox, page};
 use crate::store::{Order, StoreError};
 
 /// A note this young notifies even if it was read: a screen left open elsewhere reads at once.
@@ -42,13 +42,7 @@ impl Mailbox<'_> {
     }
 
     fn notice_of(&self, message: Message) -> Result<Option<Reply>, StoreError> {
-        // Only what an agent wrote on this host: history that came from elsewhere notifies nobody.
-        if message.role != Role::Agent
-            || self.store.need(IDS.of(self.id), &message.id)?.content != Content::Written
-        {
-            return Ok(None);
-        }
-        let thread = self.store.need(THREADS.of(self.id), &message.thread_id)?;
+        let Some(thread) = self.thread_of_reply(&message)? else { return Ok(None) };
         let is_due = match message.kind {
             Kind::Note => thread.seen < message.seq || self.now < message.created_at + FRESH,
             Kind::NeedsYou | Kind::Decision => thread.cards.iter().any(|it| it.id == message.id),

@@ -7,7 +7,7 @@ use mship_protocol::{
     calls::operator::{ChangePage, MessagePage, Messages, Sync, ThreadPage, Threads},
 };
 
-use super::{CHANGED, Content, IDS, MESSAGES, Mailbox, RECENT, THREADS, ThreadRow, page};
+use super::{CHANGED, Content, MESSAGES, Mailbox, RECENT, THREADS, ThreadRow, page};
 use crate::{
     Refusal,
     store::{Order, StoreError},
@@ -109,22 +109,29 @@ impl Mailbox<'_> {
         let range = after.next()..=self.head.reply.unwrap_or(Seq::MAX);
         let rows = self.store.scan(MESSAGES.of(self.id), range, Order::Ascending)?.map(|message| {
             let message = message?;
-            let seq = message.seq;
-            let is_reply = message.role == Role::Agent
-                && self.store.need(IDS.of(self.id), &message.id)?.content != Content::Imported;
-            Ok((seq, is_reply.then(|| self.reply(message)).transpose()?))
+            let thread = self.thread_of_reply(&message)?;
+            Ok((message.seq, thread.map(|thread| Reply { message, subject: thread.subject })))
         });
         page::fill_forward(rows)
     }
 
-    /// What `reply` retains.
-    pub fn latest_reply(&self) -> Result<Option<Reply>, StoreError> {
-        let read = |seq| self.reply(self.store.need(MESSAGES.of(self.id), &seq)?);
-        self.head.reply.map(read).transpose()
+    /// The thread of `message`, if an agent wrote it on this host.
+    pub(super) fn thread_of_reply(
+        &self,
+        message: &Message,
+    ) -> Result<Option<ThreadRow>, StoreError> {
+        if message.role != Role::Agent {
+            return Ok(None);
+        }
+        let thread = self.store.need(THREADS.of(self.id), &message.thread_id)?;
+        Ok((self.content(message, &thread)? == Content::Written).then_some(thread))
     }
 
-    fn reply(&self, message: Message) -> Result<Reply, StoreError> {
+    /// What `reply` retains.
+    pub fn latest_reply(&self) -> Result<Option<Reply>, StoreError> {
+        let Some(seq) = self.head.reply else { return Ok(None) };
+        let message = self.store.need(MESSAGES.of(self.id), &seq)?;
         let subject = self.store.need(THREADS.of(self.id), &message.thread_id)?.subject;
-        Ok(Reply { message, subject })
+        Ok(Some(Reply { message, subject }))
     }
 }

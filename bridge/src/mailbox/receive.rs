@@ -2,7 +2,7 @@
 
 use mship_protocol::{MessageId, Role, Seq, Submission, ThreadId, check_text, limits, preview};
 
-use super::{Content, IDS, Mailbox, ThreadRow};
+use super::{Content, Mailbox, ThreadRow};
 use crate::{Refusal, Sender};
 
 impl Mailbox<'_> {
@@ -14,7 +14,7 @@ impl Mailbox<'_> {
     ) -> Result<(ThreadId, Seq), Refusal> {
         let content = Content::Submitted(submission.fingerprint());
         if let Some(id) = &submission.id
-            && let Some(used) = self.store.get(IDS.of(self.id), id)?
+            && let Some(used) = self.used(id)?
         {
             let is_resend = used.content == content || used.content == Content::Erased;
             return if is_resend {

@@ -6,6 +6,7 @@ use mship_protocol::{
 };
 use serde::{Deserialize, Serialize};
 
+use super::Content;
 use crate::lease::Agent;
 
 /// How many agents a thread remembers having been shown to. A forgotten one is shown it again.
@@ -23,6 +24,8 @@ pub struct ThreadRow {
     pub seq: Seq,
     /// The opening message.
     pub first: Seq,
+    /// What the thread's id was used for.
+    pub opening: Content,
     /// The latest message.
     pub last: Seq,
     /// The latest message that an agent has to deal with.
@@ -59,6 +62,7 @@ impl ThreadRow {
             updated_at: now,
             seq: none,
             first: none,
+            opening: Content::Written,
             last: none,
             last_mail: none,
             last_reply: none,

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use mship_protocol::{Seq, ThreadId};
 
-use super::{Content, IDS, MESSAGES, Mailbox, RECENT, THREADS, Used};
+use super::{MESSAGES, Mailbox, RECENT, THREADS};
 use crate::{News, Refusal, store::Order};
 
 /// Few enough that other work is not held up for long.
@@ -27,8 +27,7 @@ impl Mailbox<'_> {
         let messages = self.walk_back(thread.last, Seq(0));
         let messages: Vec<_> = messages.map_ok(|it| (it.id, it.seq)).try_collect()?;
         for (message, seq) in messages {
-            let used = Used { thread: id.clone(), seq, content: Content::Erased };
-            self.store.put(IDS.of(self.id), &message, &used);
+            self.erase_id(&message, id, seq);
             self.store.remove(MESSAGES.of(self.id), &seq);
         }
         if self.head.reply.take_if(|reply| *reply == thread.last_reply).is_some() {

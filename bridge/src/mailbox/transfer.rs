@@ -6,7 +6,7 @@ use mship_protocol::{
     limits,
 };
 
-use super::{Content, IDS, MESSAGES, Mailbox, THREADS, ThreadRow, Used, page};
+use super::{Content, MESSAGES, Mailbox, THREADS, ThreadRow, page};
 use crate::{
     Refusal,
     store::{Order, StoreError},
@@ -35,7 +35,7 @@ impl Mailbox<'_> {
             Role::Agent if message.seq <= thread.seen => Progress::Shown,
             Role::Human | Role::Agent => Progress::Stored,
         };
-        let fingerprint = match self.store.need(IDS.of(self.id), &message.id)?.content {
+        let fingerprint = match self.content(&message, &thread)? {
             Content::Submitted(fingerprint) => Some(fingerprint),
             _ => None,
         };
@@ -54,7 +54,7 @@ impl Mailbox<'_> {
 
     fn restore(&mut self, record: Record) -> Result<Imported, Refusal> {
         let Record { mut message, subject, progress, archived, fingerprint, open } = record;
-        if let Some(used) = self.store.get(IDS.of(self.id), &message.id)? {
+        if let Some(used) = self.used(&message.id)? {
             let stored = self.store.get(MESSAGES.of(self.id), &used.seq)?;
             let differs =
                 |it: Message| it.thread_id != message.thread_id || it.text != message.text;
@@ -70,8 +70,10 @@ impl Mailbox<'_> {
         let id = message.thread_id.clone();
         let before = self.store.get(THREADS.of(self.id), &id)?;
         let opening = MessageId::from(id.clone());
-        if before.is_none() && self.has(&opening)? {
-            return Err(Refusal::IdTaken(opening));
+        match self.used(&opening)?.filter(|_| before.is_none()) {
+            Some(used) if used.content == Content::Erased => return Ok(Imported::Known),
+            Some(_) => return Err(Refusal::IdTaken(opening)),
+            None => {}
         }
         let mut thread = before
             .clone()
@@ -79,11 +81,6 @@ impl Mailbox<'_> {
 
         self.head.seq = self.head.seq.max(Seq(message.seq.min(HIGHEST_KEPT).0.saturating_sub(1)));
         (message.seq, message.follows) = (self.head.seq.next(), thread.last);
-        if before.is_none() {
-            // Where a thread is not named after its opening message, no later one may take its id.
-            let used = Used { thread: id, seq: message.seq, content: Content::Imported };
-            self.store.put(IDS.of(self.id), &opening, &used);
-        }
 
         // Frontiers cover all before them, so none may move past mail that is still waiting.
         let may_advance = message.is_mail() && !thread.awaiting_reply();

@@ -2,6 +2,7 @@
 //! Whatever goes wrong is a panic, since every caller is a test or a benchmark.
 
 pub mod brokers;
+pub mod operator;
 mod peer;
 mod process;
 mod site;

@@ -1,12 +1,13 @@
 //! A client written from `docs/sealing.md`, which can also speak unsealed.
 
 use data_encoding::BASE64URL_NOPAD;
-use mship_harness::{Peer, Site, text, topic};
 use mship_protocol::{
     RequestId,
     seal::{Bits, Direction, Envelope, Handshake, Key},
 };
 use serde_json::{Value, json};
+
+use crate::{Peer, Site, text, topic};
 
 /// What the link of `mship pair` carries.
 pub fn invite(site: &Site) -> Value {
