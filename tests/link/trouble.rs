@@ -1,7 +1,7 @@
 //! Each way in which a link fails has its own name, in `status` and in the log.
 
 use mship_harness::{
-    Serve, Site,
+    Background, Serve, Site,
     brokers::{Broker, MUTUAL, TLS, free_port, login},
     text, topic,
 };
@@ -118,6 +118,19 @@ fn a_host_that_has_given_way_collects_no_more_mail() {
     serve.process.expect_log(UP);
     operator.send(json!({"id": "m2", "text": "For the newer"}));
     assert_eq!(newer.json(&["threads"]).as_array().unwrap().len(), 1);
+}
+
+#[test]
+#[ignore = "needs mosquitto"]
+fn a_host_on_a_copy_of_the_store_is_named_as_a_conflict() {
+    let (mut rig, copy) = (Rig::plain(Broker::mosquitto()), Site::bare());
+    rig.stop();
+    Background::start(copy.program("cp").arg("-Rp").args([&rig.site.home, &copy.home]))
+        .finish()
+        .ok();
+    rig.start();
+    let _twin = copy.serve_with(&["--broker", &rig.broker().url(), "--workspace", "work"]);
+    assert!(rig.expect_log("the link is down: another host claims").contains("a copy of"));
 }
 
 #[test]

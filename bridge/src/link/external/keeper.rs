@@ -6,7 +6,7 @@ use std::{
 };
 
 use jiff::Timestamp;
-use mship_protocol::WorkspaceId;
+use mship_protocol::{WorkspaceId, calls::link::Trouble};
 
 use super::{Shared, feed::Feed, gauge::Gauge, presence::Claim, session, trouble::Report};
 
@@ -22,6 +22,9 @@ pub struct Keeper {
     pub gauge: Gauge,
     /// When the latest connection that came up did so.
     pub came_up: Option<Instant>,
+    /// Another host runs on a copy of the store. It has the same client id, so the broker ends
+    /// this connection whenever that host makes its own.
+    pub twin: Option<Trouble>,
 }
 
 impl Keeper {
@@ -32,6 +35,7 @@ impl Keeper {
             feed: Arc::default(),
             gauge: Gauge::default(),
             came_up: None,
+            twin: None,
             shared,
             workspace,
         }
@@ -44,7 +48,7 @@ impl Keeper {
             let Err(trouble) = session::run(&mut self).await else { return };
             self.feed.set_connected(false);
             self.gauge.forget_proof();
-            self.report.down(trouble);
+            self.report.down(self.twin.take().unwrap_or(trouble));
 
             // A connection that is dropped as soon as it is up must not end the back-off.
             if self.came_up.is_some_and(|up| up >= began && up.elapsed() > LONGEST_PAUSE) {

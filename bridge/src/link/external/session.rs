@@ -189,12 +189,12 @@ impl Session<'_> {
             return;
         }
         (self.phase, self.trip) = (Phase::Up, None);
-        let Keeper { report, claim, came_up, shared, workspace, .. } = &mut *self.keeper;
+        let Keeper { report, claim, came_up, twin, shared, workspace, .. } = &mut *self.keeper;
         report.up();
-        // A copy has this host's client id, so the two only ever meet by throwing each other out.
         let was_up = came_up.replace(std::time::Instant::now()).is_some();
         if was_up && self.occupant.as_ref().is_some_and(|it| it.host_id == claim.host_id) {
-            report.remark(trouble(Cause::Conflict, "it runs on a copy of this host's store"));
+            let found = trouble(Cause::Conflict, "it runs on a copy of this host's store");
+            report.remark(twin.insert(found).clone());
         }
         self.outbound.clear_old_replies();
         if shared.options.discovery {
