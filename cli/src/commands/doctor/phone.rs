@@ -22,7 +22,7 @@ pub fn address(Running { http, settings, .. }: &Running) -> Result<Finding> {
         }
         (public, None) => {
             if let Err(left_out) = mship_phone::app::files() {
-                return Ok(check.failure("this build has no phone app", left_out));
+                return Ok(check.warning("this build has no phone app", left_out));
             }
             let reach = Reach::of(*http, settings);
             match reach.advice() {
