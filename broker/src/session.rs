@@ -1,7 +1,7 @@
 //! One client's subscriptions, and the messages that wait for it. No I/O.
 
 use std::{
-    collections::{BTreeMap, HashSet, VecDeque},
+    collections::{BTreeMap, HashMap, VecDeque},
     sync::{
         Arc,
         atomic::{AtomicU64, Ordering},
@@ -109,8 +109,8 @@ pub struct Gap {
 pub struct State {
     /// Each filter holds a share of its credential's limit.
     pub filters: BTreeMap<Arc<str>, (Options, OwnedSemaphorePermit)>,
-    /// The ids of the client's QoS 2 publishes that it has not released.
-    pub unreleased: HashSet<u16>,
+    /// The client's QoS 2 publishes that it has not released: each one's id, and a hash of it.
+    pub unreleased: HashMap<u16, u64>,
     pub persistent: bool,
     /// The queue passed its limit and was dropped. The client must be told before it gets more.
     pub overflowed: bool,

@@ -61,7 +61,9 @@ impl Tenure {
         if session.state.lock().overflowed {
             // Saying that there is no session is MQTT's only way to own up to a gap.
             broker.table().clear(session);
-            session.state.lock().overflowed = false;
+            let mut state = session.state.lock();
+            state.overflowed = false;
+            state.unreleased.clear();
             present = false;
         }
         session.state.lock().connect(!expiry.is_zero());

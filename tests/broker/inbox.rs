@@ -79,6 +79,17 @@ fn bare_text_at_qos_2_is_stored_once_however_often_it_is_repeated() {
 }
 
 #[test]
+fn a_new_message_under_an_unreleased_packet_id_is_stored() {
+    let hub = Hub::new();
+    for text in ["before the crash", "after it"] {
+        let mut client = Connect::new(V3, &hub.operator).persistent("app").open(hub.serve.mqtt);
+        client.write(&Publish::new(&topic("inbox"), text, 2).encode(V3));
+        client.expect(PUBREC);
+        assert_eq!(hub.site.json(&["inbox"])[0]["pending"], text);
+    }
+}
+
+#[test]
 fn a_retained_message_is_stored_once_and_not_kept() {
     let hub = Hub::new();
     let mut client = hub.connect(V5, &hub.admin);

@@ -6,7 +6,7 @@ use serde_json::json;
 use crate::{
     Hub,
     raw::{
-        Client, Connect, VERSIONS,
+        Client, Connect, PUBREC, Publish, VERSIONS,
         Version::{self, V3, V5},
     },
 };
@@ -137,6 +137,9 @@ fn a_subscriber_that_falls_too_far_behind_is_told_and_still_gets_its_replies() {
     slow.subscribe("bulk", 1);
     slow.subscribe(&topic("reply"), 1);
     slow.acknowledges = false;
+    let again = Publish::new(&topic("inbox"), "again", 2);
+    slow.write(&again.encode(V5));
+    slow.expect(PUBREC);
     reply(&hub.site, &thread, "one");
 
     let mut sender = hub.connect(V3, &hub.admin);
@@ -151,4 +154,7 @@ fn a_subscriber_that_falls_too_far_behind_is_told_and_still_gets_its_replies() {
     assert!(!back.session_present(), "that is how it learns of the gap");
     back.subscribe(&topic("reply"), 1);
     expect_replies(&mut back, &["one", "two"]);
+    back.post(again);
+    let stored = hub.site.json(&["threads", "--search", "again"]);
+    assert_eq!(stored.as_array().unwrap().len(), 2, "its packet ids have started afresh too");
 }

@@ -1,6 +1,6 @@
 //! A client's publish: judged by its head, given room, read, handed on, and at last acknowledged.
 
-use std::{future::ready, sync::Arc};
+use std::{future::ready, hash::BuildHasher, sync::Arc};
 
 use bytes::{Buf, Bytes};
 use futures_util::{FutureExt, future::BoxFuture};
@@ -63,8 +63,7 @@ impl Connection {
             Some(_) => Err(TooLarge(head.len)),
             None => Ok(self.read_body(head.len)?),
         };
-        let is_repeat = head.qos == 2 && !self.session.state.lock().unreleased.insert(head.id);
-        let outcome = match is_repeat {
+        let outcome = match head.qos == 2 && self.is_repeat(&head, &body) {
             true => ready(Outcome::Accepted).boxed(),
             false => self.hand_on(&head, access, body),
         };
@@ -116,6 +115,15 @@ impl Connection {
             Packet::Publish(publish, properties) => Ok((publish.payload, properties)),
             _ => Err(Violation::Unexpected),
         }
+    }
+
+    /// Notes a QoS 2 publish, and says whether it has come before. The id alone cannot tell: a
+    /// client that was killed before its PUBREL uses that id again, for its next message.
+    fn is_repeat(&self, head: &PublishHead, body: &Body) -> bool {
+        let payload = body.as_ref().ok().map(|(payload, _)| payload);
+        let unreleased = &mut self.session.state.lock().unreleased;
+        let hash = unreleased.hasher().hash_one((&head.topic, payload));
+        unreleased.insert(head.id, hash) == Some(hash)
     }
 
     fn hand_on(
