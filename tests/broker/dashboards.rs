@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::{
     Hub,
     raw::{
-        Client, Publish,
+        Client, PUBACK, Publish,
         Version::{V3, V5},
     },
     transports::get,
@@ -88,6 +88,21 @@ fn discovery_names_real_topics_and_is_repeated_at_home_assistants_birth() {
 
     let essay = Publish::new("homeassistant/status", [b'x'; 1000], 1);
     assert_eq!(client.try_publish(essay), Some(0x87));
+}
+
+#[test]
+fn a_flood_of_birth_messages_holds_up_neither_another_credential_nor_the_stop() {
+    let hub = Hub::with(&["--home-assistant"]);
+    let birth = Publish::new("homeassistant/status", "online", 1);
+    let mut flooder = hub.connect(V3, &hub.dashboard);
+    flooder.write(&birth.encode(V3).repeat(900));
+    flooder.expect(PUBACK);
+
+    let mut home_assistant = hub.connect(V3, &hub.operator);
+    home_assistant.subscribe(DISCOVERY, 0);
+    home_assistant.post(birth);
+    while home_assistant.receive().retain {}
+    hub.serve.stop();
 }
 
 #[test]

@@ -8,11 +8,11 @@ use std::{sync::Arc, time::Duration};
 use futures_util::{FutureExt, future::BoxFuture};
 use mship_broker::{Broker, Denied, Host, Identity, Message, Peer, RouterDied};
 use mship_protocol::{Channel, Device, SecretHash, Seq, WorkspaceId};
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 
 use self::client::{Client, Status};
 use super::home_assistant;
-use crate::{Bridge, Event, News, Refusal, Sender};
+use crate::{Bridge, Core, Event, News, Refusal, Sender};
 
 /// The least time between two rounds of discovery, which any dashboard can ask for.
 const DISCOVERY_PAUSE: Duration = Duration::from_secs(1);
@@ -36,7 +36,11 @@ pub async fn start(bridge: &Bridge, discovery: bool) -> Result<Broker, StartErro
         let client = link.client(Sender::Device(saved.device));
         broker.restore(client, saved.client_id, saved.session).await;
     }
-    tokio::spawn(answer_home_assistant(bridge.clone(), broker.clone(), heard, discovery));
+    let births = watch::Sender::new(());
+    if discovery {
+        tokio::spawn(repeat_discovery(bridge.clone(), broker.clone(), births.subscribe()));
+    }
+    tokio::spawn(relay_statuses(broker.clone(), heard, births));
     Ok(broker)
 }
 
@@ -134,27 +138,33 @@ fn announcement(workspace: &WorkspaceId) -> Message {
     Message::new(home_assistant::topic(workspace), home_assistant::config(workspace)).retained()
 }
 
-/// Passes on what Home Assistant says of itself, and repeats discovery when it has started.
-async fn answer_home_assistant(
-    bridge: Bridge,
+/// Passes on what Home Assistant says of itself. Its publishers wait for this, so it never pauses.
+async fn relay_statuses(
     broker: Broker,
     mut statuses: mpsc::Receiver<Status>,
-    discovery: bool,
-) -> Result<(), StartError> {
+    births: watch::Sender<()>,
+) -> Result<(), RouterDied> {
     while let Some(Status { payload, retain }) = statuses.recv().await {
         let is_birth = payload == home_assistant::BIRTH;
         let status = Message::new(home_assistant::STATUS, payload);
         broker.publish(vec![if retain { status.retained() } else { status }]).await?;
-        if is_birth && discovery {
-            let broker = broker.clone();
-            // On the writer's thread, so that it cannot overtake a workspace's removal.
-            let announce = move |core: &mut crate::Core| {
-                broker.publish_blocking(core.workspaces().map(announcement).collect());
-                Ok(())
-            };
-            bridge.run(announce).await.ok();
-            tokio::time::sleep(DISCOVERY_PAUSE).await;
+        if is_birth {
+            births.send_replace(());
         }
     }
     Ok(())
+}
+
+/// Repeats discovery when Home Assistant has started. Births during a pause share the next round.
+async fn repeat_discovery(bridge: Bridge, broker: Broker, mut births: watch::Receiver<()>) {
+    while births.changed().await.is_ok() {
+        let broker = broker.clone();
+        // On the writer's thread, so that it cannot overtake a workspace's removal.
+        let announce = move |core: &mut Core| {
+            broker.publish_blocking(core.workspaces().map(announcement).collect());
+            Ok(())
+        };
+        bridge.run(announce).await.ok();
+        tokio::time::sleep(DISCOVERY_PAUSE).await;
+    }
 }
