@@ -46,6 +46,9 @@ pub const CREDENTIAL_QUEUE_BYTES: usize = 256 * MIB;
 /// Messages sent to one session and not yet acknowledged.
 pub const INFLIGHT: u16 = 512;
 
+/// The most that a stream is given in one write. A WebSocket takes each whole, as one message.
+pub const WRITE_BYTES: usize = 128 * 1024;
+
 /// How long a socket may accept none of the bytes that wait for it.
 pub const STALL_TIME: Duration = Duration::from_secs(30);
 

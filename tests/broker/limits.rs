@@ -145,7 +145,7 @@ fn half_sent_packets_hold_up_their_own_credential_only() {
 
 #[test]
 #[cfg(target_os = "linux")]
-fn a_flood_of_requests_whose_responses_nobody_reads_takes_bounded_memory() {
+fn a_flood_from_one_credential_is_slowed_in_bounded_memory_while_others_are_served() {
     let hub = Hub::new();
     let thread = hub.serve.connect(&hub.admin).send(json!({"text": "x".repeat(200_000)}));
     let request = json!({"id": "r", "op": "messages", "args": {"thread": thread["thread_id"]}});
@@ -154,11 +154,35 @@ fn a_flood_of_requests_whose_responses_nobody_reads_takes_bounded_memory() {
 
     let mut flooders: Vec<_> = (0..10).map(|_| hub.connect(V3, &hub.operator)).collect();
     flooders.iter_mut().for_each(|client| client.write(&burst));
-    hub.site.send("others are served");
+    // Nobody reads the responses yet, so the flood has used up its credential's window.
+    hub.site.send("a command is served");
+    let mut other = hub.serve.connect(&hub.admin);
+    assert_eq!(other.send(json!({"text": "so is another credential"}))["status"], "stored");
     flooders.truncate(1);
     (0..100).for_each(|_| assert!(flooders[0].receive().payload.len() > 200_000));
     let grown = memory(&hub, "VmHWM") - before;
     assert!(grown < 100_000, "200 MB of responses took {grown} kB");
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn websocket_pings_whose_pongs_nobody_reads_take_bounded_memory() {
+    use crate::transports::{frame, is_admitted, websocket};
+
+    let hub = Hub::new();
+    let mut follower = hub.serve.connect(&hub.operator);
+    follower.subscribe(&topic("state"));
+    let mut flooder = websocket(&hub);
+    flooder.write_all(&frame(&Connect::new(V3, &hub.operator).encode())).unwrap();
+    assert!(is_admitted(&mut flooder));
+    let before = memory(&hub, "RssAnon");
+
+    let pings = [&[0x89, 0x80 | 125][..], &[0; 4 + 125]].concat().repeat(8000);
+    (0..40).for_each(|_| flooder.write_all(&pings).unwrap());
+    flooder.write_all(&frame(&Publish::new(&topic("inbox"), "done", 0).encode(V3))).unwrap();
+    follower.expect("state", |state| state["threads"] == 1);
+    let grown = memory(&hub, "RssAnon").saturating_sub(before);
+    assert!(grown < 10_000, "40 MB of pongs took {grown} kB");
 }
 
 #[test]

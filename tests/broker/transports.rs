@@ -15,7 +15,7 @@ use rustls::{
 
 use crate::{
     Hub,
-    raw::{CONNACK, Client, Connect, Publish, VERSIONS, Version::V3, tcp},
+    raw::{CONNACK, Client, Connect, Publish, SUBACK, VERSIONS, Version::V3, packet, string, tcp},
 };
 
 const UPGRADE: [&str; 5] = [
@@ -42,6 +42,25 @@ fn get_on(mut stream: impl Read + Write, path: &str, headers: &[&str]) -> (u16, 
     let mut body = String::new();
     stream.take(length.unwrap_or(0)).read_to_string(&mut body).unwrap();
     (head[0].split(' ').nth(1).unwrap().parse().unwrap(), body)
+}
+
+/// A connection to `/mqtt` that has been upgraded.
+pub fn websocket(hub: &Hub) -> TcpStream {
+    let mut stream = tcp(hub.serve.http);
+    let headers = [&UPGRADE[..], &["Host: localhost"]].concat();
+    assert_eq!(get_on(&mut stream, "/mqtt", &headers).0, 101);
+    stream
+}
+
+/// One binary frame, with a long length and a mask of zeros.
+pub fn frame(message: &[u8]) -> Vec<u8> {
+    [&[0x82, 0xff], &(message.len() as u64).to_be_bytes()[..], &[0; 4], message].concat()
+}
+
+/// Whether the next frame is a CONNACK that accepts the login.
+pub fn is_admitted(stream: &mut TcpStream) -> bool {
+    let mut answer = [0; 6];
+    stream.read_exact(&mut answer).is_ok() && answer == [0x82, 4, CONNACK, 2, 0, 0]
 }
 
 /// A hub with a certificate for `localhost`, which is `cert.pem` in the workspace.
@@ -121,17 +140,48 @@ fn a_foreign_page_gets_no_websocket() {
 fn a_websocket_that_has_not_logged_in_gets_no_large_message_buffered() {
     let hub = Hub::new();
     let connack_after = |padding: usize| {
-        let mut stream = tcp(hub.serve.http);
-        let headers = [&UPGRADE[..], &["Host: localhost"]].concat();
-        assert_eq!(get_on(&mut stream, "/mqtt", &headers).0, 101);
+        let mut stream = websocket(&hub);
         let publish = Publish::new("a", vec![0; padding], 0);
         let message = [Connect::new(V3, &hub.admin).encode(), publish.encode(V3)].concat();
-        // One binary frame, with a long length and a mask of zeros.
-        let length = (message.len() as u64).to_be_bytes();
-        stream.write_all(&[&[0x82, 0xff], &length[..], &[0; 4], &message].concat()).ok();
-        let mut answer = [0; 6];
-        stream.read_exact(&mut answer).is_ok() && answer == [0x82, 4, CONNACK, 2, 0, 0]
+        stream.write_all(&frame(&message)).ok();
+        is_admitted(&mut stream)
     };
     assert!(connack_after(70_000));
     assert!(!connack_after(500_000));
+}
+
+#[test]
+fn a_websocket_carries_packets_larger_than_its_write_buffer() {
+    let hub = Hub::new();
+    let mut sender = hub.connect(V3, &hub.admin);
+    let payload = vec![b'x'; 1_000_000];
+    let publishes = ["a/1", "a/2", "a/3"].map(|it| Publish::new(it, &*payload, 0).retained());
+    publishes.iter().for_each(|publish| sender.post(publish.clone()));
+
+    let mut stream = websocket(&hub);
+    stream.write_all(&frame(&Connect::new(V3, &hub.admin).encode())).unwrap();
+    assert!(is_admitted(&mut stream));
+    let subscribe = packet(0x82, &[vec![0, 1], string("a/+"), vec![0]].concat());
+    stream.write_all(&frame(&subscribe)).unwrap();
+    let expected =
+        [packet(SUBACK, &[0, 1, 0]), publishes.map(|it| it.encode(V3)).concat()].concat();
+    let mut received = Vec::new();
+    while received.len() < expected.len() {
+        received.extend(read_frame(&mut stream));
+    }
+    assert!(received == expected);
+}
+
+fn read_frame(stream: &mut TcpStream) -> Vec<u8> {
+    let mut read = |count: usize| {
+        let mut bytes = vec![0; count];
+        stream.read_exact(&mut bytes).unwrap();
+        bytes
+    };
+    let length = match read(2)[1] {
+        126 => read(2),
+        127 => read(8),
+        short => vec![short],
+    };
+    read(length.into_iter().fold(0, |sum, byte| sum << 8 | usize::from(byte)))
 }

@@ -8,7 +8,7 @@ mod publish;
 
 use std::{io, pin::pin, sync::Arc, sync::atomic::Ordering::Relaxed, time::Duration};
 
-use bytes::BytesMut;
+use bytes::{Buf, BytesMut};
 use futures_util::{FutureExt, StreamExt, future::BoxFuture, stream::FuturesOrdered};
 use rumqttd::protocol::{
     Disconnect, DisconnectProperties, DisconnectReasonCode as Code, Packet, PubRel, PubRelReason,
@@ -23,7 +23,7 @@ use tracing::{debug, warn};
 use self::publish::{Finished, Inbound};
 use crate::{
     Stream,
-    limits::{PACKET_BYTES, STALL_TIME},
+    limits::{PACKET_BYTES, STALL_TIME, WRITE_BYTES},
     session::{Gap, Session, Stage},
     tenure::Tenure,
     wire::{self, Head, Version, Violation},
@@ -127,7 +127,7 @@ impl Output {
 
     async fn write(&mut self, writer: &mut (impl AsyncWrite + Unpin)) -> io::Result<()> {
         while !self.bytes.is_empty() {
-            if writer.write_buf(&mut self.bytes).await? == 0 {
+            if writer.write_buf(&mut (&mut self.bytes).take(WRITE_BYTES)).await? == 0 {
                 return Err(io::ErrorKind::WriteZero.into());
             }
             (self.needs_flush, self.moved) = (true, Instant::now());

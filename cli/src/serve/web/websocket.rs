@@ -24,6 +24,10 @@ const MESSAGE_BYTES: usize = 4 * limits::PACKET_BYTES;
 /// Each connection keeps a buffer of this size.
 const READ_BYTES: usize = 8 * 1024;
 
+/// What may wait to be written. Pongs join it whether or not the client reads, so it needs an end.
+/// The library gathers 128 KiB, and the broker adds one write to that.
+const UNSENT_BYTES: usize = 4 * limits::WRITE_BYTES;
+
 /// What may come before the CONNACK. Without it, any stranger could have a whole message buffered.
 const LOGIN_BYTES: usize = 2 * limits::CONTROL_BYTES;
 
@@ -43,6 +47,7 @@ async fn upgrade(
         .max_message_size(MESSAGE_BYTES)
         .max_frame_size(MESSAGE_BYTES)
         .read_buffer_size(READ_BYTES)
+        .max_write_buffer_size(UNSENT_BYTES)
         .on_upgrade(async move |socket| {
             broker.accept(Peer::Network(from), ready(Ok(byte_stream(socket, allowance))));
         })
