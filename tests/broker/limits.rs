@@ -20,6 +20,7 @@ use crate::{
         Version::{V3, V5},
         tcp,
     },
+    transports::get,
 };
 
 fn allow_many_sockets() {
@@ -141,6 +142,20 @@ fn half_sent_packets_hold_up_their_own_credential_only() {
     drop(stalled);
     last.write(&packet[100..]);
     last.expect(PUBACK);
+}
+
+#[test]
+fn a_flood_of_warnings_neither_fills_the_log_nor_hides_others() {
+    let hub = Hub::new();
+    let mut flooder = hub.connect(V5, &hub.dashboard);
+    flooder.write(&Publish::new("forbidden", "", 0).encode(V5).repeat(5000));
+    assert_eq!(flooder.try_publish(Publish::new("forbidden", "", 1)), Some(0x87));
+    let origin = format!("Origin: https://{}", "x".repeat(30_000));
+    assert_eq!(get(hub.serve.http, "/mqtt", &[&origin]).0, 403);
+
+    let log = hub.serve.stop().stderr;
+    assert!((200..1000).contains(&log.matches("may not publish").count()), "{log}");
+    assert!(log.lines().any(|line| line.contains("refused a page") && line.len() < 1000), "{log}");
 }
 
 #[test]

@@ -1,16 +1,24 @@
 //! The log of `serve`, on standard error. `MSHIP_LOG` sets its level.
 
 use std::{
+    collections::HashMap,
     env,
     io::{self, IsTerminal},
+    sync::{Mutex, PoisonError},
+    time::{Duration, Instant},
 };
 
-use tracing::{Level, level_filters::LevelFilter};
+use tracing::{Event, Level, Subscriber, callsite, level_filters::LevelFilter};
 use tracing_appender::non_blocking::{NonBlockingBuilder, WorkerGuard};
-use tracing_subscriber::{filter::Targets, prelude::*};
+use tracing_subscriber::{Layer, filter::Targets, layer::Context, prelude::*};
 
 /// Lines past this many are dropped while nobody reads the log, which must never stall the writer.
 const BUFFERED_LINES: usize = 1024;
+
+/// Strangers can cause warnings at will, and must not fill the disk or crowd out other lines. So
+/// each kind is logged this many times at once, and from then on at this pace.
+const BURST: u32 = 200;
+const PACE: Duration = Duration::from_secs(1);
 
 /// Dropping the guard writes out what is buffered.
 pub fn start() -> WorkerGuard {
@@ -23,6 +31,26 @@ pub fn start() -> WorkerGuard {
     let (writer, guard) = buffer.finish(io::stderr());
     let lines = tracing_subscriber::fmt::layer().with_writer(writer).with_target(false);
     let lines = lines.with_ansi(io::stderr().is_terminal());
-    tracing_subscriber::registry().with(lines).with(filter).init();
+    tracing_subscriber::registry().with(lines).with(filter).with(Throttle::default()).init();
     guard
+}
+
+/// For each kind of warning, when it will have its whole burst again.
+#[derive(Default)]
+struct Throttle(Mutex<HashMap<callsite::Identifier, Instant>>);
+
+impl<S: Subscriber> Layer<S> for Throttle {
+    fn event_enabled(&self, event: &Event, _: Context<S>) -> bool {
+        if *event.metadata().level() != Level::WARN {
+            return true;
+        }
+        let (now, mut kinds) =
+            (Instant::now(), self.0.lock().unwrap_or_else(PoisonError::into_inner));
+        let rested = kinds.entry(event.metadata().callsite()).or_insert(now);
+        let has_room = *rested < now + PACE * BURST;
+        if has_room {
+            *rested = now.max(*rested) + PACE;
+        }
+        has_room
+    }
 }

@@ -11,6 +11,9 @@ use serde_json::json;
 use tracing::warn;
 use url::{Host, Origin, Url};
 
+/// More than any real origin has.
+const LOGGED_BYTES: usize = 300;
+
 /// A request with no `Origin` is not from a page, and passes.
 pub async fn check(State(public): State<Option<Origin>>, request: Request, next: Next) -> Response {
     let headers = request.headers();
@@ -18,6 +21,7 @@ pub async fn check(State(public): State<Option<Origin>>, request: Request, next:
     if let Some(origin) = text(header::ORIGIN)
         && !is_own(origin, text(header::HOST).unwrap_or_default(), public.as_ref())
     {
+        let origin = &origin[..origin.floor_char_boundary(LOGGED_BYTES)];
         warn!("refused a page at {origin:?}; if it is yours, set --public-url");
         let error =
             "this origin may not connect; if it is yours, give it to 'mship serve' as --public-url";
