@@ -103,10 +103,17 @@ impl<'a> Mailbox<'a> {
             Ok(rows.next().transpose()?.filter(|row| row.id.as_str().starts_with(prefix)))
         };
         let first = next_match()?.ok_or_else(unknown)?;
-        if first.id != start && next_match()?.is_some() {
-            return Err(Refusal::AmbiguousThread(prefix.to_owned()));
+        if first.id == start {
+            return Ok(first);
         }
-        Ok(first)
+        // Whoever names a deleted thread does not mean another whose id begins the same.
+        if self.used(&start.clone().into())?.is_some_and(|used| used.thread == start) {
+            return Err(unknown());
+        }
+        match next_match()? {
+            Some(_) => Err(Refusal::AmbiguousThread(prefix.to_owned())),
+            None => Ok(first),
+        }
     }
 
     /// A plain message that would come next in `thread`.

@@ -29,10 +29,12 @@ impl Mailbox<'_> {
         for (message, seq) in messages {
             self.erase_id(&message, id, seq);
             self.store.remove(MESSAGES.of(self.id), &seq);
+            if self.head.reply.take_if(|reply| *reply == seq).is_some() {
+                self.tell(News::Reply(None));
+            }
         }
-        if self.head.reply.take_if(|reply| *reply == thread.last_reply).is_some() {
-            self.tell(News::Reply(None));
-        }
+        // An imported thread's id need not be one of its messages'.
+        self.erase_id(&id.clone().into(), id, thread.first);
         self.record(id.clone(), Some(&thread), None, None);
         self.store.want_scrub();
         Ok(())
