@@ -1,7 +1,9 @@
 //! What an operator publishes to an inbox, and the receipt that comes back.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, value::RawValue};
 use sha2::{Digest, Sha256};
 
 use crate::{Answer, MessageId, Seq, ThreadId, is_default, limits, to_json};
@@ -33,6 +35,10 @@ pub struct Malformed {
 
 const FIELDS: [&str; 7] = ["id", "thread_id", "subject", "text", "after", "prev", "answer"];
 
+/// Values stay raw at first, so that a message is still known for one, and by its id, when a value
+/// cannot be read: JavaScript writes half of a surrogate pair where it has cut an emoji in two.
+type Fields<'a> = BTreeMap<&'static str, &'a RawValue>;
+
 impl Submission {
     /// Reads a payload from `inbox`, or from `inbox/<topic_id>`.
     pub fn parse(payload: &[u8], topic_id: Option<&str>) -> Result<Submission, Malformed> {
@@ -49,15 +55,25 @@ impl Submission {
             return Ok(Submission { id, text: Some(tidy(text)), ..Submission::default() });
         };
 
-        let named = fields.get("id").and_then(|id| id.as_str()?.parse().ok());
-        let submission: Submission = serde_path_to_error::deserialize(Value::Object(fields))
-            .map_err(|error| Malformed { id: named.or(id.clone()), cause: error.to_string() })?;
+        let named = fields.get("id").and_then(|id| serde_json::from_str(id.get()).ok());
+        let submission = Submission::from_fields(fields)
+            .map_err(|cause| Malformed { id: named.or(id.clone()), cause })?;
         match (&submission.id, &id) {
             (Some(inner), Some(outer)) if inner != outer => {
                 Err(malformed(format!("id: '{inner}' is not the id in the topic")))
             }
             _ => Ok(Submission { id: submission.id.or(id), ..submission }),
         }
+    }
+
+    /// Forms and flow editors send a blank field as `""` or `null`.
+    fn from_fields(fields: Fields) -> Result<Submission, String> {
+        let mut values = Map::new();
+        for (field, raw) in fields.into_iter().filter(|(_, raw)| raw.get() != r#""""#) {
+            let value = raw.get().parse().map_err(|error| format!("{field}: {error}"))?;
+            values.insert(field.to_owned(), value);
+        }
+        serde_path_to_error::deserialize(Value::Object(values)).map_err(|error| error.to_string())
     }
 
     /// Tells a resend from another message under the same id. `after` and `prev` are left out:
@@ -71,19 +87,19 @@ impl Submission {
 
 /// The fields of `text` if it is a JSON object with `text` or `answer`.
 ///
-/// Forms and flow editors spell keys their own way (`threadId`, `Text`) and send blank fields as
-/// `""` or `null`. Dropping such a key would put the message into the wrong thread.
-fn message_fields(text: &str) -> Option<Map<String, Value>> {
+/// Forms and flow editors spell keys their own way (`threadId`, `Text`). Dropping such a key would
+/// put the message into the wrong thread.
+fn message_fields(text: &str) -> Option<Fields<'_>> {
     let letters = |key: &str| key.replace(['_', '-', ' '], "").to_lowercase();
-    let mut fields = Map::new();
-    for (key, value) in serde_json::from_str::<Map<String, Value>>(text).ok()? {
+    let mut fields = Fields::new();
+    for (key, value) in serde_json::from_str::<BTreeMap<String, &RawValue>>(text).ok()? {
         let exact = FIELDS.iter().find(|field| **field == key);
         let Some(field) = exact.or_else(|| FIELDS.iter().find(|it| letters(it) == letters(&key)))
         else {
             continue;
         };
         if exact.is_some() || !fields.contains_key(*field) {
-            fields.insert((*field).to_owned(), if value == "" { Value::Null } else { value });
+            fields.insert(*field, value);
         }
     }
     (fields.contains_key("text") || fields.contains_key("answer")).then_some(fields)

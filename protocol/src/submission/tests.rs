@@ -42,6 +42,19 @@ fn a_wrong_type_names_its_field_and_keeps_the_id() {
 }
 
 #[test]
+fn a_value_that_cannot_be_read_does_not_turn_a_message_into_text() {
+    for (fields, cause) in
+        [(r#""text":"cut \ud83d""#, "text: "), (r#""text":"x","after":1e999"#, "after: ")]
+    {
+        let payload = format!(r#"{{"id":"m1",{fields}}}"#);
+        let error = Submission::parse(payload.as_bytes(), None).unwrap_err();
+        assert_eq!(error.id.unwrap().as_str(), "m1");
+        assert!(error.cause.starts_with(cause), "{}", error.cause);
+    }
+    assert_eq!(parse(r#"{"text":"x","extra":["\ud83d",1e999]}"#), parse("x"));
+}
+
+#[test]
 fn the_topic_gives_the_id_and_must_agree_with_the_payload() {
     assert_eq!(Submission::parse(b"hi", Some("m1")).unwrap().id.unwrap().as_str(), "m1");
     assert!(Submission::parse(br#"{"id":"m2","text":"hi"}"#, Some("m1")).is_err());
