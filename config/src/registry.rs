@@ -2,8 +2,8 @@
 //! once, whoever holds the store.
 
 use std::{
-    env, fmt,
-    path::{Path, PathBuf},
+    env, fmt, fs,
+    path::{self, Path, PathBuf},
 };
 
 use mship_protocol::WorkspaceId;
@@ -64,9 +64,19 @@ impl Registry {
 
     /// The workspace with this id, else the one that this path is in.
     pub fn named(&self, name: &str) -> Result<&Workspace, ConfigError> {
-        let by_id = self.workspaces.iter().find(|workspace| workspace.id.as_str() == name);
         let by_path = || self.around(Path::new(name)).ok();
-        by_id.or_else(by_path).ok_or_else(|| ConfigError::Unknown(name.to_owned()))
+        self.by_id(name).or_else(by_path).ok_or_else(|| ConfigError::Unknown(name.to_owned()))
+    }
+
+    /// The workspace with this id, or whose own folder this is, even if that has gone.
+    pub fn exactly(&self, name: &str) -> Result<&Workspace, ConfigError> {
+        let folder = fs::canonicalize(name).or_else(|_| path::absolute(name)).ok();
+        let by_path = || self.workspaces.iter().find(|it| Some(&it.path) == folder.as_ref());
+        self.by_id(name).or_else(by_path).ok_or_else(|| ConfigError::Unknown(name.to_owned()))
+    }
+
+    fn by_id(&self, id: &str) -> Option<&Workspace> {
+        self.workspaces.iter().find(|workspace| workspace.id.as_str() == id)
     }
 
     /// The nearest workspace upwards from `folder`. A linked worktree is in its main checkout's.

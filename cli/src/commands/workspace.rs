@@ -40,7 +40,7 @@ impl Args {
                 output::list(all.iter().map(line), "\n", "no workspaces")
             }),
             Action::Remove { name, delete_history } => {
-                let workspace = registry.named(&name)?;
+                let workspace = registry.exactly(&name)?;
                 remove(context, workspace, delete_history)?;
                 context.print(workspace, |Workspace { id, .. }| match delete_history {
                     true => format!("removed {id} and its history"),
