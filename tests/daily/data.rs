@@ -1,6 +1,6 @@
 //! Export, import, deletion, and stores of earlier releases.
 
-use std::fs;
+use std::{fs, io::Write, process::Stdio};
 
 use mship_harness::{Background, Finished, Site, WORKSPACE, text, topic};
 use serde_json::{Value, json};
@@ -79,6 +79,21 @@ fn an_untidy_export_goes_in_and_a_bad_line_is_named() {
     import(&site, &"prose\n".repeat(1000)).fails(1, "is not an export");
 }
 
+#[test]
+fn an_import_that_waits_for_its_input_leaves_the_store_to_other_commands() {
+    let (source, site) = (Site::new(), Site::new());
+    for _ in 0..12 {
+        source.send(&"x".repeat(100_000));
+    }
+    let mut command = site.command(&["import", "-"]);
+    let mut import = command.stdin(Stdio::piped()).stdout(Stdio::null()).spawn().unwrap();
+    // This returns once all but a pipe's worth is read, which is past the first batch.
+    import.stdin.as_ref().unwrap().write_all(export(&source).as_bytes()).unwrap();
+    site.send("meanwhile");
+    assert!(import.wait().unwrap().success());
+    assert_eq!(site.json(&["threads"]).as_array().unwrap().len(), 13);
+}
+
 fn store_has(site: &Site, words: &str) -> bool {
     String::from_utf8_lossy(&fs::read(site.home.join("store.redb")).unwrap()).contains(words)
 }
@@ -106,6 +121,30 @@ fn a_deleted_thread_leaves_the_file_and_the_retained_reply_and_stays_deleted() {
 }
 
 #[test]
+fn the_retained_reply_goes_with_its_thread_also_if_history_was_imported_after_it() {
+    let site = Site::new();
+    let thread = site.send("hello");
+    site.run(&["reply", &thread, "written here"]).ok();
+    let mut later: Value = serde_json::from_str(export(&site).lines().last().unwrap()).unwrap();
+    later["id"] = json!("written-elsewhere");
+    import(&site, &later.to_string()).ok();
+    site.run(&["delete", &thread]).ok();
+    assert_eq!(site.json(&["threads"]), json!([]));
+}
+
+#[test]
+fn a_deleted_thread_stays_deleted_also_if_its_id_was_no_messages() {
+    let (source, site) = (Site::new(), Site::new());
+    source.send("hello");
+    let mut record: Value = serde_json::from_str(&export(&source)).unwrap();
+    record["thread_id"] = json!("old");
+    import(&site, &record.to_string()).ok();
+    site.run(&["delete", "old"]).ok();
+    record["id"] = json!("later");
+    assert_eq!(import(&site, &record.to_string()).json()["added"], 0);
+}
+
+#[test]
 fn removing_a_workspace_keeps_its_history_unless_asked() {
     let site = Site::new();
     let serve = site.serve();
@@ -121,6 +160,22 @@ fn removing_a_workspace_keeps_its_history_unless_asked() {
     site.run(&["workspace", "remove", ".", "--delete-history"]).ok();
     assert!(!store_has(&site, "precious"));
     assert_eq!(site.init().json(&["threads"]), json!([]));
+}
+
+#[test]
+fn a_folder_inside_a_workspace_does_not_name_it_for_removal() {
+    let site = Site::new();
+    site.send("precious words");
+    let inner = site.mkdir("project/inner");
+    let remove = || site.run(&["workspace", "remove", "inner", "--delete-history"]);
+    site.run(&["init", "--workspace", "inner"]).ok();
+    remove().ok();
+    remove().fails(1, "no workspace 'inner'");
+    assert_eq!(site.json(&["inbox"])[0]["pending"], "precious words");
+
+    site.run(&["init", "--workspace", "inner"]).ok();
+    fs::remove_dir(inner).unwrap();
+    remove().ok();
 }
 
 /// Each released format has a folder with a store, its export, and a credential that it knows.

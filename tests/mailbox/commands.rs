@@ -20,6 +20,18 @@ fn a_unique_prefix_names_a_thread_and_an_exact_id_wins() {
 }
 
 #[test]
+fn a_deleted_threads_id_is_not_taken_for_a_prefix() {
+    let (site, _serve, mut operator) = served();
+    operator.send(json!({"id": "m1", "text": "never mind"}));
+    operator.send(json!({"id": "m12", "text": "unread"}));
+    site.run(&["delete", "m1"]).ok();
+    for args in [&["reply", "m1", "done"][..], &["delete", "m1"]] {
+        site.run(args).fails(1, "no thread 'm1'");
+    }
+    assert_eq!(each(&site.json(&["inbox"]), "pending"), ["unread"]);
+}
+
+#[test]
 fn text_may_start_with_a_dash_or_come_from_standard_input() {
     let site = Site::new();
     let thread = site.send("--not-a-flag");
@@ -69,6 +81,19 @@ fn control_characters_are_escaped_and_read_back_the_same() {
     assert!(printed.stdout.trim_end().chars().all(|c| (' '..='~').contains(&c)), "{printed:?}");
     assert_eq!(printed.json()[0]["pending"], hostile);
     assert!(!site.run(&["messages", hostile]).fails(1, "no thread").stderr.contains('\u{1b}'));
+}
+
+#[test]
+fn a_closed_pipe_is_no_failure_and_hides_none() {
+    let site = Site::new();
+    let subject = "x".repeat(501);
+    let rejected = ["send", "--subject", &subject, "text"];
+    for (args, code) in [(&["threads"][..], 0), (&["status"], 1), (&["doctor"], 1), (&rejected, 1)]
+    {
+        let (_, unread) = std::io::pipe().unwrap();
+        let ended = site.command(args).stdout(unread).output().unwrap();
+        assert_eq!(ended.status.code(), Some(code), "{args:?}");
+    }
 }
 
 #[test]

@@ -25,7 +25,7 @@ mod workspace;
 
 use anyhow::Result;
 
-use crate::{context::Context, hooks, serve};
+use crate::{context::Context, hooks, output::Closed, serve};
 
 // Hooks run after every tool call, so only the chosen command's arguments are built.
 #[derive(clap::Subcommand)]
@@ -89,6 +89,16 @@ pub enum Exit {
     Failure,
     /// An idle hook has mail for its agent. Claude Code takes exit code 2 for that.
     Wake,
+}
+
+impl Exit {
+    /// Ends a command that has `printed` its verdict. A failure stays one if nobody read it.
+    fn after(printed: Result<()>, has_succeeded: bool) -> Result<Exit> {
+        match printed {
+            Err(error) if !error.is::<Closed>() => Err(error),
+            _ => Ok(if has_succeeded { Exit::Success } else { Exit::Failure }),
+        }
+    }
 }
 
 /// Arguments that clap accepts and the command does not.

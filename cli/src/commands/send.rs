@@ -39,9 +39,8 @@ impl Args {
                 Ok(Exit::Success)
             }
             Verdict::Rejected { error, .. } => {
-                context.print(&receipt, |_| "rejected".to_owned())?;
                 output::warn(error);
-                Ok(Exit::Failure)
+                Exit::after(context.print(&receipt, |_| "rejected".to_owned()), false)
             }
         }
     }

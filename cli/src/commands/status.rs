@@ -71,8 +71,7 @@ impl Args {
             listener,
             broker,
         };
-        context.print(&report, |report| text(report, serve.as_ref()))?;
-        Ok(if report.running { Exit::Success } else { Exit::Failure })
+        Exit::after(context.print(&report, |report| text(report, serve.as_ref())), report.running)
     }
 }
 

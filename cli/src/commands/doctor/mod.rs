@@ -56,9 +56,8 @@ impl Check {
 impl Args {
     pub fn run(self, context: &Context) -> Result<Exit> {
         let findings = examine(context)?;
-        context.print(&findings, |findings| findings.iter().map(text).join("\n"))?;
-        let has_failed = findings.iter().any(|finding| finding.status == Status::Failure);
-        Ok(if has_failed { Exit::Failure } else { Exit::Success })
+        let printed = context.print(&findings, |findings| findings.iter().map(text).join("\n"));
+        Exit::after(printed, findings.iter().all(|finding| finding.status != Status::Failure))
     }
 }
 

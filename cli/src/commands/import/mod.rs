@@ -72,12 +72,12 @@ impl Args {
         }?;
         importer.flush()?;
 
-        let Importer { client, progress, tally, .. } = importer;
-        drop((client, progress));
-        context.print(&tally, |Tally { added, known, failed }| {
+        let Importer { progress, tally, .. } = importer;
+        drop(progress);
+        let printed = context.print(&tally, |Tally { added, known, failed }| {
             format!("{added} messages added, {known} were there already, {failed} failed")
-        })?;
-        Ok(if tally.failed == 0 { Exit::Success } else { Exit::Failure })
+        });
+        Exit::after(printed, tally.failed == 0)
     }
 }
 
@@ -107,7 +107,10 @@ impl Importer {
     fn flush(&mut self) -> Result<()> {
         self.batch_bytes = 0;
         let (places, records): (Vec<_>, _) = mem::take(&mut self.batch).into_iter().unzip();
-        for (place, outcome) in places.iter().zip(self.client.call(&Import { records })?) {
+        let outcomes = self.client.call(&Import { records })?;
+        // The input may be slow, or come from an export that needs the store too.
+        self.client.close_store();
+        for (place, outcome) in places.iter().zip(outcomes) {
             match outcome {
                 Imported::Added => self.tally.added += 1,
                 Imported::Known => self.tally.known += 1,
