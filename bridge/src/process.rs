@@ -1,11 +1,16 @@
 //! What the operating system knows of the processes that agents are.
 
-use std::{io, iter, thread};
+use std::{
+    collections::BTreeMap,
+    io, iter,
+    sync::{Mutex, MutexGuard, PoisonError},
+    thread,
+};
 
 use serde::{Deserialize, Serialize};
 
 /// One process, told from a later one with the same PID by when it started.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Process {
     pub pid: u32,
     pub started: u64,
@@ -33,20 +38,37 @@ impl Process {
         Process::find(self.pid) == Some(self)
     }
 
-    /// Calls `then` from a thread of its own once the process has ended.
+    /// Calls `then` from another thread once the process has ended.
+    ///
+    /// A watch cannot be called off, and `mship mcp` asks for one with each call. So all who ask
+    /// about one process share a thread and a descriptor.
     pub fn on_exit(self, then: impl FnOnce() + Send + 'static) -> io::Result<()> {
-        let handle = waitpid_any::WaitHandle::open(self.pid.cast_signed());
-        // Only after the opening is it certain that the handle is of this process.
-        if !self.is_alive() {
-            return thread::Builder::new().spawn(then).map(drop);
+        let mut watches = watches();
+        if !watches.contains_key(&self) {
+            let handle = waitpid_any::WaitHandle::open(self.pid.cast_signed());
+            // Only after the opening is it certain that the handle is of this process.
+            let handle = self.is_alive().then_some(handle).transpose()?;
+            thread::Builder::new().name("agent-watch".into()).spawn(move || self.watch(handle))?;
         }
-        let mut handle = handle?;
-        let watch = move || {
-            while handle.wait().is_err_and(|error| error.kind() == io::ErrorKind::Interrupted) {}
-            then();
-        };
-        thread::Builder::new().name("agent-watch".into()).spawn(watch).map(drop)
+        watches.entry(self).or_default().push(Box::new(then));
+        Ok(())
     }
+
+    fn watch(self, handle: Option<waitpid_any::WaitHandle>) {
+        if let Some(mut handle) = handle {
+            while handle.wait().is_err_and(|error| error.kind() == io::ErrorKind::Interrupted) {}
+        }
+        let waiting = watches().remove(&self);
+        waiting.into_iter().flatten().for_each(|then| then());
+    }
+}
+
+/// What to do at the end of each watched process.
+type Watches = BTreeMap<Process, Vec<Box<dyn FnOnce() + Send>>>;
+
+fn watches() -> MutexGuard<'static, Watches> {
+    static WATCHES: Mutex<Watches> = Mutex::new(Watches::new());
+    WATCHES.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// A live process and its parent's PID. The start is in ticks since boot, which no clock step moves.

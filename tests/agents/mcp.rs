@@ -1,6 +1,6 @@
 //! `mship mcp`, with the official Rust client.
 
-use std::process::Stdio;
+use std::process::{Command, Stdio};
 
 use mship_harness::{Site, text};
 use rmcp::{
@@ -21,9 +21,13 @@ struct Agent {
 
 impl Agent {
     fn start(site: &Site) -> Agent {
+        Agent::of(site.command(&["mcp"]))
+    }
+
+    fn of(command: Command) -> Agent {
         let runtime = Runtime::new().unwrap();
         let (client, server) = runtime.block_on(async {
-            let mut command = tokio::process::Command::from(site.command(&["mcp"]));
+            let mut command = tokio::process::Command::from(command);
             command.stdin(Stdio::piped()).stdout(Stdio::piped()).kill_on_drop(true);
             let mut server = command.spawn().unwrap();
             let pipes = (server.stdout.take().unwrap(), server.stdin.take().unwrap());
@@ -128,6 +132,49 @@ fn a_wait_frees_the_lease_when_it_is_cancelled_or_its_client_leaves() {
     runtime.block_on(client.cancel()).unwrap();
     scene.phone.expect_listener("free", None);
     assert!(runtime.block_on(server.wait()).unwrap().success());
+}
+
+/// No response tells of its end, but each call has an event loop of its own while it runs.
+#[cfg(target_os = "linux")]
+#[test]
+fn a_wait_that_is_cancelled_with_no_serve_ends() {
+    use std::{fs, thread, time::Instant};
+
+    use mship_harness::PATIENCE;
+
+    let site = Site::new();
+    let Agent { client, server, runtime } = Agent::start(&site);
+    let event_loops = || {
+        let files = fs::read_dir(format!("/proc/{}/fd", server.id().unwrap())).unwrap();
+        let targets = files.filter_map(|file| fs::read_link(file.ok()?.path()).ok());
+        targets.filter(|target| target.ends_with("anon_inode:[eventpoll]")).count()
+    };
+    let (at_rest, began) = (event_loops(), Instant::now());
+    let until_running_is = |wanted| {
+        while (event_loops() > at_rest) != wanted {
+            assert!(began.elapsed() < PATIENCE);
+            thread::sleep(PATIENCE / 6000);
+        }
+    };
+    let request = CallToolRequest::new(params("wait", json!({"timeout": 600}))).into();
+    let sent = client.send_cancellable_request(request, PeerRequestOptions::no_options());
+    let wait = runtime.block_on(sent).unwrap();
+    until_running_is(true);
+    runtime.block_on(wait.cancel(None)).unwrap();
+    until_running_is(false);
+}
+
+#[test]
+fn a_long_session_does_not_run_out_of_files() {
+    let site = Site::new();
+    let (harness, mut command) = (site.agent(), site.program("sh"));
+    command.args(["-c", "ulimit -n 48 && exec mship mcp"]);
+    command.env("MSHIP_AGENT_PID", harness.pid().to_string());
+    let agent = Agent::of(command);
+    site.send("unanswered");
+    for _ in 0..48 {
+        assert_eq!(agent.json("wait", json!({}))["threads"][0]["pending"], "unanswered");
+    }
 }
 
 /// Codex's sandbox on Linux is a filter that fails `connect` with `EPERM`.

@@ -76,7 +76,7 @@ impl Waiter {
         let mut claim = self.claim(select, mode);
         let mut claimed = Some(self.client.call(&claim)?);
         loop {
-            let mut is_last = Instant::now() >= deadline;
+            let mut is_last = Instant::now() >= deadline || self.interrupt.is_cancelled();
             if self.client.connection.is_some() {
                 claim.mode = ClaimMode::Resume;
             }
