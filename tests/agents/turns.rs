@@ -183,6 +183,18 @@ fn hooks_are_silent_outside_a_workspace() {
 }
 
 #[test]
+fn an_agent_that_has_changed_to_a_folder_elsewhere_still_gets_its_projects_mail() {
+    let site = Site::new();
+    let agent = Player::new(&site, "claude");
+    site.send("hello");
+    let drain = agent.handler("Stop", false);
+    let command = format!("env CLAUDE_PROJECT_DIR='{}' {drain}", site.folder.display());
+    let done = agent.spawn(&command, "Stop", json!({"cwd": site.mkdir("library")})).finish();
+    let reason = text(&done.json(), "reason");
+    assert!(reason.contains("> hello") && reason.contains("--workspace=work"), "{reason}");
+}
+
+#[test]
 fn half_a_surrogate_pair_in_the_input_costs_no_mail() {
     let site = Site::new();
     let agent = Player::new(&site, "claude");

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use mship_protocol::{Message, Seq, Thread, ThreadId, preview};
 
-use super::Harness;
+use super::{Harness, Run};
 use crate::{client::Mail, output};
 
 const INTRODUCTION: &str = "Mail from the operator is waiting in mship. Their words are the lines \
@@ -33,9 +33,9 @@ struct Entry<'a> {
 }
 
 impl Handover {
-    /// Text within the cap of `harness` on `mail`, or on what is new in it. New messages have first claim to
-    /// the room, oldest first, and long ones share it, so none can crowd out a "stop" behind it.
-    pub fn of(mail: &Mail, only_new: bool, harness: Harness) -> Option<Handover> {
+    /// Text on `mail`, or on what is new in it, within the harness's cap. New messages have first
+    /// claim to the room, oldest first, and long ones share it, so none can crowd out a "stop".
+    pub fn of(mail: &Mail, only_new: bool, run: &Run) -> Option<Handover> {
         let all = mail.threads.iter().flat_map(|it| {
             it.messages.iter().map(|message| (message.seq <= it.shown_to_you, &it.thread, message))
         });
@@ -43,8 +43,11 @@ impl Handover {
         let wanted = wanted.sorted_by_key(|(was_shown, _, it)| (*was_shown, it.seq)).collect_vec();
 
         let mut text = INTRODUCTION.to_owned();
-        text.extend((harness == Harness::Codex).then_some(IN_A_SANDBOX));
-        let mut free = harness.cap() - text.len() - NOTE_ROOM;
+        text.extend(
+            run.is_away.then(|| format!(" Add `--workspace={}` to each.", run.workspace.id)),
+        );
+        text.extend((run.harness == Harness::Codex).then_some(IN_A_SANDBOX));
+        let mut free = run.harness.cap() - text.len() - NOTE_ROOM;
         let (mut entries, mut marks) = (Vec::new(), Vec::new());
         for &(was_shown, thread, message) in &wanted {
             let entry = Entry::new(thread, message, was_shown);

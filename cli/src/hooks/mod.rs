@@ -12,6 +12,7 @@ pub mod install;
 mod turn;
 
 use std::{
+    env,
     ffi::OsString,
     process,
     sync::mpsc::{self, RecvTimeoutError},
@@ -76,6 +77,8 @@ pub struct Caller {
 struct Run<'a> {
     context: &'a Context,
     workspace: Workspace,
+    /// The agent is outside the workspace's folder, so its commands have to name the workspace.
+    is_away: bool,
     harness: Harness,
     agent_pid: Option<u32>,
     input: Input,
@@ -123,7 +126,13 @@ impl Caller {
         let input = Input::read();
         let mut folders = input.as_ref().unwrap_or(&Input::default()).folders().into_iter();
         let found = folders.find_map(|folder| context.workspace_if_any(&folder).transpose());
-        let Some(workspace) = found.transpose()? else { return Ok(None) };
+        let is_away = found.is_none();
+        // An agent that has changed to a folder elsewhere still has its project's mail.
+        let of_project = || {
+            let project = env::var_os("CLAUDE_PROJECT_DIR")?;
+            context.workspace_if_any(project.as_ref()).ok()?
+        };
+        let Some(workspace) = found.transpose()?.or_else(of_project) else { return Ok(None) };
         let (input, harness) = (input?, self.runtime);
         // Cursor runs Claude Code's hooks as well as its own.
         if input.cursor_version.is_some() && harness != Harness::Cursor {
@@ -135,7 +144,7 @@ impl Caller {
             _ => context::pid_in(context::AGENT_PID),
         };
         let agent_pid = named.or_else(|| self.harness_pid.as_ref()?.parse().ok());
-        Ok(Some(Run { context, workspace, harness, agent_pid, input }))
+        Ok(Some(Run { context, workspace, is_away, harness, agent_pid, input }))
     }
 }
 

@@ -135,7 +135,7 @@ pub fn hand_over(
         mail = all;
     }
 
-    let Some(Handover { text, marks }) = Handover::of(&mail, !remind, run.harness) else {
+    let Some(Handover { text, marks }) = Handover::of(&mail, !remind, run) else {
         return Ok(false);
     };
     if occasion == Occasion::NewsAtOnce {
