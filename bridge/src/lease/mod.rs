@@ -3,7 +3,7 @@
 #[cfg(test)]
 mod tests;
 
-use std::time::Duration;
+use std::{collections::VecDeque, time::Duration};
 
 use mship_protocol::{ListenerState, RequestId, calls::agent::ClaimMode};
 use serde::{Deserialize, Serialize};
@@ -12,6 +12,9 @@ use crate::process::Process;
 
 /// How long a working agent keeps the lease with no command or hook.
 pub const IDLE_LIMIT: Duration = Duration::from_secs(10 * 60);
+
+/// How many former holders a lease remembers.
+const SUCCEEDED: usize = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -48,6 +51,9 @@ pub struct Lease {
     working: Option<Working>,
     /// The waiter that held the lease last, which tells a thawed one whether it was succeeded.
     waiter: Option<(Waiter, Standing)>,
+    /// The waiters before that one, latest first. One that never heard that it had the lease
+    /// repeats its first claim, which must not be granted a second time.
+    succeeded: VecDeque<RequestId>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,7 +65,7 @@ enum Standing {
 
 impl Lease {
     pub fn restore(working: Option<Working>) -> Lease {
-        Lease { working, waiter: None }
+        Lease { working, ..Lease::default() }
     }
 
     pub fn working(&self) -> Option<Working> {
@@ -99,6 +105,8 @@ impl Lease {
         };
         let is_own = |agent| agent == waiter.agent && agent != Agent::Anonymous;
         let taken = |pid, agent| Err(Denied::Taken { pid, by_own_agent: is_own(agent) });
+        let was_succeeded = mode != ClaimMode::Queue && self.succeeded.contains(&waiter.id);
+        let mode = if was_succeeded { ClaimMode::Resume } else { mode };
         match (mode, rival, self.working) {
             (ClaimMode::Takeover, ..) => {}
             (ClaimMode::Replace, Some(rival), _)
@@ -111,6 +119,10 @@ impl Lease {
             }
             (ClaimMode::Resume, Some(rival), _) => return taken(rival.pid, rival.agent),
             _ => {}
+        }
+        if let Some(rival) = rival {
+            self.succeeded.truncate(SUCCEEDED - 1);
+            self.succeeded.push_front(rival.id.clone());
         }
         self.hold(waiter.agent, now);
         self.waiter = Some((waiter, Standing::Listening));

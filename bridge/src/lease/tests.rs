@@ -1,4 +1,4 @@
-use mship_protocol::calls::agent::ClaimMode::{Polite, Replace, Resume, Takeover};
+use mship_protocol::calls::agent::ClaimMode::{Polite, Queue, Replace, Resume, Takeover};
 
 use super::*;
 
@@ -53,10 +53,12 @@ fn a_waiter_that_was_succeeded_stands_down_even_once_the_lease_is_free() {
     let mut lease = held_by(&loser);
     lease.claim(taker.clone(), Takeover, START).unwrap();
     lease.release(&taker.id, false);
-    assert_eq!(
-        lease.claim(loser, Resume, START),
-        Err(Denied::Taken { pid: 2, by_own_agent: false })
-    );
+    // It repeats its first claim if the answer to that was lost.
+    for mode in [Resume, Polite, Replace, Takeover] {
+        let denied = Err(Denied::Taken { pid: 2, by_own_agent: false });
+        assert_eq!(lease.claim(loser.clone(), mode, START), denied, "{mode:?}");
+    }
+    assert_eq!(lease.claim(loser, Queue, START), Ok(()));
 }
 
 #[test]

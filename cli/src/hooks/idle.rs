@@ -67,7 +67,7 @@ impl Args {
             }
             occasion = Occasion::News;
             // From here on it queues, also behind a waiter of its own agent that took over.
-            claim.mode = ClaimMode::Polite;
+            claim.mode = ClaimMode::Queue;
             if !waiter.sleep(deadline)? {
                 if waiter.interrupt.is_cancelled() {
                     break Exit::Success;

@@ -95,6 +95,8 @@ call!(Claim, "claim" -> Claimed);
 pub enum ClaimMode {
     /// Succeeds if no waiter is live and no other agent is working.
     Polite,
+    /// The same, and the one mode in which a waiter that was succeeded can hold the lease again.
+    Queue,
     /// Also takes the lease from a waiter of the same known agent.
     Replace,
     /// Always succeeds.
