@@ -5,13 +5,13 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail};
 use mship_bridge::Process;
 use mship_protocol::{
-    Channel, Cursor, Request, RequestId, Seq,
+    Call, Channel, Cursor, Request, RequestId, Seq,
     calls::agent::{Claim, ClaimMode, Claimed, Inbox, Release, Select, Shown},
 };
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
-use super::{Client, Mail, RETRY, Standing, mail::SHOWN_AT_ONCE};
+use super::{Client, Mail, RETRY, Standing, mail::SHOWN_AT_ONCE, output};
 
 /// Tries to connect come ever less often while no `serve` runs, down to this.
 const LONGEST_PAUSE: Duration = Duration::from_millis(250);
@@ -113,6 +113,19 @@ impl Waiter {
                 true => Some(self.client.call(&claim)?),
                 false => self.client.call_serve(&claim)?,
             };
+        }
+    }
+
+    /// Makes a request of `serve`, and if that goes away, of the next one under the same id: it
+    /// may have been applied. Gives none at the deadline.
+    pub fn insist<C: Call>(&mut self, call: &C, deadline: Instant) -> Result<Option<C::Output>> {
+        let request = Request::new(call, self.client.agent_pid);
+        loop {
+            match self.client.ask_serve(&request)? {
+                Ok(response) => return output::<C>(response).map(Some),
+                Err(_) if self.sleep(deadline)? => {}
+                Err(_) => return Ok(None),
+            }
         }
     }
 

@@ -8,7 +8,10 @@ mod questions;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result};
-use mship_protocol::calls::hooks::{ApprovalCard, Choice, OpenApproval, Outcome, ReadApproval};
+use mship_protocol::calls::{
+    hooks::{ApprovalCard, Choice, OpenApproval, Outcome, ReadApproval},
+    host::Status,
+};
 use serde_json::{Value, json};
 
 use super::{Caller, Harness, Run};
@@ -55,7 +58,8 @@ impl Args {
 
         let mut waiter = Waiter::new(run.client()?);
         // With no `serve`, no phone would hear of the card.
-        let Some(thread) = waiter.client.call_serve(approval)?.flatten() else { return Ok(None) };
+        let Some(_) = waiter.client.call_serve(&Status {})? else { return Ok(None) };
+        let Some(thread) = waiter.insist(approval, deadline)?.flatten() else { return Ok(None) };
         let mut read = ReadApproval { thread, give_up: false };
         while !read.give_up {
             read.give_up = !waiter.sleep(deadline)?;
