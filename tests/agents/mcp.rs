@@ -138,17 +138,13 @@ fn a_wait_frees_the_lease_when_it_is_cancelled_or_its_client_leaves() {
 #[cfg(target_os = "linux")]
 #[test]
 fn a_wait_that_is_cancelled_with_no_serve_ends() {
-    use std::{fs, thread, time::Instant};
+    use std::{thread, time::Instant};
 
     use mship_harness::PATIENCE;
 
     let site = Site::new();
     let Agent { client, server, runtime } = Agent::start(&site);
-    let event_loops = || {
-        let files = fs::read_dir(format!("/proc/{}/fd", server.id().unwrap())).unwrap();
-        let targets = files.filter_map(|file| fs::read_link(file.ok()?.path()).ok());
-        targets.filter(|target| target.ends_with("anon_inode:[eventpoll]")).count()
-    };
+    let event_loops = || open_files(&server, "eventpoll");
     let (at_rest, began) = (event_loops(), Instant::now());
     let until_running_is = |wanted| {
         while (event_loops() > at_rest) != wanted {
@@ -164,17 +160,25 @@ fn a_wait_that_is_cancelled_with_no_serve_ends() {
     until_running_is(false);
 }
 
+#[cfg(target_os = "linux")]
 #[test]
-fn a_long_session_does_not_run_out_of_files() {
+fn a_long_session_watches_its_agent_once() {
     let site = Site::new();
-    let (harness, mut command) = (site.agent(), site.program("sh"));
-    command.args(["-c", "ulimit -n 48 && exec mship mcp"]);
-    command.env("MSHIP_AGENT_PID", harness.pid().to_string());
-    let agent = Agent::of(command);
+    let harness = site.agent();
+    let agent = Agent::of(site.command_of(&harness, &["mcp"]));
     site.send("unanswered");
-    for _ in 0..48 {
+    for _ in 0..5 {
         assert_eq!(agent.json("wait", json!({}))["threads"][0]["pending"], "unanswered");
     }
+    assert_eq!(open_files(&agent.server, "pidfd"), 1);
+}
+
+/// How many of the server's descriptors are of a `kind`.
+#[cfg(target_os = "linux")]
+fn open_files(server: &Child, kind: &str) -> usize {
+    let files = std::fs::read_dir(format!("/proc/{}/fd", server.id().unwrap())).unwrap();
+    let targets = files.filter_map(|file| file.ok()?.path().read_link().ok());
+    targets.filter(|target| target.to_string_lossy().contains(kind)).count()
 }
 
 /// Codex's sandbox on Linux is a filter that fails `connect` with `EPERM`.
