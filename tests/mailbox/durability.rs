@@ -66,6 +66,16 @@ fn commands_that_race_for_the_store_all_get_their_turn() {
     assert_eq!(site.json(&["threads"]).as_array().unwrap().len(), 8);
 }
 
+#[test]
+fn a_command_leaves_the_store_to_a_serve_that_is_starting() {
+    let site = Site::new();
+    let starting = fs::File::create(site.home.join("serve.lock")).unwrap();
+    starting.lock().unwrap();
+    site.run(&["inbox"]).fails(1, "does not answer");
+    starting.unlock().unwrap();
+    site.run(&["inbox"]).ok();
+}
+
 #[cfg(target_os = "linux")]
 #[test]
 fn a_full_disk_is_never_acknowledged_and_service_resumes_when_there_is_room() {

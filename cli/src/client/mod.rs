@@ -31,6 +31,9 @@ pub const PATIENCE: Duration = Duration::from_secs(10);
 /// The pause between those tries. Neither a socket nor redb's lock can be waited for.
 pub const RETRY: Duration = Duration::from_millis(10);
 
+/// The lock that `serve` holds from before it opens the store until it ends.
+pub const SERVE_LOCK: &str = "serve";
+
 pub struct Client {
     connection: Option<Connection>,
     /// The bridge in this process, while it has the store.
@@ -75,7 +78,10 @@ impl Client {
                 Ok(response) => return output::<C>(response),
                 Err(lost) => lost,
             };
-            self.bridge = start_bridge(&self.home)?;
+            // A `serve` that is starting has first claim, or busy commands could keep it out for good.
+            if self.home.lock_file(SERVE_LOCK)?.try_lock_shared().is_ok() {
+                self.bridge = start_bridge(&self.home)?;
+            }
             if self.bridge.is_none() {
                 if began.elapsed() > PATIENCE {
                     let store = self.home.store();

@@ -22,7 +22,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    client::{PATIENCE, RETRY, start_bridge},
+    client::{PATIENCE, RETRY, SERVE_LOCK, start_bridge},
     commands::pair,
     context::Context,
     output,
@@ -61,7 +61,7 @@ impl fmt::Display for Running {
 
 impl Args {
     pub fn run(self, context: &Context) -> Result<()> {
-        let lock = context.home.lock_file("serve")?;
+        let lock = context.home.lock_file(SERVE_LOCK)?;
         let began = Instant::now();
         loop {
             match lock.try_lock() {
