@@ -57,10 +57,9 @@ pub fn run(binary: &Path) {
     idle(&pids);
     processes(&ours, &ntfy, &mosquitto, &message);
 
-    let floor = Target::Mqtt { address: mosquitto.address(), login: None, topic: "bench".into() };
-    let others = [Target::Http { address: ntfy.address }, floor];
-    load(&ours.iter().map(Mship::target).chain(others).collect::<Vec<_>>(), &message);
-    print_row("Peak memory, MiB", pids.iter().map(|pid| Some(mebibytes(*pid, "VmHWM"))));
+    load(binary, &ours, &mosquitto, &message);
+    let peaks = pids[..ours.len()].iter().map(|pid| Some(mebibytes(*pid, "VmHWM")));
+    print_row("Peak memory, MiB", peaks.chain([None, None]));
 }
 
 fn idle(pids: &[u32]) {
@@ -114,13 +113,23 @@ fn processes(ours: &[Mship], ntfy: &Ntfy, mosquitto: &Broker, message: &str) {
     }
 }
 
-fn load(targets: &[Target], message: &str) {
-    let round_trips = targets.iter().map(|target| {
-        let mut connection = target.connect();
-        probe(400, move || connection.round_trip(message))
-    });
-    report("Publish to acknowledgement, ms", &measure(round_trips), 0.5);
+fn load(binary: &Path, ours: &[Mship], mosquitto: &Broker, message: &str) {
+    let floor = Target::Mqtt { address: mosquitto.address(), login: None, topic: "bench".into() };
+    let row = |label: &str, sample: &dyn Fn(&Target) -> Samples| {
+        let standing = |target| -> Probe { Some(Box::new(move || sample(&target))) };
+        // ntfy slows down as its cache grows, so each round gets an empty one.
+        let fresh: Probe = Some(Box::new(|| {
+            let ntfy = Ntfy::start(binary);
+            sample(&Target::Http { address: ntfy.address })
+        }));
+        let probes = ours.iter().map(Mship::target).map(standing);
+        report(label, &measure(probes.chain([fresh, standing(floor.clone())])), 0.5);
+    };
 
+    row("Publish to acknowledgement, ms", &|target| {
+        let mut connection = target.connect();
+        Samples::of(400, || connection.round_trip(message))
+    });
     let with_id = format!(r#"{{"id":"{{id}}","text":"{message}"}}"#);
     for (label, window, message) in [
         ("Messages a second, 16 connections, one in flight each", 1, message),
@@ -128,9 +137,6 @@ fn load(targets: &[Target], message: &str) {
         ("Messages a second, 16 connections, 64 in flight each", 64, message),
         ("The same, with the sender's own random ids", 64, &with_id),
     ] {
-        let rates = targets.iter().map(|target| -> Probe {
-            Some(Box::new(move || Samples(vec![target.throughput(16, window, LOAD_SPAN, message)])))
-        });
-        report(label, &measure(rates), 0.5);
+        row(label, &|target| Samples(vec![target.throughput(16, window, LOAD_SPAN, message)]));
     }
 }

@@ -33,6 +33,8 @@ impl Cursor {
 pub enum Since {
     Cursor(Cursor),
     Time(Timestamp),
+    /// A blank, which is what a script's cursor is before its first wait.
+    Start,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -45,6 +47,9 @@ impl FromStr for Since {
     /// A time without an offset is in UTC, like every time that the mailbox prints.
     fn from_str(text: &str) -> Result<Since, BadCursor> {
         let text = text.trim();
+        if text.is_empty() {
+            return Ok(Since::Start);
+        }
         if let Some(cursor) = Cursor::parse(text) {
             return Ok(Since::Cursor(cursor));
         }

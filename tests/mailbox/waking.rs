@@ -113,7 +113,7 @@ fn a_cursor_that_is_not_of_this_store_counts_as_none() {
     for behind in [&cursor, "2999-01-01T00:00:00+02:00", "2999-01-01 00:00:00"] {
         assert_eq!(look(behind).json()["timed_out"], true, "{behind}");
     }
-    for none in [&text(&other.json(WAIT), "cursor"), &format!("{cursor}000"), "2001-01-01"] {
+    for none in [&text(&other.json(WAIT), "cursor"), &format!("{cursor}000"), "2001-01-01", ""] {
         assert_eq!(pending(&look(none).json()), ["shown and unanswered"], "{none}");
     }
     look("yesterday").fails(2, "cursor");

@@ -78,7 +78,7 @@ impl Mailbox<'_> {
     /// wrong cursor or clock can repeat a message but never hide one.
     fn is_behind(&self, select: &Select, mail: Seq) -> Result<bool, StoreError> {
         Ok(match select {
-            Select::Unanswered => false,
+            Select::Unanswered | Select::NewOrSince(Since::Start) => false,
             Select::New => true,
             Select::NewOrSince(Since::Cursor(cursor)) => {
                 cursor.epoch == self.head.epoch && (mail..=self.head.seq).contains(&cursor.seq)
