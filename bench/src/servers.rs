@@ -2,7 +2,7 @@
 
 use std::{
     fs,
-    net::SocketAddr,
+    net::{SocketAddr, TcpStream},
     path::Path,
     process::{Command, Stdio},
     thread,
@@ -84,7 +84,12 @@ impl Ntfy {
         fs::write(site.folder.join("server.yml"), settings).unwrap();
         let mut serve = site.program("ntfy");
         let mut process = Background::start(serve.args(["serve", "--config", "server.yml"]));
+        // It says so just before it does.
         process.expect_log("Listening on");
+        while TcpStream::connect(address).is_err() {
+            assert!(process.is_running(), "{:?}", process.finish());
+            thread::sleep(Duration::from_millis(10));
+        }
         Ntfy { process, address, _site: site }
     }
 }
