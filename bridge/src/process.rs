@@ -1,12 +1,8 @@
 //! What the operating system knows of the processes that agents are.
 
-use std::{
-    collections::BTreeMap,
-    io, iter,
-    sync::{Mutex, MutexGuard, PoisonError},
-    thread,
-};
+use std::{collections::BTreeMap, io, iter, thread};
 
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 /// One process, told from a later one with the same PID by when it started.
@@ -43,7 +39,7 @@ impl Process {
     /// A watch cannot be called off, and `mship mcp` asks for one with each call. So all who ask
     /// about one process share a thread and a descriptor.
     pub fn on_exit(self, then: impl FnOnce() + Send + 'static) -> io::Result<()> {
-        let mut watches = watches();
+        let mut watches = WATCHES.lock();
         if !watches.contains_key(&self) {
             let handle = waitpid_any::WaitHandle::open(self.pid.cast_signed());
             // Only after the opening is it certain that the handle is of this process.
@@ -58,7 +54,7 @@ impl Process {
         if let Some(mut handle) = handle {
             while handle.wait().is_err_and(|error| error.kind() == io::ErrorKind::Interrupted) {}
         }
-        let waiting = watches().remove(&self);
+        let waiting = WATCHES.lock().remove(&self);
         waiting.into_iter().flatten().for_each(|then| then());
     }
 }
@@ -66,10 +62,7 @@ impl Process {
 /// What to do at the end of each watched process.
 type Watches = BTreeMap<Process, Vec<Box<dyn FnOnce() + Send>>>;
 
-fn watches() -> MutexGuard<'static, Watches> {
-    static WATCHES: Mutex<Watches> = Mutex::new(Watches::new());
-    WATCHES.lock().unwrap_or_else(PoisonError::into_inner)
-}
+static WATCHES: Mutex<Watches> = Mutex::new(Watches::new());
 
 /// A live process and its parent's PID. The start is in ticks since boot, which no clock step moves.
 #[cfg(target_os = "linux")]

@@ -5,12 +5,10 @@ mod hooks;
 mod host;
 mod operator;
 
-use std::{
-    collections::HashMap,
-    sync::{PoisonError, RwLock},
-};
+use std::collections::HashMap;
 
 use mship_protocol::{Call, Request, RequestId, WorkspaceId};
+use parking_lot::RwLock;
 use serde_json::value::{RawValue, to_raw_value};
 
 use crate::{Core, Desk, Mailbox, Refusal, Sender};
@@ -91,7 +89,7 @@ impl Routes {
                     .map_err(|error| Refusal::BadRequest(error.to_string()))?;
             Ok(to_raw_value(&handler(cx, call)?).expect("wire types have only string keys"))
         });
-        self.0.write().unwrap_or_else(PoisonError::into_inner).insert(C::OP, (access, handler));
+        self.0.write().insert(C::OP, (access, handler));
     }
 
     pub fn dispatch(
@@ -102,7 +100,7 @@ impl Routes {
         request: Request,
     ) -> Result<Box<RawValue>, Refusal> {
         let Request { id, op, args, agent_pid } = request;
-        let routes = self.0.read().unwrap_or_else(PoisonError::into_inner);
+        let routes = self.0.read();
         let Some((access, handler)) = routes.get(op.as_str()) else {
             return Err(Refusal::NoOperation(op));
         };

@@ -4,10 +4,10 @@ use std::{
     collections::HashMap,
     env,
     io::{self, IsTerminal},
-    sync::{Mutex, PoisonError},
     time::{Duration, Instant},
 };
 
+use parking_lot::Mutex;
 use tracing::{Event, Level, Subscriber, callsite, level_filters::LevelFilter};
 use tracing_appender::non_blocking::{NonBlockingBuilder, WorkerGuard};
 use tracing_subscriber::{Layer, filter::Targets, layer::Context, prelude::*};
@@ -44,8 +44,7 @@ impl<S: Subscriber> Layer<S> for Throttle {
         if *event.metadata().level() != Level::WARN {
             return true;
         }
-        let (now, mut kinds) =
-            (Instant::now(), self.0.lock().unwrap_or_else(PoisonError::into_inner));
+        let (now, mut kinds) = (Instant::now(), self.0.lock());
         let rested = kinds.entry(event.metadata().callsite()).or_insert(now);
         let has_room = *rested < now + PACE * BURST;
         if has_room {

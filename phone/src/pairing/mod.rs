@@ -2,7 +2,7 @@
 
 mod codes;
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use axum::{
     Json,
@@ -13,6 +13,7 @@ use axum::{
 };
 use mship_bridge::{Access, Bridge, Core, Now, Refusal};
 use mship_protocol::{DeviceName, HostId, Secret, WorkspaceId, call};
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -63,7 +64,7 @@ pub fn route(bridge: &Bridge) -> MethodRouter {
     let codes = Arc::<Mutex<Codes>>::default();
     let pairing = Pairing { bridge: bridge.clone(), codes: codes.clone() };
     bridge.route(Access::Local, move |cx, OfferCode { workspace }| {
-        Ok(lock(&codes).offer(Grant { workspace }, cx.core.now))
+        Ok(codes.lock().offer(Grant { workspace }, cx.core.now))
     });
     post(pair).layer(DefaultBodyLimit::max(BODY_BYTES)).with_state(pairing)
 }
@@ -73,7 +74,7 @@ async fn pair(
     claim: Result<Json<Claim>, JsonRejection>,
 ) -> Result<Response, PairError> {
     let Json(Claim { code, name }) = claim?;
-    let grant = lock(&codes).redeem(&code, Now::read()).ok_or(PairError::WrongCode)?;
+    let grant = codes.lock().redeem(&code, Now::read()).ok_or(PairError::WrongCode)?;
     let credential = bridge.run(move |core| admit(core, grant, &name.unwrap_or_default())).await?;
     tracing::info!("paired device '{}'", credential.username);
     Ok(([(header::CACHE_CONTROL, "no-store")], Json(credential)).into_response())
@@ -83,10 +84,6 @@ fn admit(core: &mut Core, grant: Grant, suggested: &str) -> Result<Credential, R
     let password = Secret::random();
     let device = core.pair_device(suggested, grant.workspace, password.hash())?;
     Ok(Credential { username: device.name, password, host_id: core.host.clone() })
-}
-
-fn lock(codes: &Mutex<Codes>) -> MutexGuard<'_, Codes> {
-    codes.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl IntoResponse for PairError {

@@ -13,13 +13,11 @@ mod preview;
 mod routes;
 mod webpush;
 
-use std::{
-    collections::HashMap,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-};
+use std::{collections::HashMap, sync::Arc};
 
 use mship_bridge::{Access, Bridge, Context, Event, News, Refusal};
 use mship_protocol::{Call, Device, HostId, Reply, WorkspaceId};
+use parking_lot::Mutex;
 use tokio::runtime::Handle;
 use tokio_util::task::AbortOnDropHandle;
 use url::{Origin, Url};
@@ -154,11 +152,11 @@ impl Pusher {
     fn hear(&self, event: &Event) {
         match event {
             Event::Workspace(_, News::Reply(Some(_)) | News::Served) => {
-                self.couriers().values().for_each(|(signals, _)| signals.wake());
+                self.couriers.lock().values().for_each(|(signals, _)| signals.wake());
             }
             Event::Workspace(..) => {}
             Event::Revoked(name) => {
-                self.couriers().remove(&Route::Device(name.clone()));
+                self.couriers.lock().remove(&Route::Device(name.clone()));
                 let bridge = self.shared.bridge.clone();
                 self.runtime.spawn(async move { bridge.run(routes::prune).await });
             }
@@ -167,17 +165,13 @@ impl Pusher {
 
     /// The signals of the route's courier, which is started if need be.
     fn courier(&self, route: Route) -> Arc<Signals> {
-        let mut couriers = self.couriers();
+        let mut couriers = self.couriers.lock();
         let (signals, _) = couriers.entry(route).or_insert_with_key(|route| {
             let signals = Arc::<Signals>::default();
             let courier = Courier::new(route.clone(), self.shared.clone(), signals.clone());
             (signals, AbortOnDropHandle::new(self.runtime.spawn(courier.run())))
         });
         signals.clone()
-    }
-
-    fn couriers(&self) -> MutexGuard<'_, Couriers> {
-        self.couriers.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -1,12 +1,12 @@
 //! Where the writer leaves a workspace's news for its link. The writer never waits here.
 
-use std::{mem, sync::Mutex};
+use std::mem;
 
 use mship_protocol::{Channel, Listener, State};
+use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
-use super::lock;
 use crate::News;
 
 /// Changes past this much are dropped, which clients see from `state` and mend with `sync`.
@@ -46,7 +46,7 @@ pub struct Batch {
 
 impl Feed {
     pub fn push(&self, news: &News) {
-        let waiting = &mut *lock(&self.waiting);
+        let waiting = &mut *self.waiting.lock();
         match news {
             News::Receipt(_) => waiting.pass(Channel::Receipt, news, RECEIPT_BYTES),
             News::Change(_) => waiting.pass(Channel::Change, news, CHANGE_BYTES),
@@ -60,16 +60,16 @@ impl Feed {
 
     /// Starts keeping receipts and changes, or drops them and stops.
     pub fn set_connected(&self, connected: bool) {
-        let waiting = &mut *lock(&self.waiting);
+        let waiting = &mut *self.waiting.lock();
         (waiting.passing, waiting.bytes) = (connected.then(Vec::new), 0);
     }
 
     pub fn listener(&self) -> Option<Listener> {
-        lock(&self.waiting).listener.clone()
+        self.waiting.lock().listener.clone()
     }
 
     pub fn take(&self) -> Batch {
-        let waiting = &mut *lock(&self.waiting);
+        let waiting = &mut *self.waiting.lock();
         waiting.bytes = 0;
         Batch {
             passing: waiting.passing.as_mut().map(mem::take).unwrap_or_default(),

@@ -97,7 +97,7 @@ impl super::Shared {
     /// Opens what was published to the host on `topic`.
     pub(super) fn open(&self, topic: &str, payload: &[u8]) -> Opened {
         let Some(envelope) = Envelope::parse(payload) else { return Opened::Unsealed };
-        let Some((key, holder)) = super::lock(&self.keyring).find(envelope.key) else {
+        let Some((key, holder)) = self.keyring.lock().find(envelope.key) else {
             return Opened::Foreign;
         };
         match key.open(Direction::ToHost, topic, &envelope) {

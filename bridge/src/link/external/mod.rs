@@ -22,12 +22,10 @@ mod tickets;
 mod trouble;
 mod wire;
 
-use std::{
-    collections::BTreeMap,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-};
+use std::{collections::BTreeMap, sync::Arc};
 
 use mship_protocol::{HostId, WorkspaceId, calls::link::Links};
+use parking_lot::Mutex;
 use tokio::runtime::Handle;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
@@ -79,7 +77,7 @@ impl External {
 
         let asked = shared.clone();
         bridge.route(Access::Local, move |_, Links {}| {
-            Ok(lock(&asked.links).values().map(|(_, report)| report.read()).collect())
+            Ok(asked.links.lock().values().map(|(_, report)| report.read()).collect())
         });
         pairing::route(&shared);
         let (told, runtime) = (shared.clone(), Handle::current());
@@ -98,9 +96,9 @@ impl External {
 impl Shared {
     /// Runs on the writer's thread, so a key is dead before anything later is committed.
     fn hear(self: &Arc<Self>, event: &Event, runtime: &Handle) {
-        let mut links = lock(&self.links);
+        let mut links = self.links.lock();
         match event {
-            Event::Revoked(name) => lock(&self.keyring).revoke(name),
+            Event::Revoked(name) => self.keyring.lock().revoke(name),
             Event::Workspace(id, News::Served) => {
                 links.entry(id.clone()).or_insert_with(|| {
                     let keeper = Keeper::new(self.clone(), id.clone());
@@ -117,9 +115,4 @@ impl Shared {
             }
         }
     }
-}
-
-/// Nothing here is left half done by a panic, so a poisoned lock is as good as any.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

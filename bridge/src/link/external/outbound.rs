@@ -12,7 +12,6 @@ use mship_protocol::{
 use super::{
     Shared,
     gauge::{Fit, Gauge, shorten},
-    lock,
     trouble::{Report, trouble},
     wire::Wire,
 };
@@ -86,7 +85,7 @@ impl Outbound {
     /// `--plain` once more for everyone.
     pub fn tell(&mut self, channel: Channel, payload: impl Into<Bytes>) {
         let (topic, payload) = (channel.of(&self.workspace), payload.into());
-        let keys = lock(&self.shared.keyring).readers(&self.workspace);
+        let keys = self.shared.keyring.lock().readers(&self.workspace);
         let sealed = keys.into_iter().map(|key| (format!("{topic}/{}", key.id()), Some(key)));
         let plain = self.shared.options.plain.then(|| (topic.clone(), None));
         let retain = channel == Channel::Reply;
@@ -97,7 +96,7 @@ impl Outbound {
     /// Clears the replies that are retained for those who may no longer read them.
     pub fn clear_old_replies(&mut self) {
         let topic = Channel::Reply.of(&self.workspace);
-        let revoked = lock(&self.shared.keyring).revoked();
+        let revoked = self.shared.keyring.lock().revoked();
         let sealed = revoked.into_iter().map(|key| format!("{topic}/{key}"));
         let plain = (!self.shared.options.plain).then(|| topic.clone());
         self.queue.extend(sealed.chain(plain).map(|topic| Letter::retained(topic, "")));

@@ -11,7 +11,7 @@ use mship_protocol::{
 use serde_json::value::{RawValue, to_raw_value};
 use url::Url;
 
-use super::{Login, Shared, lock};
+use super::{Login, Shared};
 use crate::{Access, Core, Now, Refusal};
 
 /// One more invitation ends the oldest.
@@ -39,7 +39,7 @@ pub fn route(shared: &Arc<Shared>) {
     shared.bridge.route(Access::Local, move |cx, Invite { through, confined }| {
         cx.core.mailbox(&through)?;
         let secret = Bits::random();
-        let offers = &mut lock(&inviting.keyring).offers;
+        let offers = &mut inviting.keyring.lock().offers;
         offers.drain(..offers.len().saturating_sub(OPEN_OFFERS - 1));
         offers.push(Offer {
             key: Key::new(&secret).into(),
@@ -74,13 +74,13 @@ pub async fn answer(shared: Arc<Shared>, invitation: KeyId, payload: Vec<u8>) ->
     let outcome = shared.bridge.run(job).await;
     if outcome.as_ref().is_err_and(Refusal::is_transient) {
         // The device may not be on disk, so its result must never be given out.
-        lock(&shared.keyring).offers.retain(|offer| offer.key.id() != invitation);
+        shared.keyring.lock().offers.retain(|offer| offer.key.id() != invitation);
     }
     Response::new(id, outcome.map_err(|refusal| refusal.cause()))
 }
 
 fn pair(shared: &Shared, core: &mut Core, id: KeyId, call: Pair) -> Result<Paired, Refusal> {
-    let keyring = &mut *lock(&shared.keyring);
+    let keyring = &mut *shared.keyring.lock();
     let is_open = |offer: &Offer| core.now.is_within(limits::PAIRING, offer.made);
     let offer = keyring.offers.iter_mut().find(|offer| offer.key.id() == id && is_open(offer));
     let offer = offer.ok_or(Refusal::SpentInvitation)?;

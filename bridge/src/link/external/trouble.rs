@@ -1,19 +1,15 @@
 //! Tells the ways in which a link fails apart, for `status` and the log.
 
-use std::{
-    error::Error,
-    io, iter,
-    sync::{Arc, Mutex},
-};
+use std::{error::Error, io, iter, sync::Arc};
 
 use jiff::Timestamp;
 use mship_protocol::{
     WorkspaceId,
     calls::link::{Cause, LinkState, LinkStatus, Trouble},
 };
+use parking_lot::Mutex;
 use rumqttc::{ConnectReturnCode, ConnectionError, StateError};
 
-use super::lock;
 use crate::Refusal;
 
 pub fn trouble(cause: Cause, detail: impl Into<String>) -> Trouble {
@@ -81,11 +77,11 @@ impl Report {
     }
 
     pub fn read(&self) -> LinkStatus {
-        lock(&self.0).clone()
+        self.0.lock().clone()
     }
 
     pub fn up(&self) {
-        let status = &mut *lock(&self.0);
+        let status = &mut *self.0.lock();
         tracing::info!(workspace = %status.workspace, "the link is up");
         // Finding a broker's size limit can take a reconnect, which must not erase the finding.
         status.trouble.take_if(|it| it.cause != Cause::TooLarge);
@@ -93,7 +89,7 @@ impl Report {
     }
 
     pub fn down(&self, trouble: Trouble) {
-        let status = &mut *lock(&self.0);
+        let status = &mut *self.0.lock();
         if status.state != LinkState::Down {
             (status.state, status.since, status.trouble) = (LinkState::Down, trouble.at, None);
         }
@@ -102,7 +98,7 @@ impl Report {
 
     /// Something went wrong that leaves the link up.
     pub fn remark(&self, trouble: Trouble) {
-        note(&mut lock(&self.0), trouble, "");
+        note(&mut self.0.lock(), trouble, "");
     }
 }
 
