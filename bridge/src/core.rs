@@ -103,10 +103,15 @@ impl Core {
         }
     }
 
+    pub(crate) fn check_served(&self, id: &WorkspaceId) -> Result<(), Refusal> {
+        self.workspaces
+            .contains_key(id)
+            .then_some(())
+            .ok_or_else(|| Refusal::NoWorkspace(id.clone()))
+    }
+
     pub fn mailbox<'a>(&'a mut self, id: &'a WorkspaceId) -> Result<Mailbox<'a>, Refusal> {
-        if !self.workspaces.contains_key(id) {
-            return Err(Refusal::NoWorkspace(id.clone()));
-        }
+        self.check_served(id)?;
         Ok(Mailbox::open(&mut self.store, &mut self.events, id, self.now.wall)?)
     }
 

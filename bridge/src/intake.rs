@@ -45,7 +45,7 @@ impl Core {
         sender: &Sender,
         submission: Result<Submission, Refusal>,
     ) -> Result<(ThreadId, Seq), Refusal> {
-        self.mailbox(workspace)?;
+        self.check_served(workspace)?;
         let submission = submission?;
         let (Some(device), Some(id)) = (sender.device(), submission.id.clone()) else {
             return self.mailbox(workspace)?.receive(submission, sender);

@@ -33,7 +33,7 @@ impl Mailbox<'_> {
             let page = self.page_of(thread, position, answered, None)?;
             Ok((position, Some(Unanswered { page, shown_to_you })))
         });
-        let (threads, next) = page::fill_forward(rows)?;
+        let (threads, next) = page::fill_forward(rows, None)?;
         Ok(InboxPage { threads, next, ..self.empty_inbox() })
     }
 

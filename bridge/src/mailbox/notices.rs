@@ -36,8 +36,8 @@ impl Mailbox<'_> {
             let message = message?;
             Ok((message.seq, self.notice_of(message)?))
         });
-        let (mut due, left_out) = page::fill(rows, Some(1))?;
-        let through = left_out.map_or(self.head.seq, |seq| Seq(seq.0 - 1));
+        let (mut due, next) = page::fill_forward(rows, Some(1))?;
+        let through = next.unwrap_or(self.head.seq);
         Ok(Some(due.pop().map_or(Notice::Skip(through), |reply| Notice::Due(Box::new(reply)))))
     }
 

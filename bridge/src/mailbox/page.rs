@@ -31,7 +31,8 @@ pub(super) fn fill<T: Serialize>(
 /// Like [`fill`], for rows in rising order. The position that it gives is the next page's `after`.
 pub(super) fn fill_forward<T: Serialize>(
     rows: impl Iterator<Item = Result<(Seq, Option<T>), StoreError>>,
+    limit: Option<usize>,
 ) -> Result<(Vec<T>, Option<Seq>), StoreError> {
-    let (items, left_out) = fill(rows, None)?;
+    let (items, left_out) = fill(rows, limit)?;
     Ok((items, left_out.map(|seq| Seq(seq.0 - 1))))
 }

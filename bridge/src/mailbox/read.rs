@@ -112,7 +112,7 @@ impl Mailbox<'_> {
             let thread = self.thread_of_reply(&message)?;
             Ok((message.seq, thread.map(|thread| Reply { message, subject: thread.subject })))
         });
-        page::fill_forward(rows)
+        page::fill_forward(rows, None)
     }
 
     /// The thread of `message`, if an agent wrote it on this host.

@@ -23,7 +23,7 @@ impl Mailbox<'_> {
             let record = self.record_of(message?)?;
             Ok((record.message.seq, Some(record)))
         });
-        let (records, next) = page::fill_forward(rows)?;
+        let (records, next) = page::fill_forward(rows, None)?;
         Ok(RecordPage { records, next, seq: self.head.seq })
     }
 

@@ -13,8 +13,8 @@ use crate::{client::Client, commands::pair::reach::Reach, output, serve::Running
 
 pub fn address(Running { http, settings, .. }: &Running) -> Result<Finding> {
     let check = Check("address");
-    let page = match (&settings.public_url, &settings.broker) {
-        (Some(url), Some(_)) => url.0.clone(),
+    let (page, advice) = match (&settings.public_url, &settings.broker) {
+        (Some(url), Some(_)) => (url.0.clone(), None),
         (None, Some(_)) => {
             let next =
                 "host the files of 'mship app export DIR', and give their address as --public-url";
@@ -27,12 +27,11 @@ pub fn address(Running { http, settings, .. }: &Running) -> Result<Finding> {
             let reach = Reach::of(*http, settings);
             match reach.advice() {
                 Some(advice) if public.is_none() => return Ok(check.warning(reach.url, advice)),
-                _ => reach.url.join("healthz")?,
+                advice => (reach.url.join("healthz")?, advice),
             }
         }
     };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let advice = settings.broker.is_none().then(|| Reach::of(*http, settings).advice()).flatten();
     Ok(match (runtime.block_on(probe(page.clone())), advice) {
         (Ok(()), None) => check.ok(format!("{page} answers")),
         (Ok(()), Some(advice)) => check.warning(format!("{page} answers from here"), advice),
