@@ -26,3 +26,20 @@ jobs:
           rustup default 1.95
       - uses: Swatinem/rust-cache@v2
       - run: .ci/run
+
+  macos:
+    runs-on: macos-15
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v5
+      - uses: actions/setup-node@v5
+        with:
+          node-version: 22
+      - run: |
+          rustup toolchain install 1.95 --profile minimal
+          rustup default 1.95
+      - uses: Swatinem/rust-cache@v2
+      # The ignored tests need outside programs, and run in the job above.
+      - run: cargo test --workspace --locked --no-fail-fast
+        env:
+          MSHIP_REQUIRE_APP: 1

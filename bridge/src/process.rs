@@ -77,7 +77,8 @@ fn look_up(pid: u32) -> Option<(Process, u32)> {
 fn look_up(pid: u32) -> Option<(Process, u32)> {
     use sysinfo::{Pid, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System};
 
-    let (id, mut system) = (Pid::from_u32(pid), System::new());
+    let id = Pid::from_u32(pid);
+    let mut system = System::new().ok()?;
     let only = ProcessesToUpdate::Some(&[id]);
     system.refresh_processes_specifics(only, false, ProcessRefreshKind::nothing());
     let found = system.process(id).filter(|it| it.status() != ProcessStatus::Zombie)?;
