@@ -7,6 +7,8 @@ use serde_json::{Value, json};
 
 use crate::player::{HARNESSES, settings, settings_path};
 
+const AGENT_COMMANDS: [&str; 6] = ["inbox", "reply", "ask", "ack", "messages", "threads"];
+
 fn write_settings(site: &Site, harness: &str, text: &str) -> PathBuf {
     let path = settings_path(site, harness);
     fs::create_dir_all(path.parent().unwrap()).unwrap();
@@ -117,12 +119,35 @@ fn settings_that_cannot_be_understood_are_left_alone() {
 fn only_the_agents_own_commands_are_allowed() {
     let site = Site::new();
     changes(&site, &["install"]);
-    changes(&site, &["install", "--agent", "gemini"]);
-    let own = ["inbox", "reply", "ask", "ack", "messages", "threads"];
-    let claude = own.map(|it| format!("Bash(mship {it} *)"));
+    let claude = AGENT_COMMANDS.map(|it| format!("Bash(mship {it} *)"));
     assert_eq!(settings(&site, "claude")["permissions"], json!({"allow": claude}));
-    let gemini = own.map(|it| format!("run_shell_command(mship {it})"));
-    assert_eq!(settings(&site, "gemini")["tools"], json!({"allowed": gemini}));
+}
+
+/// With `tools.allowed` set, Gemini CLI denies every shell command that is not in it.
+#[test]
+fn gemini_gets_no_allow_list_and_loses_our_rules_from_an_existing_one() {
+    let site = Site::new();
+    changes(&site, &["install", "--agent", "gemini"]);
+    let mut current = settings(&site, "gemini");
+    assert_eq!(current.get("tools"), None);
+    // A setting of the user's own keeps the file in place after an uninstall.
+    current["theme"] = "dark".into();
+
+    let ours = AGENT_COMMANDS.map(|it| format!("run_shell_command(mship {it})"));
+    let mixed = [&ours[..], &["run_shell_command(git)".to_owned()]].concat();
+    for (before, after) in [
+        (json!({"allowed": ours}), None),
+        (json!({"allowed": ours, "sandbox": true}), Some(json!({"sandbox": true}))),
+        (json!({"allowed": mixed}), Some(json!({"allowed": ["run_shell_command(git)"]}))),
+    ] {
+        current["tools"] = before;
+        for action in ["install", "uninstall"] {
+            write_settings(&site, "gemini", &format!("{current:#}"));
+            assert_eq!(state(&site, "gemini"), "outdated");
+            changes(&site, &[action, "--agent", "gemini"]);
+            assert_eq!(settings(&site, "gemini").get("tools"), after.as_ref(), "{action}");
+        }
+    }
 }
 
 #[test]

@@ -70,7 +70,10 @@ impl Settings {
         }
         self.remove_hooks(&events);
 
-        if let Some((object, key)) = plan.allow_list {
+        if self.harness == Harness::Gemini {
+            // With `tools.allowed` set, Gemini CLI denies every shell command that it does not list.
+            self.remove_rules();
+        } else if let Some((object, key)) = plan.allow_list {
             let list = self.list(object, key)?;
             for rule in self.harness.rules() {
                 if !list.elements().iter().any(|element| is_text(element, &rule)) {
@@ -84,6 +87,11 @@ impl Settings {
 
     pub fn uninstall(&self) {
         self.remove_hooks(&[]);
+        self.remove_rules();
+    }
+
+    /// Removes our rules from the allow list, and the list too if that empties it.
+    fn remove_rules(&self) {
         if let Some((object, key)) = self.harness.plan().allow_list
             && let Some(list) = self.top.object_value(object).and_then(|it| it.array_value(key))
         {
