@@ -6,17 +6,17 @@
 //! and fills each `session`'s queue.
 
 mod account;
+mod auth;
 mod backlog;
 mod connection;
-mod exchange;
+mod dispatcher;
 mod handshake;
-mod host;
 pub mod limits;
-mod lobby;
 mod message;
-mod router;
+mod pending;
+mod retained;
 mod session;
-mod table;
+mod subscriptions;
 mod tenure;
 #[cfg(test)]
 mod tests;
@@ -35,19 +35,23 @@ use std::{
 
 use bytes::BytesMut;
 use parking_lot::{Mutex, MutexGuard};
-use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::{
+    io::{AsyncRead, AsyncWrite},
+    runtime::Handle,
+};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tracing::{debug, warn};
 
 use crate::{
-    account::Account, connection::Connection, exchange::Exchange, router::Router, table::Table,
+    account::Account, connection::Connection, dispatcher::Dispatcher, subscriptions::Subscriptions,
     tenure::Tenure,
 };
 pub use crate::{
-    host::{Access, Denied, Host, Identity, Outcome, Peer, Publish, SavedSession, TooLarge},
-    lobby::Lobby,
+    auth::{
+        Access, Authenticator, Denied, Identity, Outcome, Peer, Publish, SavedSession, TooLarge,
+    },
     message::Message,
-    router::RouterDied,
+    pending::PendingConnections,
 };
 
 /// Anything that carries a client's bytes.
@@ -60,15 +64,14 @@ impl<S: AsyncRead + AsyncWrite + Unpin + Send + 'static> Stream for S {}
 pub struct Broker(Arc<Shared>);
 
 struct Shared {
-    host: Box<dyn Host>,
-    exchange: Exchange,
-    lobby: Lobby,
+    authenticator: Box<dyn Authenticator>,
+    dispatcher: Arc<Dispatcher>,
+    pending: PendingConnections,
     accounts: Mutex<Accounts>,
     counters: Counters,
     stopping: CancellationToken,
     /// Connections and offline sessions.
     tasks: TaskTracker,
-    router_died: CancellationToken,
 }
 
 #[derive(Default)]
@@ -98,37 +101,17 @@ pub struct Stats {
 }
 
 impl Broker {
-    /// Starts the router's thread, and a task on the current runtime.
-    pub fn start(host: impl Host) -> Result<Broker, RouterDied> {
-        Ok(Broker::with_router(host, Router::start()?))
-    }
-
-    fn with_router(host: impl Host, router: Router) -> Broker {
-        let (exchange, batches) = Exchange::new();
-        let broker = Broker(Arc::new(Shared {
-            host: Box::new(host),
-            exchange,
-            lobby: Lobby::new(limits::HANDSHAKES),
+    /// A broker with no clients. Call this inside the Tokio runtime that is to run its tasks.
+    pub fn new(authenticator: impl Authenticator) -> Broker {
+        Broker(Arc::new(Shared {
+            authenticator: Box::new(authenticator),
+            dispatcher: Arc::new(Dispatcher::new(Handle::current())),
+            pending: PendingConnections::new(limits::HANDSHAKES),
             accounts: Mutex::default(),
             counters: Counters::default(),
             stopping: CancellationToken::new(),
             tasks: TaskTracker::new(),
-            router_died: CancellationToken::new(),
-        }));
-        let shared = broker.0.clone();
-        tokio::spawn(async move {
-            // A guard, so that a panic in this task counts too.
-            let alarm = shared.router_died.drop_guard_ref();
-            let stopped = async {
-                shared.stopping.cancelled().await;
-                shared.tasks.wait().await;
-            };
-            tokio::select! {
-                RouterDied = shared.exchange.run(router, batches) => {}
-                () = stopped => { alarm.disarm(); }
-            }
-        });
-        broker
+        }))
     }
 
     /// Serves one client in a task of its own. `opening` yields its stream, after a TLS handshake
@@ -162,26 +145,17 @@ impl Broker {
         let handshake = self.0.stopping.run_until_cancelled(handshake);
         let finished = match peer {
             Peer::Local { .. } => handshake.await,
-            Peer::Network(_) => self.0.lobby.hold(handshake).await.flatten(),
+            Peer::Network(_) => self.0.pending.run(handshake).await.flatten(),
         };
         let (admitted, stream) = finished.ok_or(io::ErrorKind::ConnectionAborted)???;
         let (tenure, terms, connack) = admitted.seat(self).await;
         Ok((Connection::new(tenure, terms, input, connack), stream))
     }
 
-    /// Publishes the host's messages in order. Resolves once they are queued for their subscribers,
-    /// and never waits for a subscriber. With no messages, it shows that the router works.
-    pub async fn publish(&self, messages: Vec<Message>) -> Result<(), RouterDied> {
-        match self.0.exchange.publish(messages).await {
-            Outcome::Accepted => Ok(()),
-            _ => Err(RouterDied),
-        }
-    }
-
-    /// Like [`Broker::publish`], for a thread outside the runtime. It blocks only while the router is
-    /// behind, and whoever subscribes after it returns finds its retained messages.
-    pub fn publish_blocking(&self, messages: Vec<Message>) {
-        self.0.exchange.publish_blocking(messages);
+    /// Publishes the application's messages in order, from any thread or task. It never waits for a
+    /// subscriber. A client that subscribes after it returns gets the retained ones.
+    pub fn publish(&self, messages: Vec<Message>) {
+        self.0.dispatcher.enqueue(messages);
     }
 
     /// Brings back a session from an earlier run. Call it once the latest marked message of each
@@ -193,7 +167,6 @@ impl Broker {
         saved: SavedSession,
     ) {
         let account = self.account(&mut self.0.accounts.lock(), identity.account());
-        self.0.exchange.settle().await;
         let (seat, _) = account.claim(client_id).await;
         Tenure::restore(self.clone(), identity, seat, saved);
     }
@@ -209,16 +182,17 @@ impl Broker {
 
     /// Answers what has been taken in, and closes every connection without sending its will.
     pub async fn stop(&self) {
-        self.0.exchange.settle().await;
+        drop(self.subscriptions());
+        // Lets the connections write what that delivered.
+        tokio::task::yield_now().await;
         self.0.stopping.cancel();
         self.0.tasks.close();
         self.0.tasks.wait().await;
     }
 
-    /// Resolves if the router dies. The broker is of no use after that.
-    pub async fn died(&self) -> RouterDied {
-        self.0.router_died.cancelled().await;
-        RouterDied
+    /// True until [`Broker::stop`] is called.
+    pub fn is_running(&self) -> bool {
+        !self.0.stopping.is_cancelled()
     }
 
     pub fn stats(&self) -> Stats {
@@ -234,8 +208,8 @@ impl Broker {
         }
     }
 
-    fn table(&self) -> MutexGuard<'_, Table> {
-        self.0.exchange.table.lock()
+    fn subscriptions(&self) -> MutexGuard<'_, Subscriptions> {
+        self.0.dispatcher.flush()
     }
 
     async fn login(
@@ -246,7 +220,7 @@ impl Broker {
     ) -> Result<(Arc<dyn Identity>, Arc<Account>), Denied> {
         loop {
             let revocations = self.0.accounts.lock().revocations;
-            let identity = self.0.host.login(peer, username, password).await?;
+            let identity = self.0.authenticator.login(peer, username, password).await?;
             let mut accounts = self.0.accounts.lock();
             // A revocation since the host's answer could not have found this connection.
             if accounts.revocations == revocations {

@@ -60,7 +60,7 @@ impl Tenure {
         let Tenure { broker, session, .. } = &tenure;
         if session.state.lock().overflowed {
             // Saying that there is no session is MQTT's only way to own up to a gap.
-            broker.table().clear(session);
+            broker.subscriptions().clear(session);
             let mut state = session.state.lock();
             state.overflowed = false;
             state.unreleased.clear();
@@ -68,7 +68,7 @@ impl Tenure {
         }
         session.state.lock().connect(!expiry.is_zero());
         if std::mem::take(&mut session.state.lock().restored) {
-            broker.table().refresh(session);
+            broker.subscriptions().refresh(session);
         }
         tenure.save(None).await;
         (tenure, present)
@@ -79,7 +79,7 @@ impl Tenure {
         let session = Session::new(identity, &seat.account);
         for (filter, options) in saved.filters {
             if let Ok(share) = seat.account.filters.clone().try_acquire_owned() {
-                broker.table().subscribe(
+                broker.subscriptions().subscribe(
                     &session,
                     filter,
                     (options, share),
@@ -87,7 +87,7 @@ impl Tenure {
                 );
             }
         }
-        broker.table().rewind(&session, &saved.marks);
+        broker.subscriptions().rewind(&session, &saved.marks);
         {
             let mut state = session.state.lock();
             (state.restored, state.saved) = (true, true);
@@ -141,7 +141,7 @@ impl Tenure {
         }
         evicted.run_until_cancelled(sleep_until(left + self.expiry)).await;
         if self.broker.0.stopping.is_cancelled() {
-            return self.broker.table().clear(&self.session);
+            return self.broker.subscriptions().clear(&self.session);
         }
         let handover = Handover { session: self.session.clone(), will: self.will.take() };
         if let Some(unwanted) = self.seat.hand_over(handover) {
@@ -153,7 +153,7 @@ impl Tenure {
     async fn end(&mut self) {
         // Most sessions are a command's, which never subscribes and need not wait for the table.
         if !self.session.state.lock().filters.is_empty() {
-            self.broker.table().clear(&self.session);
+            self.broker.subscriptions().clear(&self.session);
         }
         self.send_will().await;
         self.save(None).await;
@@ -169,7 +169,7 @@ impl Tenure {
             Access::Forbidden => Outcome::Forbidden,
             Access::Route => {
                 let message = Message { from: Some(self.session.id), ..message };
-                self.broker.0.exchange.publish(vec![message.with_properties(properties)]).await
+                self.broker.0.dispatcher.deliver(message.with_properties(properties))
             }
             Access::Take | Access::Request => {
                 let (retain, payload) = (message.retain, Ok(message.payload.clone()));

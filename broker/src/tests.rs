@@ -1,7 +1,7 @@
 //! The gate on in-memory streams: with a clock that the tests move, and with damaged input.
 //! What real clients see is tested on the binary, in `tests/broker/`.
 
-use std::{future::ready, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, future::ready, sync::Arc, time::Duration};
 
 use bytes::{Bytes, BytesMut};
 use futures_util::{FutureExt, future::BoxFuture};
@@ -14,8 +14,9 @@ use tokio::{
 };
 
 use crate::{
-    Access, Broker, Denied, Host, Identity, Message, Outcome, Peer, Publish, SavedSession,
+    Access, Authenticator, Broker, Denied, Identity, Message, Outcome, Peer, Publish, SavedSession,
     limits::{HANDSHAKE_TIME, LOGIN_PENALTY, SESSION_EXPIRY, STALL_TIME},
+    topic,
     wire::{self, Head, Version},
 };
 
@@ -32,7 +33,7 @@ pub struct Open {
     changed: Arc<Notify>,
 }
 
-impl Host for Open {
+impl Authenticator for Open {
     fn login<'a>(
         &'a self,
         _: Peer,
@@ -87,7 +88,7 @@ impl Open {
 
 fn start() -> (Broker, Open) {
     let host = Open::default();
-    (Broker::start(host.clone()).unwrap(), host)
+    (Broker::new(host.clone()), host)
 }
 
 /// Gives the client's end of a stream that holds `capacity` bytes.
@@ -158,7 +159,7 @@ async fn silence_ends_a_connection_half_a_keep_alive_late_and_sends_its_will() {
 async fn a_reader_that_stalls_is_disconnected() {
     let (broker, host) = start();
     let _client = greet(&broker, &[&connect(0), SUBSCRIBE].concat(), 9).await;
-    broker.publish(vec![Message::new("a", vec![0; 2048])]).await.unwrap();
+    broker.publish(vec![Message::new("a", vec![0; 2048])]);
     time::pause();
     assert!(host.time_until(|host| !host.taken.lock().is_empty()).await > STALL_TIME / 2);
     assert_eq!(broker.stats().slow_subscribers, 1);
@@ -190,7 +191,7 @@ async fn an_abandoned_session_expires_on_time_though_the_broker_restarts() {
     let mut saved = host.saved.lock().clone().unwrap();
     saved.left_at = Some(saved.left_at.unwrap() - SESSION_EXPIRY / 2);
 
-    let broker = Broker::start(host.clone()).unwrap();
+    let broker = Broker::new(host.clone());
     broker.restore(Arc::new(host.clone()), "c".into(), saved).await;
     let lasted = host.time_until(|host| host.saved.lock().is_none()).await;
     assert!(lasted.abs_diff(SESSION_EXPIRY / 2) < Duration::from_secs(3600), "{lasted:?}");
@@ -247,13 +248,24 @@ fn feed(bytes: &[u8], piece: usize) -> Vec<Bytes> {
         let writing = async { writer.write_all(bytes).await.and(writer.shutdown().await).ok() };
         let mut answers = Vec::new();
         tokio::join!(serving, writing, reader.read_to_end(&mut answers)).2.unwrap();
-        broker.publish(Vec::new()).await.unwrap();
         host.taken.lock().iter().filter(|it| **it != "will").cloned().collect()
     })
 }
 
 proptest! {
     #![proptest_config(config(150))]
+
+    #[test]
+    fn the_filter_lookup_finds_what_a_scan_finds(
+        filters in prop::collection::vec(r"((a|é|\$a||\+)/){0,3}(a|é|\+|#|)", 1..100),
+        topic in r"((a|é|\$a|)/){0,3}(a|é|b|)",
+    ) {
+        let filters: BTreeMap<_, _> = filters.iter().map(|it| (it.as_str().into(), it)).collect();
+        let mut found = topic::matching_filters(&filters, &topic);
+        found.sort();
+        let scanned = filters.values().filter(|filter| topic::matches(&topic, filter));
+        prop_assert_eq!(found, scanned.collect::<Vec<_>>());
+    }
 
     #[test]
     fn a_conversation_split_and_cut_anywhere_hands_over_exactly_its_whole_publishes(

@@ -9,13 +9,11 @@ use rumqttd::protocol::{
 
 use crate::{Message, limits::CONTROL_BYTES, topic};
 
-const CONNECT: u8 = 0x10;
-const SUBSCRIBE: u8 = 0x82;
-const UNSUBSCRIBE: u8 = 0xa2;
 const DISCONNECT: u8 = 0xe0;
-/// PUBACK, PUBREC, PUBREL, PUBCOMP and PINGREQ. The codecs panic on some of the types that only a
-/// server sends.
-const OTHER_CLIENT_PACKETS: [u8; 5] = [0x40, 0x50, 0x62, 0x70, 0xc0];
+
+/// The first bytes of CONNECT, PUBACK, PUBREC, PUBREL, PUBCOMP, SUBSCRIBE, UNSUBSCRIBE, PINGREQ and
+/// DISCONNECT. The codecs panic on some of the types that only a server sends.
+const CLIENT_PACKETS: [u8; 9] = [0x10, 0x40, 0x50, 0x62, 0x70, 0x82, 0xa2, 0xc0, DISCONNECT];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Version {
@@ -43,7 +41,7 @@ pub enum Violation {
 #[derive(Debug, PartialEq)]
 pub enum Head {
     Publish(PublishHead),
-    Control { len: usize, changes_filters: bool },
+    Control { len: usize },
 }
 
 #[derive(Debug, PartialEq)]
@@ -66,12 +64,10 @@ pub fn peek(input: &[u8]) -> Result<Option<Head>, Violation> {
     };
     let len = 1 + width + remaining;
     if first >> 4 != 3 {
-        let changes_filters = matches!(first, SUBSCRIBE | UNSUBSCRIBE);
-        let known = matches!(first, CONNECT | DISCONNECT) || OTHER_CLIENT_PACKETS.contains(&first);
-        return match (known || changes_filters, len <= CONTROL_BYTES) {
+        return match (CLIENT_PACKETS.contains(&first), len <= CONTROL_BYTES) {
             (false, _) => Err(Violation::Unexpected),
             (true, false) => Err(Violation::TooLarge),
-            (true, true) => Ok(Some(Head::Control { len, changes_filters })),
+            (true, true) => Ok(Some(Head::Control { len })),
         };
     }
 

@@ -1,4 +1,4 @@
-//! What kills or misleads rumqttd when it has no gate, beyond what `ordinary` covers.
+//! What kills or misleads a stock rumqttd, beyond what `ordinary` covers.
 
 use crate::{
     Hub,
@@ -76,7 +76,7 @@ fn overlapping_filters_deliver_once_at_the_best_qos_with_every_identifier() {
 }
 
 #[test]
-fn order_holds_across_more_filters_and_topics_than_the_router_is_shown() {
+fn order_holds_across_hundreds_of_filters_and_thousands_of_topics() {
     let hub = Hub::new();
     let (mut subscriber, mut sender) = (hub.connect(V3, &hub.admin), hub.connect(V3, &hub.admin));
     (0..400).for_each(|filter| assert_eq!(subscriber.subscribe(&format!("{filter}/+"), 0), 0));

@@ -97,7 +97,7 @@ impl Connection {
         };
         let subscription = (options, share.ok_or(Code::QuotaExceeded)?);
         let retained = filter.retain_forward_rule;
-        self.tenure.broker.table().subscribe(
+        self.tenure.broker.subscriptions().subscribe(
             &self.session,
             filter.path.into(),
             subscription,
@@ -109,7 +109,7 @@ impl Connection {
 
     fn unsubscribe(&mut self, filter: &str) -> UnsubAckReason {
         self.unsaved = true;
-        match self.tenure.broker.table().unsubscribe(&self.session, filter) {
+        match self.tenure.broker.subscriptions().unsubscribe(&self.session, filter) {
             true => UnsubAckReason::Success,
             false => UnsubAckReason::NoSubscriptionExisted,
         }

@@ -148,8 +148,6 @@ pub struct Connection {
     pending: FuturesOrdered<BoxFuture<'static, Finished>>,
     /// What `pending` counts in the window.
     pending_bytes: usize,
-    /// How many of `pending` go to subscribers.
-    pending_routed: usize,
     /// The session has changed since the host was given a copy.
     unsaved: bool,
 }
@@ -168,7 +166,6 @@ impl Connection {
             inbound: None,
             pending: FuturesOrdered::new(),
             pending_bytes: 0,
-            pending_routed: 0,
             unsaved: false,
         }
     }
@@ -290,15 +287,7 @@ impl Connection {
             }
             match wire::peek(&self.input)? {
                 Some(Head::Publish(head)) => self.inbound = Some(self.judge(head)?),
-                // The client's own publishes are routed by the filters that it had then.
-                Some(Head::Control { changes_filters: true, .. }) if self.pending_routed > 0 => {
-                    break Need::Progress;
-                }
-                Some(Head::Control { len, changes_filters }) if len <= self.input.len() => {
-                    if changes_filters {
-                        // Retained messages must not be older than what the host has answered.
-                        self.tenure.broker.0.exchange.settle().await;
-                    }
+                Some(Head::Control { len }) if len <= self.input.len() => {
                     let packet = self.terms.version.read(self.input.split_to(len))?;
                     self.control(packet).await?;
                 }

@@ -33,7 +33,6 @@ pub struct Inbound {
 /// A publish that has been dealt with.
 pub struct Finished {
     head: PublishHead,
-    routed: bool,
     share: OwnedSemaphorePermit,
     outcome: Outcome,
 }
@@ -67,12 +66,10 @@ impl Connection {
             true => ready(Outcome::Accepted).boxed(),
             false => self.hand_on(&head, access, body),
         };
-        let routed = access == Access::Route;
         self.pending_bytes += share.num_permits();
-        self.pending_routed += usize::from(routed);
         // Tokio's budget could make a first poll yield, and so let a later publish overtake.
         let outcome = unconstrained(outcome);
-        let finished = outcome.map(move |outcome| Finished { head, routed, share, outcome });
+        let finished = outcome.map(move |outcome| Finished { head, share, outcome });
         self.pending.push_back(finished.boxed());
         Ok(None)
     }
@@ -148,8 +145,7 @@ impl Connection {
                 }
                 let message = Message { qos, retain, from: Some(self.session.id), ..message };
                 let message = message.with_properties(properties);
-                let broker = self.tenure.broker.clone();
-                async move { broker.0.exchange.publish(vec![message]).await }.boxed()
+                ready(self.tenure.broker.0.dispatcher.deliver(message)).boxed()
             }
             _ => ready(Outcome::Forbidden).boxed(),
         }
@@ -157,9 +153,8 @@ impl Connection {
 
     /// Answers a publish. Fails if closing the connection is the only way to.
     pub(super) fn finish(&mut self, finished: Finished) -> Result<(), End> {
-        let Finished { head, routed, share, outcome } = finished;
+        let Finished { head, share, outcome } = finished;
         self.pending_bytes -= share.num_permits();
-        self.pending_routed -= usize::from(routed);
         match &mut self.output.answered {
             Some(answered) => answered.merge(share),
             none => *none = Some(share),

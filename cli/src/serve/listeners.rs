@@ -95,17 +95,11 @@ impl Listeners {
             tokio::spawn(accept_tcp(http, move |stream, from| web.accept(from, tls.open(stream)))),
         ];
         Ok(async move {
-            let stopping = async {
-                stop.cancelled().await;
-                accepting.iter().for_each(|task| task.abort());
-                broker.stop().await;
-            };
-            let outcome = tokio::select! {
-                () = stopping => Ok(()),
-                died = broker.died() => Err(died.into()),
-            };
+            stop.cancelled().await;
+            accepting.iter().for_each(|task| task.abort());
+            broker.stop().await;
             fs::remove_file(path).ok();
-            outcome
+            Ok(())
         })
     }
 }

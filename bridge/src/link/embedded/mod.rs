@@ -6,7 +6,7 @@ mod sessions;
 use std::{sync::Arc, time::Duration};
 
 use futures_util::{FutureExt, future::BoxFuture};
-use mship_broker::{Broker, Denied, Host, Identity, Message, Peer, RouterDied};
+use mship_broker::{Authenticator, Broker, Denied, Identity, Message, Peer};
 use mship_protocol::{Channel, Device, SecretHash, Seq, WorkspaceId};
 use tokio::sync::{mpsc, watch};
 
@@ -17,19 +17,11 @@ use crate::{Bridge, Core, Event, News, Refusal, Sender};
 /// The least time between two rounds of discovery, which any dashboard can ask for.
 const DISCOVERY_PAUSE: Duration = Duration::from_secs(1);
 
-#[derive(Debug, thiserror::Error)]
-pub enum StartError {
-    #[error(transparent)]
-    Broker(#[from] RouterDied),
-    #[error(transparent)]
-    Bridge(#[from] Refusal),
-}
-
 /// Starts a broker for `bridge`, with all that is retained and the sessions of earlier runs.
-pub async fn start(bridge: &Bridge, discovery: bool) -> Result<Broker, StartError> {
+pub async fn start(bridge: &Bridge, discovery: bool) -> Result<Broker, Refusal> {
     let (statuses, heard) = mpsc::channel(4);
     let link = Link { bridge: bridge.clone(), statuses };
-    let broker = Broker::start(link.clone())?;
+    let broker = Broker::new(link.clone());
     let outlet = broker.clone();
     bridge.listen(move |events| tell(&outlet, events, discovery)).await?;
     for saved in bridge.run(sessions::load).await? {
@@ -68,7 +60,7 @@ impl Link {
     }
 }
 
-impl Host for Link {
+impl Authenticator for Link {
     fn login<'a>(
         &'a self,
         peer: Peer,
@@ -114,7 +106,7 @@ fn tell(broker: &Broker, events: &[Event], discovery: bool) {
         let seq = latest_state.filter(|(of, _)| *of == workspace).map(|(_, seq)| seq);
         messages.extend(message(workspace, news.clone(), seq));
     }
-    broker.publish_blocking(messages);
+    broker.publish(messages);
 }
 
 /// `news` as a publish, if it is one. `seq` is the workspace's sequence number, if known.
@@ -143,16 +135,15 @@ async fn relay_statuses(
     broker: Broker,
     mut statuses: mpsc::Receiver<Status>,
     births: watch::Sender<()>,
-) -> Result<(), RouterDied> {
+) {
     while let Some(Status { payload, retain }) = statuses.recv().await {
         let is_birth = payload == home_assistant::BIRTH;
         let status = Message::new(home_assistant::STATUS, payload);
-        broker.publish(vec![if retain { status.retained() } else { status }]).await?;
+        broker.publish(vec![if retain { status.retained() } else { status }]);
         if is_birth {
             births.send_replace(());
         }
     }
-    Ok(())
 }
 
 /// Repeats discovery when Home Assistant has started. Births during a pause share the next round.
@@ -161,7 +152,7 @@ async fn repeat_discovery(bridge: Bridge, broker: Broker, mut births: watch::Rec
         let broker = broker.clone();
         // On the writer's thread, so that it cannot overtake a workspace's removal.
         let announce = move |core: &mut Core| {
-            broker.publish_blocking(core.workspaces().map(announcement).collect());
+            broker.publish(core.workspaces().map(announcement).collect());
             Ok(())
         };
         bridge.run(announce).await.ok();

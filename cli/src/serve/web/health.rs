@@ -1,4 +1,4 @@
-//! `/healthz`: whether a message would get through the router and onto the disk.
+//! `/healthz`: whether the broker is running and the store can commit.
 
 use std::time::Duration;
 
@@ -20,11 +20,8 @@ const PATIENCE: Duration = Duration::from_secs(5);
 pub fn route(bridge: &Bridge, broker: &Broker) -> MethodRouter {
     let (bridge, broker) = (bridge.clone(), broker.clone());
     get(async move || {
-        let (routed, stored) = tokio::join!(
-            timeout(PATIENCE, broker.publish(Vec::new())),
-            timeout(PATIENCE, bridge.run(|core| Ok(write_probe(core)?))),
-        );
-        let (broker, store) = (matches!(routed, Ok(Ok(()))), matches!(stored, Ok(Ok(()))));
+        let stored = timeout(PATIENCE, bridge.run(|core| Ok(write_probe(core)?))).await;
+        let (broker, store) = (broker.is_running(), matches!(stored, Ok(Ok(()))));
         let status = if broker && store { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
         // Anyone may ask, so the cause is left to the log.
         let word = |works| if works { "ok" } else { "failing" };

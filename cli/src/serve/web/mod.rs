@@ -19,7 +19,7 @@ use hyper_util::{
     service::TowerToHyperService,
 };
 use mship_bridge::Bridge;
-use mship_broker::{Broker, Lobby, Stream, limits};
+use mship_broker::{Broker, PendingConnections, Stream, limits};
 use mship_config::Settings;
 use mship_phone::{app, pairing};
 use tokio::time::timeout;
@@ -35,7 +35,7 @@ const BUFFER_BYTES: usize = 64 * 1024;
 
 pub struct Web {
     routes: TowerToHyperService<Router>,
-    lobby: Arc<Lobby>,
+    pending: Arc<PendingConnections>,
 }
 
 impl Web {
@@ -48,7 +48,10 @@ impl Web {
             .merge(app::router())
             .route("/healthz", health::route(bridge, broker))
             .route("/metrics", metrics::route(bridge, broker));
-        Web { routes: TowerToHyperService::new(routes), lobby: Arc::new(Lobby::new(CONNECTIONS)) }
+        Web {
+            routes: TowerToHyperService::new(routes),
+            pending: Arc::new(PendingConnections::new(CONNECTIONS)),
+        }
     }
 
     /// Serves one connection in a task of its own. Handlers get `from` as their `ConnectInfo`.
@@ -57,7 +60,7 @@ impl Web {
         from: SocketAddr,
         opening: impl Future<Output = io::Result<S>> + Send + 'static,
     ) {
-        let (routes, lobby) = (self.routes.clone(), self.lobby.clone());
+        let (routes, pending) = (self.routes.clone(), self.pending.clone());
         let allowance = Allowance::unlimited();
         let handlers_allowance = allowance.clone();
         let service = service_fn(move |mut request: Request<_>| {
@@ -75,7 +78,7 @@ impl Web {
             anyhow::Ok(connection.with_upgrades().await?)
         };
         tokio::spawn(async move {
-            if let Some(Err(error)) = lobby.hold(serving).await {
+            if let Some(Err(error)) = pending.run(serving).await {
                 debug!("an HTTP connection from {from} ended: {error}");
             }
         });

@@ -28,7 +28,7 @@ impl fmt::Display for Peer {
 }
 
 /// Decides who may connect.
-pub trait Host: Send + Sync + 'static {
+pub trait Authenticator: Send + Sync + 'static {
     /// `username` and `password` are empty if the client gave none.
     fn login<'a>(
         &'a self,

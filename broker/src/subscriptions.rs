@@ -1,10 +1,7 @@
-//! Who subscribes to what, and the retained messages. No I/O.
-//!
-//! The table is locked before any session.
+//! Which sessions subscribe to which filters, and what a new subscription starts with. No I/O.
 
 use std::{
-    collections::{BTreeMap, HashMap, HashSet},
-    ops::Bound,
+    collections::{BTreeMap, HashMap},
     sync::Arc,
 };
 
@@ -14,47 +11,23 @@ use tokio::sync::OwnedSemaphorePermit;
 use crate::{
     Message,
     account::AccountId,
-    limits::RETAINED_BYTES,
-    router::{Route, Router},
+    retained::Retained,
     session::{Grant, Options, Session, SessionId, State},
-    topic,
+    topic::{matching_filters, matching_topics},
 };
 
-/// The holders of one filter under one credential, who all have the same rights.
+/// The subscribers to one filter from one account. They all have the same rights.
 pub type Subscribers = HashMap<SessionId, (Arc<Session>, Options)>;
 
 #[derive(Default)]
-pub struct Table {
-    subscribers: HashMap<Arc<str>, HashMap<AccountId, Subscribers>>,
-    /// The filters that the router has not learnt, or has no room for. They are matched here.
-    unrouted: HashSet<Arc<str>>,
-    retained: BTreeMap<Arc<str>, Arc<Message>>,
-    /// The size of the retained messages that came from clients.
-    retained_bytes: usize,
+pub struct Subscriptions {
+    by_filter: BTreeMap<Arc<str>, HashMap<AccountId, Subscribers>>,
+    pub retained: Retained,
     /// The latest mark on each topic of marked messages.
     marks: BTreeMap<Arc<str>, u64>,
 }
 
-/// What [`Table::record`] made of a message.
-pub enum Recorded {
-    Deliver,
-    /// The host cleared a topic on which nothing was retained.
-    NoNews,
-    NoRoom,
-}
-
-impl Table {
-    pub fn has_subscribers(&self) -> bool {
-        !self.subscribers.is_empty()
-    }
-
-    /// Hands the router the filters that it has not learnt, as far as it has room.
-    pub fn teach(&mut self, router: &mut Router) {
-        if !router.is_full() {
-            self.unrouted.retain(|filter| !router.learn(filter));
-        }
-    }
-
+impl Subscriptions {
     /// Adds or replaces a subscription. It holds for everything delivered from now on.
     pub fn subscribe(
         &mut self,
@@ -64,14 +37,11 @@ impl Table {
         retained: RetainForwardRule,
     ) {
         let state = &mut *session.state.lock();
-        if !self.subscribers.contains_key(&filter) {
-            self.unrouted.insert(filter.clone());
-        }
-        let accounts = self.subscribers.entry(filter.clone()).or_default();
+        let accounts = self.by_filter.entry(filter.clone()).or_default();
         let subscribers = accounts.entry(session.account).or_default();
         let is_new = subscribers.insert(session.id, (session.clone(), options)).is_none();
         state.filters.insert(filter.clone(), (options, share));
-        for (topic, &mark) in matching(&self.marks, &filter) {
+        for (topic, &mark) in matching_topics(&self.marks, &filter) {
             if session.identity.may_receive(topic) {
                 state.follow(topic, mark, mark);
             }
@@ -99,15 +69,14 @@ impl Table {
     }
 
     fn remove(&mut self, session: &Session, filter: &str) {
-        let Some(accounts) = self.subscribers.get_mut(filter) else { return };
+        let Some(accounts) = self.by_filter.get_mut(filter) else { return };
         let subscribers = accounts.entry(session.account).or_default();
         subscribers.remove(&session.id);
         if subscribers.is_empty() {
             accounts.remove(&session.account);
         }
         if accounts.is_empty() {
-            self.subscribers.remove(filter);
-            self.unrouted.remove(filter);
+            self.by_filter.remove(filter);
         }
     }
 
@@ -134,7 +103,7 @@ impl Table {
     fn send_retained(&self, session: &Session, state: &mut State, filter: &str, options: &Options) {
         let mut grant = Grant::default();
         grant.add(options);
-        for (topic, message) in matching(&self.retained, filter) {
+        for (topic, message) in matching_topics(&self.retained.by_topic, filter) {
             if state.overflowed {
                 break;
             }
@@ -144,57 +113,41 @@ impl Table {
         }
     }
 
-    /// Notes a message's mark, and retains it if it asks for that.
-    pub fn record(&mut self, message: &Arc<Message>) -> Recorded {
+    /// Records the mark of an application's message, and retains the message if it asks for that.
+    /// Returns whether to deliver it: clearing a topic with no retained message is not delivered.
+    pub fn record(&mut self, message: &Arc<Message>) -> bool {
         if let Some(mark) = message.mark {
             let latest = self.marks.entry(message.topic.clone()).or_default();
             *latest = mark.max(*latest);
         }
         if !message.retain {
-            return Recorded::Deliver;
+            return true;
         }
-        let cost = |message: &Arc<Message>| message.from.map_or(0, |_| message.size());
-        let others = self.retained_bytes - self.retained.get(&message.topic).map_or(0, cost);
-        if message.payload.is_empty() {
-            self.retained_bytes = others;
-            if self.retained.remove(&message.topic).is_none() && message.from.is_none() {
-                return Recorded::NoNews;
-            }
-        } else if others + cost(message) <= RETAINED_BYTES {
-            self.retained.insert(message.topic.clone(), message.clone());
-            self.retained_bytes = others + cost(message);
-        } else {
-            let expired = self.retained.extract_if(.., |_, retained| retained.expired());
-            let freed: usize = expired.map(|(_, retained)| cost(&retained)).sum();
-            self.retained_bytes -= freed;
-            return if freed > 0 { self.record(message) } else { Recorded::NoRoom };
-        }
-        Recorded::Deliver
+        let was_retained = self.retained.by_topic.contains_key(&message.topic);
+        self.retained.store(message) && (was_retained || !message.payload.is_empty())
     }
 
-    /// Those who subscribe to `topic` and may receive it, given the router's answer for it.
-    pub fn subscribers(&self, topic: &str, route: &Route) -> Vec<&Subscribers> {
-        let matches = |filter: &&Arc<str>| topic::matches(topic, filter);
-        let filters: HashSet<&Arc<str>> = match route {
-            Some(routed) => routed.iter().chain(self.unrouted.iter().filter(matches)).collect(),
-            None => self.subscribers.keys().filter(matches).collect(),
-        };
-        let accounts = filters.into_iter().filter_map(|filter| self.subscribers.get(filter));
+    /// The subscribers whose filter matches `topic` and who may receive it.
+    pub fn matching(&self, topic: &str) -> Vec<&Subscribers> {
         let may_receive = |subscribers: &&Subscribers| {
             subscribers.values().next().is_some_and(|(any, _)| any.identity.may_receive(topic))
         };
-        accounts.flat_map(HashMap::values).filter(may_receive).collect()
+        let filters = matching_filters(&self.by_filter, topic).into_iter();
+        filters.flat_map(HashMap::values).filter(may_receive).collect()
     }
 }
 
-/// The entries whose topic matches `filter`.
-fn matching<'a, T>(
-    topics: &'a BTreeMap<Arc<str>, T>,
-    filter: &'a str,
-) -> impl Iterator<Item = (&'a Arc<str>, &'a T)> {
-    let stem = topic::stem(filter);
-    topics
-        .range::<str, _>((Bound::Included(stem), Bound::Unbounded))
-        .take_while(move |(topic, _)| topic.starts_with(stem))
-        .filter(move |(topic, _)| topic::matches(topic, filter))
+/// Each session in `matching` once, with its options merged. `from` is the publisher's session.
+pub fn recipients(
+    matching: &[&Subscribers],
+    from: Option<SessionId>,
+) -> Vec<(Arc<Session>, Grant)> {
+    let mut recipients = HashMap::new();
+    for (&id, (session, options)) in matching.iter().copied().flatten() {
+        if !(options.no_local && from == Some(id)) {
+            let new = || (session.clone(), Grant::default());
+            recipients.entry(id).or_insert_with(new).1.add(options);
+        }
+    }
+    recipients.into_values().collect()
 }
