@@ -1,8 +1,9 @@
 //! Tells which agent a command belongs to.
 
+use mship_os::Process;
+
 use crate::{
     lease::Agent,
-    process::Process,
     store::{Store, StoreError, Table},
 };
 

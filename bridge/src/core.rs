@@ -7,6 +7,7 @@ use std::{
     time::Duration,
 };
 
+use mship_os::Process;
 use mship_protocol::{
     HostId, Listener, MessageId, Role, WorkspaceId, calls::host::WorkspaceStatus,
 };
@@ -17,7 +18,6 @@ use crate::{
     desk::Desk,
     lease::{Agent, Lease, Working},
     mailbox::Mailbox,
-    process::Process,
     store::{Store, StoreError, Table},
 };
 

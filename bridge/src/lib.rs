@@ -16,7 +16,6 @@ mod intake;
 mod lease;
 pub mod link;
 mod mailbox;
-mod process;
 mod refusal;
 mod reorder;
 mod sender;
@@ -32,7 +31,6 @@ pub use crate::{
     event::{Event, News},
     lease::Agent,
     mailbox::{Mailbox, Notice},
-    process::Process,
     refusal::Refusal,
     sender::Sender,
 };

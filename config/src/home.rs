@@ -16,8 +16,6 @@ use sha2::{Digest, Sha256};
 
 use crate::{ConfigError, error::at};
 
-/// The longest socket path that both Linux and macOS take.
-const SOCKET_PATH_BYTES: usize = 103;
 const SOCKET: &str = "serve.sock";
 
 #[derive(Clone, Debug)]
@@ -85,7 +83,7 @@ impl Home {
     /// which whoever needs it makes, so cleaning `/tmp` does no harm.
     pub fn socket(&self) -> Result<PathBuf, ConfigError> {
         let direct = self.state.join(SOCKET);
-        if direct.as_os_str().len() <= SOCKET_PATH_BYTES {
+        if direct.as_os_str().len() <= mship_os::SOCKET_PATH_BYTES {
             return Ok(direct);
         }
         let links = PathBuf::from(format!("/tmp/mship-{}", rustix::process::geteuid().as_raw()));

@@ -1,12 +1,13 @@
 //! The requests of an agent's hooks.
 
+use mship_os::Process;
 use mship_protocol::{
     DeviceRole, ThreadId,
     calls::hooks::{OpenApproval, ReadApproval, ReportStall, Withdraw},
 };
 
 use super::{Access::Local, Context, Routes};
-use crate::{Process, Refusal};
+use crate::Refusal;
 
 pub(super) fn add_to(routes: &Routes) {
     routes.add(Local, open_approval);

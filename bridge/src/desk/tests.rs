@@ -5,6 +5,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
+use mship_os::Process;
 use mship_protocol::{
     Cursor, Kind, Message, RequestId, Seq, Since, Submission, ThreadId, WorkspaceId,
     calls::{
@@ -15,7 +16,7 @@ use mship_protocol::{
 use proptest::{prelude::*, test_runner::RngSeed};
 
 use super::*;
-use crate::{Core, Process, Sender, lease::IDLE_LIMIT, store::unreliable::Unreliable};
+use crate::{Core, Sender, lease::IDLE_LIMIT, store::unreliable::Unreliable};
 
 /// No process has these PIDs, so a restart finds the known agents gone.
 const AGENTS: [Agent; 3] = [

@@ -5,10 +5,9 @@ mod tests;
 
 use std::{collections::VecDeque, time::Duration};
 
+use mship_os::Process;
 use mship_protocol::{ListenerState, RequestId, calls::agent::ClaimMode};
 use serde::{Deserialize, Serialize};
-
-use crate::process::Process;
 
 /// How long a working agent keeps the lease with no command or hook.
 pub const IDLE_LIMIT: Duration = Duration::from_secs(10 * 60);

@@ -1,6 +1,7 @@
 //! Threads that the bridge opens for a hook that waits on the operator's decision.
 
 use itertools::Itertools;
+use mship_os::Process;
 use mship_protocol::{
     Kind, Message, MessageId, Role, Seq, ThreadId,
     calls::hooks::{Choice, OpenApproval, Outcome, ReadApproval, ToolCall},
@@ -10,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Content, Mailbox, THREADS, ThreadRow};
 use crate::{
-    Agent, News, Process, Refusal,
+    Agent, News, Refusal,
     store::{StoreError, Table},
 };
 

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
-use mship_bridge::Process;
+use mship_os::Process;
 use mship_protocol::{
     Call, Channel, Cursor, Request, RequestId, Seq,
     calls::agent::{Claim, ClaimMode, Claimed, Inbox, Release, Select, Shown},

@@ -8,8 +8,8 @@ use std::{
 };
 
 use anyhow::{Context as _, Result};
-use mship_bridge::Process;
 use mship_config::Home;
+use mship_os::Process;
 use mship_protocol::{
     calls::agent::{ClaimMode, Claimed, Select},
     to_json,

@@ -14,7 +14,7 @@ use anyhow::{Context, Result, bail};
 use mship_bridge::{Bridge, link::embedded};
 use mship_broker::{Broker, Peer};
 use mship_config::{Home, Settings};
-use rustix::process::{Resource, Rlimit, geteuid, getrlimit, setrlimit};
+use rustix::process::geteuid;
 use tokio::net::{TcpListener, TcpStream, UnixListener};
 use tokio_util::sync::CancellationToken;
 use tracing::warn;
@@ -23,9 +23,6 @@ use super::{tls::Tls, web::Web};
 
 /// The pause after a failed accept, which mostly means that no file descriptor is free.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
-
-/// Enough file descriptors for the broker's limits, and as many as macOS grants.
-const OPEN_FILES: u64 = 10_240;
 
 pub struct Listeners {
     http: (net::TcpListener, SocketAddr),
@@ -77,7 +74,7 @@ impl Listeners {
         bridge: &Bridge,
         stop: CancellationToken,
     ) -> Result<impl Future<Output = Result<()>> + use<>> {
-        allow_open_files();
+        mship_os::raise_open_files_limit();
         let broker = embedded::start(bridge, settings.home_assistant == Some(true)).await?;
         let web = Web::new(bridge, &broker, settings);
         let path = home.socket()?;
@@ -101,16 +98,6 @@ impl Listeners {
             fs::remove_file(path).ok();
             Ok(())
         })
-    }
-}
-
-/// The usual soft limit, 1,024 or 256, is below what the broker promises to serve.
-fn allow_open_files() {
-    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
-    for wanted in [Some(maximum.unwrap_or(OPEN_FILES).min(OPEN_FILES)), maximum] {
-        if wanted > current && current.is_some() {
-            setrlimit(Resource::Nofile, Rlimit { current: wanted, maximum }).ok();
-        }
     }
 }
 

@@ -1,20 +1,18 @@
-//! What systemd and launchd each need, as steps that can be shown or taken.
+//! What systemd and launchd each need, as steps that the caller prints or performs.
 
 use std::{
-    env,
+    env, io,
     path::{self, Path, PathBuf},
 };
 
-use anyhow::{Context, Result};
 use etcetera::BaseStrategy;
 use itertools::Itertools;
-use mship_config::Home;
 
 const UNIT: &str = "mship.service";
 const LABEL: &str = "mship.serve";
 
 /// The variables that say where mship's files are. A service does not inherit the shell's.
-const PLACES: [&str; 3] = ["MSHIP_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME"];
+const PATH_VARIABLES: [&str; 3] = ["MSHIP_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME"];
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Manager {
@@ -26,7 +24,7 @@ pub enum Step {
     Write(PathBuf, String),
     Remove(PathBuf),
     Run(Vec<String>),
-    /// Stops what may not be running, so a failure means nothing.
+    /// A command whose failure is ignored, since it stops something that may not be running.
     Try(Vec<String>),
 }
 
@@ -34,34 +32,35 @@ impl Manager {
     pub const NATIVE: Manager =
         if cfg!(target_os = "macos") { Manager::Launchd } else { Manager::Systemd };
 
-    pub fn file(self) -> Result<PathBuf> {
-        let user = etcetera::choose_base_strategy()?;
+    pub fn file(self) -> io::Result<PathBuf> {
+        let user = etcetera::choose_base_strategy().map_err(io::Error::other)?;
         Ok(match self {
             Manager::Systemd => user.config_dir().join("systemd/user").join(UNIT),
             Manager::Launchd => user.home_dir().join(format!("Library/LaunchAgents/{LABEL}.plist")),
         })
     }
 
-    pub fn install(self, program: &Path, home: &Home) -> Result<Vec<Step>> {
+    /// The steps that run `program serve` now and at each login. launchd logs into `log_folder`.
+    pub fn install(self, program: &Path, log_folder: &Path) -> io::Result<Vec<Step>> {
         let (file, program) = (self.file()?, text_of(program)?);
-        let mut places = Vec::new();
-        for name in PLACES {
-            if let Some(place) = env::var_os(name).filter(|place| !place.is_empty()) {
-                places.push((name, text_of(&path::absolute(place)?)?));
+        let mut variables = Vec::new();
+        for name in PATH_VARIABLES {
+            if let Some(value) = env::var_os(name).filter(|value| !value.is_empty()) {
+                variables.push((name, text_of(&path::absolute(value)?)?));
             }
         }
         Ok(match self {
             Manager::Systemd => vec![
-                Step::Write(file, unit(&program, &places)),
+                Step::Write(file, unit(&program, &variables)),
                 Step::Run(systemctl(&["daemon-reload"])),
                 Step::Run(systemctl(&["enable", UNIT])),
                 Step::Run(systemctl(&["restart", UNIT])),
             ],
             Manager::Launchd => {
-                let log = text_of(&home.folder().join("serve.log"))?;
+                let log = text_of(&log_folder.join("serve.log"))?;
                 let start = ["launchctl".into(), "bootstrap".into(), domain(), text_of(&file)?];
                 vec![
-                    Step::Write(file, agent(&program, &places, &log)),
+                    Step::Write(file, plist(&program, &variables, &log)),
                     bootout(),
                     Step::Run(start.into()),
                 ]
@@ -69,7 +68,7 @@ impl Manager {
         })
     }
 
-    pub fn uninstall(self) -> Result<Vec<Step>> {
+    pub fn uninstall(self) -> io::Result<Vec<Step>> {
         Ok(match self {
             Manager::Systemd => vec![
                 Step::Try(systemctl(&["disable", "--now", UNIT])),
@@ -81,9 +80,10 @@ impl Manager {
     }
 }
 
-fn text_of(path: &Path) -> Result<String> {
+fn text_of(path: &Path) -> io::Result<String> {
     let text = path.to_str().filter(|text| !text.contains(char::is_control));
-    Ok(text.with_context(|| format!("a service file cannot name {}", path.display()))?.to_owned())
+    let error = || io::Error::other(format!("a service file cannot name {}", path.display()));
+    text.map(str::to_owned).ok_or_else(error)
 }
 
 fn systemctl(args: &[&str]) -> Vec<String> {
@@ -100,14 +100,14 @@ fn bootout() -> Step {
 
 /// `Restart=always` also covers a `serve` that found another one running and exited 0: the service
 /// takes over when that one stops.
-fn unit(program: &str, places: &[(&str, String)]) -> String {
+fn unit(program: &str, variables: &[(&str, String)]) -> String {
     // systemd.syntax(7) and systemd.unit(5): C escapes inside quotes, and `%` begins a specifier.
     let quote = |word: &str| {
         format!("\"{}\"", word.replace('\\', "\\\\").replace('"', "\\\"").replace('%', "%%"))
     };
     let setting =
-        |(name, place): &(_, _)| format!("Environment={}\n", quote(&format!("{name}={place}")));
-    let (program, environment) = (quote(program), places.iter().map(setting).join(""));
+        |(name, value): &(_, _)| format!("Environment={}\n", quote(&format!("{name}={value}")));
+    let (program, environment) = (quote(program), variables.iter().map(setting).join(""));
     format!(
         "[Unit]\nDescription=mship, the mailbox between your phone and your agents\n\n\
         [Service]\nExecStart={program} serve\n{environment}Restart=always\nRestartSec=5\n\n\
@@ -115,9 +115,9 @@ fn unit(program: &str, places: &[(&str, String)]) -> String {
     )
 }
 
-fn agent(program: &str, places: &[(&str, String)], log: &str) -> String {
+fn plist(program: &str, variables: &[(&str, String)], log: &str) -> String {
     let string = |text: &str| format!("<string>{}</string>", html_escape::encode_text(text));
-    let environment = places.iter().map(|(name, it)| format!("<key>{name}</key>{}", string(it)));
+    let environment = variables.iter().map(|(name, it)| format!("<key>{name}</key>{}", string(it)));
     let (program, log, environment) = (string(program), string(log), environment.format(""));
     format!(
         r#"<?xml version="1.0" encoding="UTF-8"?>

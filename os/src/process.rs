@@ -1,11 +1,11 @@
-//! What the operating system knows of the processes that agents are.
+//! Looks up processes, and watches for their exit.
 
 use std::{collections::BTreeMap, io, iter, thread};
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-/// One process, told from a later one with the same PID by when it started.
+/// One process. Its start time distinguishes it from a later process with the same PID.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Process {
     pub pid: u32,
@@ -34,19 +34,19 @@ impl Process {
         Process::find(self.pid) == Some(self)
     }
 
-    /// Calls `then` from another thread once the process has ended.
+    /// Calls `callback` from another thread once the process has ended.
     ///
-    /// A watch cannot be called off, and `mship mcp` asks for one with each call. So all who ask
-    /// about one process share a thread and a descriptor.
-    pub fn on_exit(self, then: impl FnOnce() + Send + 'static) -> io::Result<()> {
+    /// A watch cannot be cancelled, and `mship mcp` asks for one with each call. So all callbacks
+    /// for one process share a thread and a descriptor.
+    pub fn on_exit(self, callback: impl FnOnce() + Send + 'static) -> io::Result<()> {
         let mut watches = WATCHES.lock();
         if !watches.contains_key(&self) {
             let handle = waitpid_any::WaitHandle::open(self.pid.cast_signed());
-            // Only after the opening is it certain that the handle is of this process.
+            // Checked after opening, since the PID may have been reused before that.
             let handle = self.is_alive().then_some(handle).transpose()?;
             thread::Builder::new().name("agent-watch".into()).spawn(move || self.watch(handle))?;
         }
-        watches.entry(self).or_default().push(Box::new(then));
+        watches.entry(self).or_default().push(Box::new(callback));
         Ok(())
     }
 
@@ -54,12 +54,12 @@ impl Process {
         if let Some(mut handle) = handle {
             while handle.wait().is_err_and(|error| error.kind() == io::ErrorKind::Interrupted) {}
         }
-        let waiting = WATCHES.lock().remove(&self);
-        waiting.into_iter().flatten().for_each(|then| then());
+        let callbacks = WATCHES.lock().remove(&self);
+        callbacks.into_iter().flatten().for_each(|callback| callback());
     }
 }
 
-/// What to do at the end of each watched process.
+/// The callbacks of each watched process.
 type Watches = BTreeMap<Process, Vec<Box<dyn FnOnce() + Send>>>;
 
 static WATCHES: Mutex<Watches> = Mutex::new(Watches::new());

@@ -1,15 +1,13 @@
 //! `mship service`
 
-mod manager;
-
 use std::{env, fs, process};
 
 use anyhow::{Context as _, Result, ensure};
 use itertools::Itertools;
 use mship_config::{Registry, Settings, write_atomically};
+use mship_os::service::{Manager, Step};
 
 use crate::{context::Context, output};
-use manager::{Manager, Step};
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  mship service install --dry-run")]
@@ -48,7 +46,7 @@ impl Args {
                     has_work || self.dry_run,
                     "there is no workspace yet; run 'mship init' first"
                 );
-                manager.install(&env::current_exe()?, &context.home)?
+                manager.install(&env::current_exe()?, context.home.folder())?
             }
             Action::Uninstall if !manager.file()?.exists() => {
                 return output::text("the service is not installed");
