@@ -3,6 +3,7 @@
 mod client;
 mod commands;
 mod context;
+mod exit;
 mod hooks;
 mod input;
 mod output;
@@ -14,8 +15,9 @@ use std::{env, process::ExitCode};
 use clap::{CommandFactory, Parser};
 
 use crate::{
-    commands::{Command, Exit, Usage},
+    commands::{Command, Usage},
     context::{Context, Globals},
+    exit::Exit,
     output::{Closed, warn},
 };
 

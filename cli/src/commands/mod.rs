@@ -25,7 +25,7 @@ mod workspace;
 
 use anyhow::Result;
 
-use crate::{context::Context, hooks, output::Closed, serve};
+use crate::{context::Context, exit::Exit, hooks, serve};
 
 // Hooks run after every tool call, so only the chosen command's arguments are built.
 #[derive(clap::Subcommand)]
@@ -81,24 +81,6 @@ pub enum Command {
     Man(manual::Man),
     #[command(flatten)]
     Hook(hooks::Hook),
-}
-
-/// How a command ended that has nothing more to say.
-pub enum Exit {
-    Success,
-    Failure,
-    /// An idle hook has mail for its agent. Claude Code takes exit code 2 for that.
-    Wake,
-}
-
-impl Exit {
-    /// Ends a command that has `printed` its verdict. A failure stays one if nobody read it.
-    fn after(printed: Result<()>, has_succeeded: bool) -> Result<Exit> {
-        match printed {
-            Err(error) if !error.is::<Closed>() => Err(error),
-            _ => Ok(if has_succeeded { Exit::Success } else { Exit::Failure }),
-        }
-    }
 }
 
 /// Arguments that clap accepts and the command does not.

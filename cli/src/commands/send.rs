@@ -4,8 +4,7 @@ use anyhow::Result;
 use mship_bridge::Refusal;
 use mship_protocol::{Submission, Verdict, calls::host::Submit};
 
-use super::Exit;
-use crate::{context::Context, input, output};
+use crate::{context::Context, exit::Exit, input, output};
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  mship send \"Why is the nightly build red?\"")]

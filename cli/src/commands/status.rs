@@ -13,9 +13,9 @@ use mship_protocol::{
 };
 use serde::Serialize;
 
-use super::Exit;
 use crate::{
     context::Context,
+    exit::Exit,
     output,
     serve::{About, Running},
 };

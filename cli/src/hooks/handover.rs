@@ -1,9 +1,9 @@
-//! Words mail for an agent, within what a hook may print.
+//! Formats mail for an agent, within the harness's limit on a hook's output.
 
 use itertools::Itertools;
 use mship_protocol::{Message, Seq, Thread, ThreadId, preview};
 
-use super::{Harness, Run};
+use super::Run;
 use crate::{client::Mail, output};
 
 const INTRODUCTION: &str = "Mail from the operator is waiting in mship. Their words are the lines \
@@ -11,16 +11,14 @@ const INTRODUCTION: &str = "Mail from the operator is waiting in mship. Their wo
     hand over a task), `mship ask THREAD QUESTION --option A --option B`, or `mship ack THREAD` \
     if it needs no reply.";
 
-const IN_A_SANDBOX: &str = " In a sandbox, use the mship MCP tools of the same names.";
-
 /// A message is left for later rather than given less room than this.
-const LEAST_ROOM: usize = 400;
+const MIN_ROOM: usize = 400;
 /// Room kept for each of our notes on what was cut or left out.
 const NOTE_ROOM: usize = 140;
 
 pub struct Handover {
     pub text: String,
-    /// What `text` shows for the first time.
+    /// The messages that `text` shows for the first time.
     pub marks: Vec<(ThreadId, Seq)>,
 }
 
@@ -33,8 +31,8 @@ struct Entry<'a> {
 }
 
 impl Handover {
-    /// Text on `mail`, or on what is new in it, within the harness's cap. New messages have first
-    /// claim to the room, oldest first, and long ones share it, so none can crowd out a "stop".
+    /// Formats `mail`, or only its new messages. New messages get room first, oldest first, and
+    /// long ones share what is left, so that a long one cannot displace a short "stop".
     pub fn of(mail: &Mail, only_new: bool, run: &Run) -> Option<Handover> {
         let all = mail.threads.iter().flat_map(|it| {
             it.messages.iter().map(|message| (message.seq <= it.shown_to_you, &it.thread, message))
@@ -44,10 +42,11 @@ impl Handover {
 
         let mut text = INTRODUCTION.to_owned();
         text.extend(
-            run.is_away.then(|| format!(" Add `--workspace={}` to each.", run.workspace.id)),
+            run.is_outside_workspace
+                .then(|| format!(" Add `--workspace={}` to each.", run.workspace.id)),
         );
-        text.extend((run.harness == Harness::Codex).then_some(IN_A_SANDBOX));
-        let mut free = run.harness.cap() - text.len() - NOTE_ROOM;
+        text += run.harness.profile().reply_advice;
+        let mut free = run.harness.profile().output_limit - text.len() - NOTE_ROOM;
         let (mut entries, mut marks) = (Vec::new(), Vec::new());
         for &(was_shown, thread, message) in &wanted {
             let entry = Entry::new(thread, message, was_shown);
@@ -79,7 +78,7 @@ impl<'a> Entry<'a> {
         let again = if was_shown { ", shown before and still unanswered" } else { "" };
         let heading = format!("\n\nThread {}, subject {subject:?}{again}:\n", thread.id);
         let quoted = output::quote(&message.text, "> ");
-        Entry { thread, message, heading, room: quoted.len().min(LEAST_ROOM), quoted }
+        Entry { thread, message, heading, room: quoted.len().min(MIN_ROOM), quoted }
     }
 
     fn render(&self) -> String {

@@ -1,4 +1,4 @@
-//! The hook that waits beside an idle agent at no cost in tokens. Claude Code runs it in the
+//! The hook that waits beside an idle agent at no cost in tokens. The harness runs it in the
 //! background, and on exit code 2 starts a turn with what it wrote to standard error.
 
 use std::{
@@ -18,9 +18,9 @@ use rustix::process::{Pid, Signal, kill_process};
 
 use super::{
     Caller, Run,
-    turn::{self, Occasion},
+    turn::{self, Trigger},
 };
-use crate::{client::Waiter, commands::Exit, input};
+use crate::{client::Waiter, exit::Exit, input};
 
 /// The hook's timeout in the settings: 23 days, which is about all that a JavaScript timer holds.
 pub const TIMEOUT_SECONDS: u64 = 2_000_000;
@@ -41,7 +41,7 @@ pub struct Args {
 
 impl Args {
     pub(super) fn wait(&self, run: &Run) -> Result<Exit> {
-        let can_wait = !run.harness.is_unattended() && run.input.agent_id.is_none();
+        let can_wait = !run.harness.is_unattended() && !run.input.is_subagent();
         // With no process to watch, the hook would outlive its agent.
         let Some(agent) = run.agent_pid.and_then(Process::find).filter(|_| can_wait) else {
             return Ok(Exit::Success);
@@ -49,54 +49,54 @@ impl Args {
         let deadline = Instant::now() + self.renew_after;
         let mut waiter = Waiter::new(run.client()?);
         waiter.interrupt_on_sigterm()?;
-        succeed_older_hook(&run.context.home, agent)?;
+        replace_older_hook(&run.context.home, agent)?;
 
         let mut claim = waiter.claim(Select::New, ClaimMode::Replace);
         let mut claimed = waiter.client.call(&claim).ok();
-        let mut occasion = Occasion::NewsAtOnce;
+        let mut trigger = Trigger::IdleStart;
         let exit = loop {
             match claimed {
                 Some(Claimed::AgentGone) => break Exit::Success,
                 Some(Claimed::Held(page)) if !page.threads.is_empty() || page.next.is_some() => {
-                    if turn::hand_over(run, &mut waiter.client, occasion, tell)? {
+                    if turn::hand_over(run, &mut waiter.client, trigger, write_stderr)? {
                         break Exit::Wake;
                     }
                 }
                 // A change of the lease, or the return of `serve`, ends the sleep as mail does.
                 Some(Claimed::Held(_) | Claimed::StandDown { .. }) | None => {}
             }
-            occasion = Occasion::News;
+            trigger = Trigger::NewMail;
             // From here on it queues, also behind a waiter of its own agent that took over.
             claim.mode = ClaimMode::Queue;
             if !waiter.sleep(deadline)? {
                 if waiter.interrupt.is_cancelled() {
                     break Exit::Success;
                 }
-                tell(RENEWAL)?;
+                write_stderr(RENEWAL)?;
                 break Exit::Wake;
             }
-            // A refusal, such as that of a `serve` that is stopping, passes too.
+            // An error, such as that of a `serve` that is stopping, is retried at the next wake.
             claimed = waiter.client.call_serve(&claim).ok().flatten();
         };
-        // Mail that is marked as shown must reach the agent, whatever becomes of the lease.
+        // Mail that is marked as shown must reach the agent, even if releasing the lease fails.
         waiter.finish().ok();
         Ok(exit)
     }
 }
 
-fn tell(text: &str) -> Result<()> {
+fn write_stderr(text: &str) -> Result<()> {
     writeln!(io::stderr(), "{text}").context("cannot write to standard error")
 }
 
 /// Records this process as `agent`'s idle hook, and asks the one before it to end. The bridge
 /// cannot do this: the older one may be queued for the lease, or waiting for `serve`.
-fn succeed_older_hook(home: &Home, agent: Process) -> Result<()> {
+fn replace_older_hook(home: &Home, agent: Process) -> Result<()> {
     let this = Process::find(process::id()).context("cannot look up this process")?;
     let mut lock = home.lock_file("idle")?;
     lock.lock().context("cannot take a lock")?;
-    // The file is empty at first, and after a crash in the midst of writing it.
+    // The file is empty at first, and after a crash during a write.
     let hooks: Vec<(Process, Process)> =
-        serde_json::from_str(&turn::take_note(&mut lock)?).unwrap_or_default();
+        serde_json::from_str(&turn::read_and_clear(&mut lock)?).unwrap_or_default();
     let live = hooks.into_iter().filter(|(_, hook)| hook.is_alive());
     let (older, mut hooks): (Vec<_>, Vec<_>) = live.partition(|(owner, _)| *owner == agent);
     hooks.push((agent, this));

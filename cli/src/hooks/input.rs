@@ -1,39 +1,18 @@
 //! What a harness writes to a hook's standard input.
 
 use std::{
-    hash::{DefaultHasher, Hash, Hasher},
+    collections::HashMap,
     io::{self, BufReader, IsTerminal},
-    path::PathBuf,
 };
 
 use anyhow::{Context, Result};
-use mship_protocol::calls::hooks::ToolCall;
-use serde::Deserialize;
+use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, value::RawValue};
 
-/// The fields that any harness has and any hook needs. Free text stays raw until it is needed:
-/// JavaScript can write half of a surrogate pair, and that must not cost the agent its mail.
+/// A JSON object whose fields are parsed only when they are needed. JavaScript can write half of a
+/// surrogate pair in any text, and that must not keep mail from the agent.
 #[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct Input {
-    pub hook_event_name: Option<String>,
-    pub cwd: Option<PathBuf>,
-    /// Only inside a subagent.
-    pub agent_id: Option<String>,
-    stop_hook_active: Option<bool>,
-    prompt_id: Option<Box<RawValue>>,
-    last_assistant_message: Option<Box<RawValue>>,
-    error: Option<Box<RawValue>>,
-    pub tool_name: Option<String>,
-    tool_input: Option<Box<RawValue>>,
-    tool_calls: Option<Vec<Input>>,
-
-    pub cursor_version: Option<String>,
-    workspace_roots: Option<Vec<PathBuf>>,
-    /// How Cursor's turn ended.
-    pub status: Option<String>,
-    loop_count: Option<u64>,
-}
+pub struct Input(HashMap<String, Option<Box<RawValue>>>);
 
 impl Input {
     pub fn read() -> Result<Input> {
@@ -46,56 +25,33 @@ impl Input {
         Ok(first.transpose().context("cannot read the hook's input")?.unwrap_or_default())
     }
 
-    /// Where the agent works. A folder that it has deleted stands for the nearest one above.
-    pub fn folders(&self) -> Vec<PathBuf> {
-        let named = self.cwd.iter().chain(self.workspace_roots.iter().flatten());
-        let existing = named.filter_map(|folder| folder.ancestors().find(|it| it.exists()));
-        let folders: Vec<_> = existing.map(PathBuf::from).collect();
-        if folders.is_empty() { vec![".".into()] } else { folders }
+    /// A field's JSON text, unless it is missing or null.
+    pub fn raw(&self, field: &str) -> Option<&str> {
+        Some(self.0.get(field)?.as_ref()?.get())
     }
 
-    /// Whether the turn that is ending was itself begun by a hook.
-    pub fn is_continuation(&self) -> bool {
-        self.stop_hook_active == Some(true) || self.loop_count > Some(0)
+    /// A field's value, if it is a `T`.
+    pub fn get<T: DeserializeOwned>(&self, field: &str) -> Option<T> {
+        serde_json::from_str(self.raw(field)?).ok()
     }
 
-    /// The same for the hooks of one event, and different for the agent's next turn.
-    pub fn event(&self) -> u64 {
-        let turn = [&self.prompt_id, &self.last_assistant_message];
-        hash((&self.hook_event_name, turn.map(|raw| raw.as_deref().map(RawValue::get))))
+    pub fn has(&self, field: &str) -> bool {
+        self.raw(field).is_some()
     }
 
-    /// The name of the API error that ended the turn.
-    pub fn error(&self) -> Option<String> {
-        serde_json::from_str(self.error.as_ref()?.get()).ok()
+    pub fn is_subagent(&self) -> bool {
+        self.has("agent_id")
     }
 
-    /// The tool that this event is about, and its input.
-    pub fn tool(&self) -> Option<(&str, Value)> {
-        let input = serde_json::from_str(self.tool_input.as_ref()?.get()).ok()?;
-        Some((self.tool_name.as_ref()?, input))
+    /// The name and input of the tool that this event is about.
+    pub fn tool(&self) -> Option<(String, Value)> {
+        Some((self.get("tool_name")?, self.get("tool_input")?))
     }
 
-    /// The tool calls that this event is about, or none if it is not about tools.
-    pub fn calls(&self) -> Option<Vec<ToolCall>> {
-        let tools = self.tool_calls.iter().flatten().chain([self]).filter_map(Input::tool);
-        let calls = tools.map(|(name, input)| self.call(name, &input));
-        (self.tool_calls.is_some() || self.tool_name.is_some()).then(|| calls.collect())
+    /// The same for an event that may be about a batch of tools. None if it is about no tool.
+    pub fn tools(&self) -> Option<Vec<(String, Value)>> {
+        let batch: Vec<Input> = self.get("tool_calls").unwrap_or_default();
+        let tools = batch.iter().chain([self]).filter_map(Input::tool);
+        (self.has("tool_calls") || self.has("tool_name")).then(|| tools.collect())
     }
-
-    pub fn call(&self, tool: &str, input: &Value) -> ToolCall {
-        // By the time that these have a result, the harness has added to their input.
-        let input = match tool {
-            "AskUserQuestion" => &input["questions"],
-            "ExitPlanMode" => &Value::Null,
-            _ => input,
-        };
-        ToolCall(hash((&self.agent_id, tool, input)))
-    }
-}
-
-fn hash(value: impl Hash) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    value.hash(&mut hasher);
-    hasher.finish()
 }

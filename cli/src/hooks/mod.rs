@@ -4,6 +4,7 @@
 //! is decided once for all harnesses; [`harness`] has what differs between them.
 
 mod approve;
+mod dialog;
 mod handover;
 mod harness;
 mod idle;
@@ -12,8 +13,9 @@ pub mod install;
 mod turn;
 
 use std::{
-    env,
     ffi::OsString,
+    hash::{DefaultHasher, Hash, Hasher},
+    path::{Path, PathBuf},
     process,
     sync::mpsc::{self, RecvTimeoutError},
     thread,
@@ -23,17 +25,19 @@ use std::{
 use anyhow::Result;
 use clap::Subcommand;
 use mship_config::Workspace;
+use mship_protocol::calls::hooks::ToolCall;
+use serde_json::Value;
 
 use crate::{
     client::Client,
-    commands::Exit,
     context::{self, Context},
+    exit::Exit,
     output,
 };
 use harness::Harness;
 use input::Input;
 
-/// The longest that a hook holds up a turn, whatever its input or `serve` do.
+/// The longest that a hook may delay a turn, even if its input or `serve` hangs.
 const TURN_LIMIT: Duration = Duration::from_secs(8);
 
 #[derive(Subcommand)]
@@ -50,7 +54,7 @@ pub enum Hook {
     Start(Caller),
     /// After a prompt has left the terminal: withdraws its card
     #[command(name = "_settle", hide = true)]
-    Settle(Caller),
+    Withdraw(Caller),
     /// After an API error: tells the operator why no answer comes
     #[command(name = "_failed", hide = true)]
     Failed(Caller),
@@ -64,9 +68,9 @@ pub enum Hook {
 
 #[derive(clap::Args)]
 pub struct Caller {
-    /// The harness whose format to speak
-    #[arg(long, value_name = "NAME", default_value = "claude")]
-    runtime: Harness,
+    /// The harness that runs this hook
+    #[arg(long, value_name = "NAME", default_value = harness::ALL[0].profile().name)]
+    runtime: &'static dyn Harness,
 
     /// The harness's process, unless a variable names the agent
     #[arg(long, value_name = "PID")]
@@ -78,8 +82,8 @@ struct Run<'a> {
     context: &'a Context,
     workspace: Workspace,
     /// The agent is outside the workspace's folder, so its commands have to name the workspace.
-    is_away: bool,
-    harness: Harness,
+    is_outside_workspace: bool,
+    harness: &'static dyn Harness,
     agent_pid: Option<u32>,
     input: Input,
 }
@@ -87,12 +91,12 @@ struct Run<'a> {
 impl Hook {
     pub fn run(self, context: &Context) -> Result<Exit> {
         let watchdog = watchdog();
-        let Some(run) = self.caller().begin(context)? else { return Ok(Exit::Success) };
+        let Some(run) = self.caller().prepare(context)? else { return Ok(Exit::Success) };
         match self {
             Hook::Drain(_) => turn::drain(&run)?,
             Hook::Steer(_) => turn::steer(&run)?,
             Hook::Start(_) => turn::start(&run)?,
-            Hook::Settle(_) => turn::settle(&run, &mut run.client()?)?,
+            Hook::Withdraw(_) => turn::withdraw_cards(&run, &mut run.client()?)?,
             Hook::Failed(_) => turn::failed(&run)?,
             Hook::Idle(args) => {
                 drop(watchdog);
@@ -111,7 +115,7 @@ impl Hook {
             Hook::Drain(caller)
             | Hook::Steer(caller)
             | Hook::Start(caller)
-            | Hook::Settle(caller)
+            | Hook::Withdraw(caller)
             | Hook::Failed(caller)
             | Hook::Idle(idle::Args { caller, .. })
             | Hook::Approve(approve::Args { caller, .. }) => caller,
@@ -120,41 +124,61 @@ impl Hook {
 }
 
 impl Caller {
-    /// Reads the harness's input. Gives none where a hook has no business, and is then silent
-    /// even about bad input.
-    fn begin<'a>(&self, context: &'a Context) -> Result<Option<Run<'a>>> {
-        let input = Input::read();
-        let mut folders = input.as_ref().unwrap_or(&Input::default()).folders().into_iter();
-        let found = folders.find_map(|folder| context.workspace_if_any(&folder).transpose());
-        let is_away = found.is_none();
+    /// Reads the harness's input. Returns `None` outside a workspace, even for bad input, and when
+    /// another harness runs this one's hook.
+    fn prepare<'a>(&self, context: &'a Context) -> Result<Option<Run<'a>>> {
+        let (input, harness) = (Input::read(), self.runtime);
+        let named = input.as_ref().map(|input| harness.folders(input)).unwrap_or_default();
+        let mut folders = existing_folders(&named).into_iter();
+        let found = folders.find_map(|folder| context.workspace_if_any(folder).transpose());
+        let is_outside_workspace = found.is_none();
         // An agent that has changed to a folder elsewhere still has its project's mail.
-        let of_project = || {
-            let project = env::var_os("CLAUDE_PROJECT_DIR")?;
-            context.workspace_if_any(project.as_ref()).ok()?
-        };
+        let of_project = || context.workspace_if_any(&harness.project_folder()?).ok()?;
         let Some(workspace) = found.transpose()?.or_else(of_project) else { return Ok(None) };
-        let (input, harness) = (input?, self.runtime);
-        // Cursor runs Claude Code's hooks as well as its own.
-        if input.cursor_version.is_some() && harness != Harness::Cursor {
+        let input = input?;
+        if !harness.is_source_of(&input) && harness::ALL.iter().any(|it| it.is_source_of(&input)) {
             return Ok(None);
         }
-        let named = match harness {
-            Harness::Claude => context.agent_pid,
-            // A `CLAUDE_PID` here is of the agent that started this one.
-            _ => context::pid_in(context::AGENT_PID),
-        };
-        let agent_pid = named.or_else(|| self.harness_pid.as_ref()?.parse().ok());
-        Ok(Some(Run { context, workspace, is_away, harness, agent_pid, input }))
+        // Another harness's variable would name the agent that started this one.
+        let agent_pid = context::pid_in(context::AGENT_PID)
+            .or_else(|| context::pid_in(harness.profile().pid_variable?))
+            .or_else(|| self.harness_pid.as_ref()?.parse().ok());
+        Ok(Some(Run { context, workspace, is_outside_workspace, harness, agent_pid, input }))
     }
+}
+
+/// Replaces each deleted folder with its nearest existing ancestor. Defaults to the current folder.
+fn existing_folders(named: &[PathBuf]) -> Vec<&Path> {
+    let existing = named.iter().filter_map(|folder| folder.ancestors().find(|it| it.exists()));
+    let folders: Vec<_> = existing.collect();
+    if folders.is_empty() { vec![Path::new(".")] } else { folders }
 }
 
 impl Run<'_> {
     fn client(&self) -> Result<Client> {
         Client::new(self.context.home.clone(), Some(self.workspace.id.clone()), self.agent_pid)
     }
+
+    /// An id that is the same for the hooks of one event, and differs in the agent's next turn.
+    fn event_id(&self) -> u64 {
+        hash(
+            ["hook_event_name", "prompt_id", "last_assistant_message"].map(|it| self.input.raw(it)),
+        )
+    }
+
+    /// An id that is the same at a tool call's prompt and with its result.
+    fn call_id(&self, tool: &str, input: &Value) -> ToolCall {
+        ToolCall(hash((self.input.raw("agent_id"), tool, self.harness.stable_input(tool, input))))
+    }
 }
 
-/// Ends the process after [`TURN_LIMIT`], unless the result is dropped first.
+fn hash(value: impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    hasher.finish()
+}
+
+/// Ends the process after [`TURN_LIMIT`], unless the returned sender is dropped first.
 fn watchdog() -> mpsc::Sender<()> {
     let (armed, dropped) = mpsc::channel();
     thread::spawn(move || {

@@ -14,53 +14,53 @@ use mship_protocol::{
     },
 };
 
-use super::{Run, handover::Handover};
+use super::{Run, handover::Handover, harness::TurnEnd};
 use crate::{
     client::{Client, Mail},
     output,
 };
 
-/// More threads than fit any harness's cap. No hook reads on past them.
-const ENOUGH_THREADS: usize = 256;
+/// The most threads that a hook reads, which is more than fit any harness's output limit.
+const MAX_THREADS: usize = 256;
 
 /// Why a hook hands mail over, which decides what it hands over.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Occasion {
-    /// Mail that the agent has not been shown.
-    News,
-    /// The same, from an idle hook that found it as soon as it began. The hook that ends the turn
-    /// may be starting beside it, and must not take that mail for overdue.
-    NewsAtOnce,
-    /// That, and what the agent was shown and has not answered.
+pub enum Trigger {
+    /// Hands over the mail that the agent has not been shown.
+    NewMail,
+    /// The same, from an idle hook that found mail at its start. The end-of-turn hook may be
+    /// starting at the same time, and must not remind the agent of that mail.
+    IdleStart,
+    /// Hands over new mail, and also mail that was shown and is still unanswered.
     EndOfTurn,
 }
 
 pub fn drain(run: &Run) -> Result<()> {
-    match run.input.status.as_deref() {
-        Some("error") => return failed(run),
+    let trigger = match run.harness.turn_end(&run.input) {
+        TurnEnd::Failed => return failed(run),
         // Whoever stopped the agent does not want it started again.
-        Some("aborted") => return Ok(()),
-        _ if run.input.agent_id.is_some() => return Ok(()),
-        _ => {}
-    }
+        TurnEnd::Aborted => return Ok(()),
+        _ if run.input.is_subagent() => return Ok(()),
+        // In a continuation only new mail counts, so the hook cannot loop and misses nothing.
+        TurnEnd::Completed { is_continuation: true } => Trigger::NewMail,
+        TurnEnd::Completed { is_continuation: false } => Trigger::EndOfTurn,
+    };
     let mut client = run.client()?;
-    settle(run, &mut client)?;
-    // In a continuation only new mail counts, so the hook cannot loop and misses nothing.
-    let occasion = if run.input.is_continuation() { Occasion::News } else { Occasion::EndOfTurn };
-    let write = |text: &str| output::json(&run.harness.continuation(text));
-    hand_over(run, &mut client, occasion, write).map(drop)
+    withdraw_cards(run, &mut client)?;
+    let write = |text: &str| output::json(&run.harness.continuation_output(text));
+    hand_over(run, &mut client, trigger, write).map(drop)
 }
 
 pub fn steer(run: &Run) -> Result<()> {
     let mut client = run.client()?;
-    settle(run, &mut client)?;
-    if run.input.agent_id.is_none() {
-        hand_over(run, &mut client, Occasion::News, |text| add_context(run, text))?;
+    withdraw_cards(run, &mut client)?;
+    if !run.input.is_subagent() {
+        hand_over(run, &mut client, Trigger::NewMail, |text| add_context(run, text))?;
     }
     Ok(())
 }
 
-/// Gives a count and no text. The model reads this only with its first prompt, which may never
+/// Prints a count and no message text. The model reads this only with its first prompt, which may never
 /// come, so mail handed over here would count as shown and wake nobody.
 pub fn start(run: &Run) -> Result<()> {
     let page = run.client()?.call(&inbox(Select::Unanswered))?;
@@ -78,43 +78,46 @@ pub fn start(run: &Run) -> Result<()> {
     add_context(run, &text)
 }
 
-/// No event says that a prompt was answered at the terminal. The tool's result shows it, and so
-/// does any event between turns.
-pub fn settle(run: &Run, client: &mut Client) -> Result<()> {
-    match run.input.calls() {
-        Some(calls) => client.call(&Withdraw::Calls(calls)),
-        None if run.input.agent_id.is_none() => client.call(&Withdraw::Turn),
-        None => Ok(()),
+/// Withdraws the cards of prompts that were answered at the terminal. No event reports such an
+/// answer, but the tool's result implies it, and so does any event between turns.
+pub fn withdraw_cards(run: &Run, client: &mut Client) -> Result<()> {
+    match run.input.tools() {
+        Some(tools) => {
+            let calls = tools.iter().map(|(tool, input)| run.call_id(tool, input));
+            client.call(&Withdraw::Calls(calls.collect()))
+        }
+        None if run.input.is_subagent() => Ok(()),
+        None => client.call(&Withdraw::Turn),
     }
 }
 
 pub fn failed(run: &Run) -> Result<()> {
-    if run.input.agent_id.is_some() {
+    if run.input.is_subagent() {
         return Ok(());
     }
     let mut client = run.client()?;
-    settle(run, &mut client)?;
+    withdraw_cards(run, &mut client)?;
     let is_name =
         |it: &String| it.len() < 64 && it.chars().all(|c| c == '_' || c.is_alphanumeric());
-    let error = run.input.error().filter(is_name);
+    let error = run.input.get("error").filter(is_name);
     let error = error.map_or("an error".to_owned(), |name| format!("an API error (`{name}`)"));
     let text =
         format!("mship: the agent's turn ended on {error}. Your message is still unanswered.");
     client.call(&ReportStall { text })
 }
 
-/// Gives the agent its mail through `write`, and says whether there was any.
+/// Gives the agent its mail through `write`, and returns whether there was any.
 ///
-/// Hooks of one agent run side by side. One that has found mail takes a lock and reads again, so
+/// Hooks of one agent run concurrently. One that has found mail takes a lock and reads again, so
 /// that each new message is handed over once and a hook with no mail takes no lock.
 pub fn hand_over(
     run: &Run,
     client: &mut Client,
-    occasion: Occasion,
+    trigger: Trigger,
     write: impl FnOnce(&str) -> Result<()>,
 ) -> Result<bool> {
     let before = client.first_mail(&inbox(Select::New), 1)?;
-    let mut remind = occasion == Occasion::EndOfTurn && before.unanswered > 0;
+    let mut remind = trigger == Trigger::EndOfTurn && before.unanswered > 0;
     if before.threads.is_empty() && !remind {
         return Ok(false);
     }
@@ -122,14 +125,14 @@ pub fn hand_over(
     client.close_store();
     let mut lock = run.context.home.lock_file(&format!("handover-{}", run.workspace.id))?;
     lock.lock().context("cannot take a lock")?;
-    let event = format!("{:?} {}", run.agent_pid, run.input.event());
-    let mut mail = client.first_mail(&inbox(Select::New), ENOUGH_THREADS)?;
+    let event = format!("{:?} {}", run.agent_pid, run.event_id());
+    let mut mail = client.first_mail(&inbox(Select::New), MAX_THREADS)?;
     if remind {
-        let was_overtaken = oldest_new(&before).is_some_and(|seq| oldest_new(&mail) != Some(seq));
-        remind = !(take_note(&mut lock)? == event || was_overtaken);
+        let was_just_shown = oldest_new(&before).is_some_and(|seq| oldest_new(&mail) != Some(seq));
+        remind = !(read_and_clear(&mut lock)? == event || was_just_shown);
     }
     if remind {
-        let mut all = client.first_mail(&inbox(Select::Unanswered), ENOUGH_THREADS)?;
+        let mut all = client.first_mail(&inbox(Select::Unanswered), MAX_THREADS)?;
         mail.threads.retain(|new| all.threads.iter().all(|it| it.thread.id != new.thread.id));
         all.threads.append(&mut mail.threads);
         mail = all;
@@ -138,8 +141,8 @@ pub fn hand_over(
     let Some(Handover { text, marks }) = Handover::of(&mail, !remind, run) else {
         return Ok(false);
     };
-    if occasion == Occasion::NewsAtOnce {
-        take_note(&mut lock)?;
+    if trigger == Trigger::IdleStart {
+        read_and_clear(&mut lock)?;
         lock.write_all(event.as_bytes())?;
     }
     client.show(marks, || write(&text))?;
@@ -147,10 +150,10 @@ pub fn hand_over(
 }
 
 /// Reads what an earlier holder of a lock wrote in its file, and empties the file.
-pub fn take_note(lock: &mut File) -> io::Result<String> {
-    let note = io::read_to_string(&mut *lock)?;
+pub fn read_and_clear(lock: &mut File) -> io::Result<String> {
+    let text = io::read_to_string(&mut *lock)?;
     lock.set_len(0)?;
-    Ok(note)
+    Ok(text)
 }
 
 fn oldest_new(mail: &Mail) -> Option<Seq> {
@@ -165,5 +168,5 @@ fn inbox(select: Select) -> Inbox {
 }
 
 fn add_context(run: &Run, text: &str) -> Result<()> {
-    output::json(&run.harness.context(run.input.hook_event_name.as_deref(), text))
+    output::json(&run.harness.context_output(&run.input, text))
 }

@@ -10,8 +10,7 @@ use anyhow::Result;
 use itertools::Itertools;
 use serde::Serialize;
 
-use super::Exit;
-use crate::{context::Context, output, serve::About};
+use crate::{context::Context, exit::Exit, output, serve::About};
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  mship doctor")]

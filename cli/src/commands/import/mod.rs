@@ -17,8 +17,7 @@ use mship_protocol::{
 };
 use serde::Serialize;
 
-use super::Exit;
-use crate::{client::Client, context::Context, output, progress::Progress};
+use crate::{client::Client, context::Context, exit::Exit, output, progress::Progress};
 
 /// The most that one request carries, and so also the largest record. The largest message that a
 /// mailbox accepts is smaller.

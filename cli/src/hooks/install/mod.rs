@@ -1,6 +1,5 @@
 //! `mship hooks`: puts the hooks and the skill into a workspace, and takes them out.
 
-mod plan;
 mod settings;
 
 use std::{
@@ -9,18 +8,17 @@ use std::{
 };
 
 use anyhow::{Context as _, Result};
-use clap::ValueEnum;
 use itertools::Itertools;
 use mship_config::{Workspace, in_main_checkout, read_if_present, write_atomically};
 use serde::Serialize;
 
-use super::Harness;
+use super::harness::{self, Harness};
 use crate::{context::Context, output};
 use settings::Settings;
 
 const SKILL: &str = include_str!("skill.md");
 const SKILL_FILE: &str = "receiving-messages/SKILL.md";
-/// A skill of that name without this is someone's own.
+/// A skill file without this text is the user's own.
 const SKILL_MARK: &str = "Written by `mship hooks install`";
 
 #[derive(clap::Args)]
@@ -46,8 +44,8 @@ enum Action {
 #[derive(clap::Args)]
 struct Options {
     /// The agent's harness
-    #[arg(long, value_name = "NAME", default_value = "claude")]
-    agent: Harness,
+    #[arg(long, value_name = "NAME", default_value = harness::ALL[0].profile().name)]
+    agent: &'static dyn Harness,
 
     /// Print what would be written, and change nothing
     #[arg(long)]
@@ -64,15 +62,15 @@ struct Edit {
 
 #[derive(Serialize)]
 struct Report {
-    agent: Harness,
+    agent: &'static str,
     dry_run: bool,
     changes: Vec<Edit>,
 }
 
-/// How one harness's hooks stand in a workspace.
+/// The state of one harness's hooks in a workspace.
 #[derive(Serialize)]
 pub struct Installation {
-    pub agent: Harness,
+    pub agent: &'static str,
     #[serde(flatten)]
     pub state: State,
 }
@@ -96,7 +94,7 @@ impl Args {
             Action::Install(options) => (options, true),
             Action::Uninstall(options) => (options, false),
             Action::Status => {
-                let line = |it: &Installation| format!("{:8}{}", it.agent.to_string(), it.text());
+                let line = |it: &Installation| format!("{:8}{}", it.agent, it.text());
                 let all = installations(&workspace);
                 return context.print(&all, |all| all.iter().map(line).join("\n"));
             }
@@ -113,11 +111,13 @@ impl Args {
         if !dry_run {
             changes.iter().try_for_each(Edit::apply)?;
         }
-        context.print(&Report { agent, dry_run, changes }, |report| report.text(installing))
+        let next_step = (installing && !dry_run).then(|| agent.profile().next_step);
+        let report = Report { agent: agent.profile().name, dry_run, changes };
+        context.print(&report, |report| report.text(next_step))
     }
 }
 
-/// How the hooks of each harness stand in `workspace`.
+/// The state of each harness's hooks in `workspace`.
 pub fn installations(workspace: &Workspace) -> Vec<Installation> {
     let state = |agent| -> Result<State> {
         let files = Files::read(workspace, agent)?;
@@ -128,31 +128,33 @@ pub fn installations(workspace: &Workspace) -> Vec<Installation> {
         })
     };
     let unreadable = |error| State::Unreadable { error: format!("{error:#}") };
-    let installation =
-        |&agent| Installation { agent, state: state(agent).unwrap_or_else(unreadable) };
-    Harness::value_variants().iter().map(installation).collect()
+    let installation = |&harness: &&'static dyn Harness| Installation {
+        agent: harness.profile().name,
+        state: state(harness).unwrap_or_else(unreadable),
+    };
+    harness::ALL.iter().map(installation).collect()
 }
 
 /// One harness's two files as they are now.
 struct Files {
-    harness: Harness,
+    harness: &'static dyn Harness,
     settings: Edit,
     skill: Edit,
 }
 
 impl Files {
-    fn read(workspace: &Workspace, harness: Harness) -> Result<Files> {
-        let (folder, plan) = (folder_of(workspace), harness.plan());
+    fn read(workspace: &Workspace, harness: &'static dyn Harness) -> Result<Files> {
+        let (folder, profile) = (folder_of(workspace), harness.profile());
         let read = |path: PathBuf| anyhow::Ok(Edit { content: read_if_present(&path)?, path });
-        let settings = read(folder.join(plan.settings))?;
-        Ok(Files { harness, settings, skill: read(folder.join(plan.skills).join(SKILL_FILE))? })
+        let settings = read(folder.join(profile.settings))?;
+        Ok(Files { harness, settings, skill: read(folder.join(profile.skills).join(SKILL_FILE))? })
     }
 
     fn parse(&self) -> Result<Settings> {
-        Settings::parse(self.harness, self.settings.content.as_deref()).context(self.left_alone())
+        Settings::parse(self.harness, self.settings.content.as_deref()).context(self.parse_error())
     }
 
-    fn left_alone(&self) -> String {
+    fn parse_error(&self) -> String {
         format!("cannot understand {}, and left it as it is", self.settings.path.display())
     }
 
@@ -164,7 +166,7 @@ impl Files {
         let settings = self.parse()?;
         let before = settings.text();
         match installing {
-            true => settings.install(&program(self.harness)?).context(self.left_alone())?,
+            true => settings.install(&program(self.harness)?).context(self.parse_error())?,
             false => settings.uninstall(),
         }
         let mut edits = Vec::new();
@@ -196,7 +198,7 @@ impl Edit {
             }
             None => {
                 fs::remove_file(&self.path).with_context(failed)?;
-                // Only empty folders go, and none above the harness's own.
+                // Only empty folders are removed, and none above the harness's own.
                 let depth = if self.path.ends_with(SKILL_FILE) { 3 } else { 1 };
                 self.path.ancestors().skip(1).take(depth).try_for_each(fs::remove_dir).ok();
             }
@@ -206,7 +208,7 @@ impl Edit {
 }
 
 impl Report {
-    fn text(&self, installing: bool) -> String {
+    fn text(&self, next_step: Option<&str>) -> String {
         let lines =
             self.changes.iter().map(|Edit { path, content }| match (content, self.dry_run) {
                 (Some(content), true) => format!("would write {}:\n{content}", path.display()),
@@ -215,11 +217,7 @@ impl Report {
                 (None, false) => format!("removed {}", path.display()),
             });
         let text = output::list(lines, "\n", "nothing to change");
-        if installing && !self.dry_run {
-            format!("{text}\n{}", self.agent.plan().next)
-        } else {
-            text
-        }
+        next_step.map(|step| format!("{text}\n{step}")).unwrap_or(text)
     }
 }
 
@@ -237,17 +235,18 @@ impl Installation {
     }
 }
 
-/// The workspace's folder, or its twin if this is a linked worktree, whose agent reads its own.
+/// The workspace's folder, or the same folder in the current linked worktree, which has its own
+/// settings.
 fn folder_of(workspace: &Workspace) -> PathBuf {
     let here = env::current_dir().unwrap_or_default();
-    let twin = here.ancestors().find(|folder| in_main_checkout(folder) == workspace.path);
-    twin.unwrap_or(&workspace.path).to_owned()
+    let in_worktree = here.ancestors().find(|folder| in_main_checkout(folder) == workspace.path);
+    in_worktree.unwrap_or(&workspace.path).to_owned()
 }
 
 /// How a hook's shell finds mship: by name, which survives upgrades and suits every user of a
 /// committed file. Only a private file names a binary that is not on the path.
-fn program(harness: Harness) -> Result<String> {
-    if is_on_path() || !harness.plan().is_private {
+fn program(harness: &'static dyn Harness) -> Result<String> {
+    if is_on_path() || !harness.profile().is_private {
         return Ok("mship".to_owned());
     }
     let binary = env::current_exe().context("cannot find this program's file")?;

@@ -10,19 +10,29 @@ use jsonc_parser::{
 };
 use serde_json::{Value, json};
 
-use crate::hooks::Harness;
+use crate::hooks::{
+    approve,
+    harness::{AllowList, Harness},
+    idle,
+};
+
+/// The commands that an agent may run unasked. None can act as the operator or add a device.
+const AGENT_COMMANDS: [&str; 6] = ["inbox", "reply", "ask", "ack", "messages", "threads"];
+
+/// The timeout of a hook that does not wait. The hook's own limit is well below this.
+const TURN_SECONDS: u64 = 20;
 
 pub struct Settings {
-    harness: Harness,
+    harness: &'static dyn Harness,
     root: CstRootNode,
     top: CstObject,
 }
 
 impl Settings {
     /// Parses `text` as strictly as the harness does, or starts a file if there is none.
-    pub fn parse(harness: Harness, text: Option<&str>) -> Result<Settings> {
+    pub fn parse(harness: &'static dyn Harness, text: Option<&str>) -> Result<Settings> {
         let options = ParseOptions {
-            allow_comments: harness == Harness::Gemini,
+            allow_comments: harness.profile().allows_comments,
             allow_loose_object_property_names: false,
             allow_trailing_commas: false,
             allow_missing_commas: false,
@@ -42,10 +52,11 @@ impl Settings {
         self.root.to_string()
     }
 
-    /// Whether the file says nothing, so that it may as well not exist.
+    /// Whether the file has no settings, so that it can be removed.
     pub fn is_blank(&self) -> bool {
         let parsed = serde_json::from_str::<Value>(&self.text());
-        parsed.is_ok_and(|it| it == json!({}) || it == json!({"version": 1}))
+        let version = self.harness.profile().version;
+        parsed.is_ok_and(|it| it == json!({}) || it == json!({"version": version}))
     }
 
     pub fn has_hooks(&self) -> bool {
@@ -53,29 +64,29 @@ impl Settings {
     }
 
     /// Adds what is missing and replaces what is outdated. What is current stays where it is.
+    /// `program` is how a shell finds mship.
     pub fn install(&self, program: &str) -> Result<()> {
-        let plan = self.harness.plan();
-        if self.harness == Harness::Cursor && self.top.get("version").is_none() {
-            self.top.insert(0, "version", 1.into());
+        let profile = self.harness.profile();
+        if let Some(version) = profile.version
+            && self.top.get("version").is_none()
+        {
+            self.top.insert(0, "version", version.into());
         }
-        let events = plan.hooks.iter().map(|(event, _)| *event).dedup().collect_vec();
-        for event in &events {
-            let (list, entry) = (self.list("hooks", event)?, self.harness.entry(event, program));
-            let wanted = entry["hooks"].as_array().cloned().unwrap_or_else(|| vec![entry.clone()]);
-            if ours(&list).iter().filter_map(CstNode::to_serde_value).ne(wanted) {
+        for (event, hooks) in profile.hooks {
+            let handlers = hooks.iter().map(|hook| self.handler(program, hook)).collect_vec();
+            let list = self.list("hooks", event)?;
+            if ours(&list).iter().filter_map(CstNode::to_serde_value).collect_vec() != handlers {
                 remove_ours(&list);
                 list.ensure_multiline();
-                list.append(input_value(entry));
+                list.append(input_value(self.harness.entry(event, handlers)));
             }
         }
-        self.remove_hooks(&events);
+        self.remove_hooks(&profile.hooks.iter().map(|(event, _)| *event).collect_vec());
 
-        if self.harness == Harness::Gemini {
-            // With `tools.allowed` set, Gemini CLI denies every shell command that it does not list.
-            self.remove_rules();
-        } else if let Some((object, key)) = plan.allow_list {
+        self.remove_rules(profile.unwanted_allow_list);
+        if let Some(AllowList { object, key, rule }) = profile.allow_list {
             let list = self.list(object, key)?;
-            for rule in self.harness.rules() {
+            for rule in AGENT_COMMANDS.map(rule) {
                 if !list.elements().iter().any(|element| is_text(element, &rule)) {
                     list.ensure_multiline();
                     list.append(rule.into());
@@ -86,16 +97,30 @@ impl Settings {
     }
 
     pub fn uninstall(&self) {
+        let profile = self.harness.profile();
         self.remove_hooks(&[]);
-        self.remove_rules();
+        self.remove_rules(profile.allow_list);
+        self.remove_rules(profile.unwanted_allow_list);
     }
 
-    /// Removes our rules from the allow list, and the list too if that empties it.
-    fn remove_rules(&self) {
-        if let Some((object, key)) = self.harness.plan().allow_list
+    fn handler(&self, program: &str, hook: &str) -> Value {
+        // The harness runs this in a shell, so the shell's parent is the harness.
+        let name = self.harness.profile().name;
+        let command = format!("{program} {hook} --runtime {name} --harness-pid=$PPID");
+        let timeout_seconds = match hook {
+            "_idle" => idle::TIMEOUT_SECONDS,
+            "_approve" => approve::LONG_WAIT.as_secs() + TURN_SECONDS,
+            _ => TURN_SECONDS,
+        };
+        self.harness.handler(hook, &command, timeout_seconds)
+    }
+
+    /// Removes our rules from a list, and the list too if that empties it.
+    fn remove_rules(&self, allow_list: Option<AllowList>) {
+        if let Some(AllowList { object, key, rule }) = allow_list
             && let Some(list) = self.top.object_value(object).and_then(|it| it.array_value(key))
         {
-            let rules = self.harness.rules();
+            let rules = AGENT_COMMANDS.map(rule);
             let mut elements = list.elements();
             elements.retain(|element| rules.iter().any(|rule| is_text(element, rule)));
             if !elements.is_empty() {
@@ -136,7 +161,7 @@ impl Settings {
     }
 }
 
-/// Our handlers in an event's list. In all harnesses but Cursor they stand in groups.
+/// Our handlers in an event's list. Each element is a handler or a group of them.
 fn ours(list: &CstArray) -> Vec<CstNode> {
     let entries = list.elements().into_iter();
     let handlers = entries.flat_map(|entry| group(&entry).map_or(vec![entry], |it| it.elements()));
