@@ -1,16 +1,15 @@
 //! No client can use up what the others need.
 
-use std::{
-    io::{Read, Write},
-    os::unix::net::UnixStream,
-    thread,
-};
+use std::io::{Read, Write};
+#[cfg(target_os = "linux")]
+use std::{os::unix::net::UnixStream, thread};
 
 use mship_broker::limits::{
     CONNECTIONS, CREDENTIAL_QUEUE_BYTES, FILTERS, HANDSHAKES, OFFLINE_SESSIONS, PACKET_BYTES,
 };
 use mship_harness::topic;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+#[cfg(target_os = "linux")]
 use serde_json::json;
 
 use crate::{

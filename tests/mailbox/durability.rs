@@ -2,7 +2,7 @@
 
 use std::{collections::HashSet, fs, net::TcpListener};
 
-use mship_harness::{Site, text, topic};
+use mship_harness::{Site, topic};
 use redb::TableDefinition;
 use rustix::process::Signal;
 use serde_json::json;
@@ -97,7 +97,10 @@ fn a_full_disk_is_never_acknowledged_and_service_resumes_when_there_is_room() {
     let refused = (0..100).take_while(is_stored).count();
     let receipt = watcher.expect("receipt", |receipt| receipt["id"] == message(refused)["id"]);
     assert_eq!((&receipt["status"], &receipt["retry"]), (&json!("rejected"), &json!(true)));
-    assert!(text(&receipt, "error").contains("cannot be read or written"), "{receipt}");
+    assert!(
+        mship_harness::text(&receipt, "error").contains("cannot be read or written"),
+        "{receipt}"
+    );
 
     allow(None);
     assert_eq!(watcher.send(message(refused))["status"], "stored");
