@@ -1,4 +1,4 @@
-//! What the connections of one credential share: their limits and their client ids.
+//! What the connections of one account (one credential) share: their limits and their client ids.
 
 use std::{
     collections::HashMap,
@@ -19,10 +19,10 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     limits::{CONNECTIONS, CREDENTIAL_FILTERS, CREDENTIAL_WINDOW_BYTES, OFFLINE_SESSIONS},
-    tenure::Handover,
+    owner::Handover,
 };
 
-/// Unlike its name, not shared with a credential that replaces a revoked one.
+/// Tells an account from a revoked one that had the same name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct AccountId(u64);
 
@@ -32,29 +32,29 @@ pub struct Account {
     pub closed: CancellationToken,
     pub connections: Arc<Semaphore>,
     pub filters: Arc<Semaphore>,
-    /// One permit for each byte of the publishes that are not yet answered.
+    /// One permit for each byte of the publishes that are not yet acknowledged.
     pub window: Arc<Semaphore>,
-    /// The size of all that waits for its sessions.
+    /// The total size of its sessions' queues.
     pub queued: Arc<AtomicUsize>,
-    claims: Mutex<HashMap<String, Claim>>,
+    client_ids: Mutex<HashMap<String, ClientIdEntry>>,
 }
 
-/// The latest claim to a client id.
-struct Claim {
+/// The most recent request for a client id.
+struct ClientIdEntry {
     evict: CancellationToken,
-    /// Locked by whoever uses the id. Those who want it queue here.
-    turn: Arc<AsyncMutex<Option<Handover>>>,
+    /// Locked by the id's current user. Later connections with the same id wait here.
+    lock: Arc<AsyncMutex<Option<Handover>>>,
     offline_since: Option<Instant>,
 }
 
-/// The sole use of a client id.
-pub struct Seat {
+/// Exclusive use of a client id, until this is dropped.
+pub struct ClientIdGuard {
     pub account: Arc<Account>,
     pub client_id: String,
-    /// Cancelled when the holder has to go: taken over, crowded out, revoked or shut down.
+    /// Cancelled by a takeover, the limit on offline sessions, revocation or shutdown.
     pub evicted: CancellationToken,
-    /// What the holder before left, and what this one leaves. None for the empty client id.
-    turn: Option<OwnedMutexGuard<Option<Handover>>>,
+    /// Passes the session from one user of the id to the next. None for the empty client id.
+    lock: Option<OwnedMutexGuard<Option<Handover>>>,
 }
 
 impl Account {
@@ -67,46 +67,53 @@ impl Account {
             filters: Arc::new(Semaphore::new(CREDENTIAL_FILTERS)),
             window: Arc::new(Semaphore::new(CREDENTIAL_WINDOW_BYTES)),
             queued: Arc::default(),
-            claims: Mutex::default(),
+            client_ids: Mutex::default(),
         }
     }
 
-    /// Evicts the holder of `client_id` and waits for it to go. Nobody holds the empty id.
-    ///
-    /// Not cancel safe: the holder counts on its successor.
-    pub async fn claim(self: Arc<Self>, client_id: String) -> (Seat, Option<Handover>) {
+    /// Evicts the current user of `client_id`, waits for it to finish, and returns the session that
+    /// it left, if any. The empty id is never exclusive. Not cancel safe: the evicted user relies
+    /// on the caller to take over its session.
+    pub async fn acquire(self: Arc<Self>, client_id: String) -> (ClientIdGuard, Option<Handover>) {
         let evicted = self.closed.child_token();
-        let mut turn = None;
+        let mut lock = None;
         if !client_id.is_empty() {
             let (granted, queue) = {
-                let mut claims = self.claims.lock();
-                let former = claims.remove(&client_id).inspect(|former| former.evict.cancel());
-                let turn: Arc<_> = former.map(|former| former.turn).unwrap_or_default();
-                let claim =
-                    Claim { evict: evicted.clone(), turn: turn.clone(), offline_since: None };
-                claims.insert(client_id.clone(), claim);
-                // The first poll joins the queue, which must be in the order of the claims.
-                let mut queue = Box::pin(unconstrained(turn.lock_owned()));
+                let mut client_ids = self.client_ids.lock();
+                let former = client_ids.remove(&client_id);
+                if let Some(former) = &former {
+                    former.evict.cancel();
+                }
+                let lock: Arc<_> = former.map(|former| former.lock).unwrap_or_default();
+                let entry = ClientIdEntry {
+                    evict: evicted.clone(),
+                    lock: lock.clone(),
+                    offline_since: None,
+                };
+                client_ids.insert(client_id.clone(), entry);
+                // Polled while the map is locked, so that waiters queue in order of arrival.
+                let mut queue = Box::pin(unconstrained(lock.lock_owned()));
                 (queue.as_mut().now_or_never(), queue)
             };
-            turn = Some(match granted {
+            lock = Some(match granted {
                 Some(granted) => granted,
                 None => queue.await,
             });
         }
-        let handover = turn.as_mut().and_then(|turn| turn.take());
-        (Seat { account: self, client_id, evicted, turn }, handover)
+        let handover = lock.as_mut().and_then(|lock| lock.take());
+        (ClientIdGuard { account: self, client_id, evicted, lock }, handover)
     }
 }
 
-impl Seat {
-    /// Counts the seat among the credential's offline sessions, which may crowd out the oldest.
+impl ClientIdGuard {
+    /// Marks the session as offline. Past the account's limit, evicts the oldest offline session.
     pub fn go_offline(&self) {
-        let mut claims = self.account.claims.lock();
-        if let Some(own) = claims.get_mut(&self.client_id).filter(|it| it.evict == self.evicted) {
+        let mut client_ids = self.account.client_ids.lock();
+        if let Some(own) = client_ids.get_mut(&self.client_id).filter(|it| it.evict == self.evicted)
+        {
             own.offline_since = Some(Instant::now());
         }
-        let offline = || claims.values().filter(|it| !it.evict.is_cancelled());
+        let offline = || client_ids.values().filter(|it| !it.evict.is_cancelled());
         let offline = || offline().filter(|it| it.offline_since.is_some());
         if offline().count() > OFFLINE_SESSIONS
             && let Some(oldest) = offline().min_by_key(|it| it.offline_since)
@@ -115,24 +122,24 @@ impl Seat {
         }
     }
 
-    /// Leaves `handover` for the connection that wants this id. Gives it back if there is none.
+    /// Leaves `handover` for the connection that waits for this id, or returns it if none waits.
     pub fn hand_over(&mut self, handover: Handover) -> Option<Handover> {
-        let claims = self.account.claims.lock();
-        let is_wanted = claims.get(&self.client_id).is_some_and(|it| it.evict != self.evicted);
-        match &mut self.turn {
-            Some(turn) if is_wanted => turn.replace(handover),
+        let client_ids = self.account.client_ids.lock();
+        let is_wanted = client_ids.get(&self.client_id).is_some_and(|it| it.evict != self.evicted);
+        match &mut self.lock {
+            Some(lock) if is_wanted => lock.replace(handover),
             _ => Some(handover),
         }
     }
 }
 
-impl Drop for Seat {
+impl Drop for ClientIdGuard {
     fn drop(&mut self) {
-        let Some(turn) = self.turn.take() else { return };
-        let mut claims = self.account.claims.lock();
-        // The claim and this guard are the only owners unless somebody queues.
-        if Arc::strong_count(OwnedMutexGuard::mutex(&turn)) == 2 {
-            claims.remove(&self.client_id);
+        let Some(lock) = self.lock.take() else { return };
+        let mut client_ids = self.account.client_ids.lock();
+        // Unless a connection is waiting, only the map's entry and this guard refer to the mutex.
+        if Arc::strong_count(OwnedMutexGuard::mutex(&lock)) == 2 {
+            client_ids.remove(&self.client_id);
         }
     }
 }

@@ -1,4 +1,4 @@
-//! What the broker asks of the program that embeds it.
+//! The traits that the application implements, and the types that they use.
 
 use std::{collections::BTreeMap, fmt, net::SocketAddr, sync::Arc, time::SystemTime};
 
@@ -43,31 +43,31 @@ pub trait Authenticator: Send + Sync + 'static {
 pub enum Denied {
     #[error("wrong user name or password")]
     Credential,
-    /// The host could not tell.
+    /// The credential could not be checked.
     #[error("{0}")]
     Unavailable(String),
 }
 
-/// A client that has logged in: its rights, and the host's side of all that it does.
+/// A client that has logged in: its permissions, and the application's callbacks for it.
 pub trait Identity: Send + Sync + 'static {
-    /// The credential's name. Client ids, limits and revocation go by it, and until it is revoked
-    /// all who have it must have the same rights.
+    /// The credential's name. Client ids, limits and revocation are per account. Until an account
+    /// is revoked, all of its identities must have the same permissions.
     fn account(&self) -> &str;
 
-    /// Asked at every delivery, so any filter can be granted.
+    /// Checked at each delivery, so a subscription to any filter can be granted.
     fn may_receive(&self, topic: &str) -> bool;
 
-    /// What becomes of a publish or a will on `topic`.
+    /// How to handle a publish or a will on `topic`.
     fn access(&self, topic: &str) -> Access;
 
-    /// Takes a publish or a will whose access is `Take` or `Request`.
+    /// Handles a publish or a will whose access is `Take` or `Request`.
     ///
     /// The futures of one connection are first polled in the order of its publishes, and each is
     /// driven to its end even if the client leaves. The acknowledgement waits for the outcome.
     fn take(self: Arc<Self>, publish: Publish) -> BoxFuture<'static, Outcome>;
 
-    /// The first few [marked](Message::marked) messages on `topic` whose mark is past `after`
-    /// and at most `through`, in order. Empty only if there are none.
+    /// The next few [marked](Message::marked) messages on `topic` whose mark is greater than
+    /// `after` and at most `through`, in order. Empty only if there are none.
     fn missed<'a>(
         &'a self,
         topic: &'a str,
@@ -75,7 +75,8 @@ pub trait Identity: Send + Sync + 'static {
         through: u64,
     ) -> BoxFuture<'a, Result<Vec<Message>, String>>;
 
-    /// Keeps a persistent session for [`Broker::restore`](crate::Broker::restore), or forgets it.
+    /// Stores a persistent session for [`Broker::restore`](crate::Broker::restore). None deletes
+    /// it.
     fn save<'a>(
         &'a self,
         client_id: &'a str,
@@ -83,19 +84,19 @@ pub trait Identity: Send + Sync + 'static {
     ) -> BoxFuture<'a, Result<(), String>>;
 }
 
-/// What becomes of a publish.
+/// How a publish is handled.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Access {
     Forbidden,
     /// It goes to subscribers, as at any broker.
     Route,
-    /// It goes to the host and to nobody else.
+    /// It goes to [`Identity::take`] and to no subscriber.
     Take,
-    /// Like `Take`, with room set aside for a response.
+    /// Like `Take`, and memory is reserved for a response.
     Request,
 }
 
-/// A publish that the host takes.
+/// A client's publish that goes to the application.
 #[derive(Debug)]
 pub struct Publish {
     pub topic: String,
@@ -103,26 +104,27 @@ pub struct Publish {
     pub payload: Result<Bytes, TooLarge>,
 }
 
-/// Stands in for a payload that was not read.
+/// Replaces a payload that was skipped because of its size.
 #[derive(Clone, Copy, Debug, thiserror::Error)]
 #[error("the packet is too large: {0} bytes, and the limit is {limit}", limit = crate::limits::PACKET_BYTES)]
 pub struct TooLarge(pub usize);
 
-/// How a publish ended.
+/// The result of a publish.
 pub enum Outcome {
     Accepted,
-    /// Accepted, and this goes to the publishing connection alone, subscribed or not.
+    /// Accepted. The message is sent to the publishing connection only, subscribed or not.
     Response(Message),
-    /// Refused for good, and the host has told the client why. Acknowledged on MQTT 3.1.1, since a
-    /// resend would change nothing; a failing reason code on MQTT 5.
+    /// Refused permanently, and the application has told the client why. MQTT 3.1.1 gets an
+    /// acknowledgement, since a resend would change nothing. MQTT 5 gets an error code.
     Rejected(String),
-    /// Not dealt with. MQTT 3.1.1 can say so only by closing the connection.
+    /// Not processed. MQTT 3.1.1 can report this only by closing the connection.
     Failed(String),
-    /// Like `Failed`, for want of a right.
+    /// Like `Failed`, because the client lacks the permission.
     Forbidden,
 }
 
-/// What outlasts the process of a persistent session. Its queue does not.
+/// The part of a persistent session that survives a restart, which excludes its queue. This is
+/// stored data: keep its serialised form.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SavedSession {
     pub(crate) filters: BTreeMap<Arc<str>, Options>,

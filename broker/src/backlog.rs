@@ -1,4 +1,4 @@
-//! How much waits for a session, against its own limit and its credential's.
+//! Counts a session's queued bytes against its own limit and its account's.
 
 use std::sync::{
     Arc,
@@ -7,38 +7,38 @@ use std::sync::{
 
 use crate::limits::{CONNECTIONS, CREDENTIAL_QUEUE_BYTES, QUEUE_BYTES};
 
-/// What a session may have waiting whatever the others of its credential have.
+/// A session may queue this much even when its account is over its limit.
 const EVEN_SHARE: usize = CREDENTIAL_QUEUE_BYTES / CONNECTIONS;
 
 #[derive(Default)]
 pub struct Backlog {
     own: usize,
-    credential: Arc<AtomicUsize>,
+    account: Arc<AtomicUsize>,
 }
 
 impl Backlog {
-    pub fn new(credential: Arc<AtomicUsize>) -> Backlog {
-        Backlog { own: 0, credential }
+    pub fn new(account: Arc<AtomicUsize>) -> Backlog {
+        Backlog { own: 0, account }
     }
 
-    /// Counts a message in, and says whether there was room for it.
+    /// Adds a message's size. Returns whether the session is still within its limits.
     pub fn add(&mut self, bytes: usize) -> bool {
-        let was_long = self.is_long();
+        let exceeded_share = self.exceeds_share();
         self.own += bytes;
-        let all = self.credential.fetch_add(bytes, Relaxed) + bytes;
-        self.own <= QUEUE_BYTES && (all <= CREDENTIAL_QUEUE_BYTES || !was_long)
+        let all = self.account.fetch_add(bytes, Relaxed) + bytes;
+        self.own <= QUEUE_BYTES && (all <= CREDENTIAL_QUEUE_BYTES || !exceeded_share)
     }
 
     pub fn remove(&mut self, bytes: usize) {
         self.own -= bytes;
-        self.credential.fetch_sub(bytes, Relaxed);
+        self.account.fetch_sub(bytes, Relaxed);
     }
 
     pub fn clear(&mut self) {
         self.remove(self.own);
     }
 
-    pub fn is_long(&self) -> bool {
+    pub fn exceeds_share(&self) -> bool {
         self.own > EVEN_SHARE
     }
 }

@@ -76,8 +76,8 @@ impl Dispatcher {
         if message.retain && !subscriptions.retained.store(&message) {
             return Outcome::Failed("no room for retained messages".to_owned());
         }
-        for (session, grant) in recipients(&subscriptions.matching(&message.topic), message.from) {
-            session.state.lock().offer(&message, &grant);
+        for (session, merged) in recipients(&subscriptions.matching(&message.topic), message.from) {
+            session.state.lock().enqueue(&message, &merged);
             session.changed.notify_one();
         }
         Outcome::Accepted
@@ -103,8 +103,8 @@ impl Dispatcher {
             let message = Arc::new(message);
             if subscriptions.record(&message) {
                 let recipients = &by_topic[&message.topic];
-                for (session, grant) in recipients {
-                    session.state.lock().offer(&message, grant);
+                for (session, merged) in recipients {
+                    session.state.lock().enqueue(&message, merged);
                     if recipients.len() <= SMALL_FAN_OUT {
                         session.changed.notify_one();
                     }

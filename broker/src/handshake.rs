@@ -1,4 +1,4 @@
-//! From a new stream to a client that has logged in and holds a session.
+//! CONNECT and CONNACK: takes a new stream to a client that has logged in and owns a session.
 
 use std::{io, sync::Arc, sync::atomic::Ordering::Relaxed, time::Duration};
 
@@ -16,32 +16,32 @@ use tracing::{debug, warn};
 use crate::{
     Access, Broker, Denied, Identity, Message, Peer, Stream,
     account::Account,
-    connection::Terms,
+    codec::{self, Header, ProtocolError, Version},
+    connection::Negotiated,
     limits::{INFLIGHT, LOGIN_PENALTY, NAME_BYTES, PACKET_BYTES, SESSION_EXPIRY},
-    tenure::{Tenure, Will},
-    wire::{self, Head, Version, Violation},
+    owner::{SessionOwner, Will},
 };
 
-/// A client that has logged in, and has not been told so yet.
-pub struct Admitted {
+/// A client that has logged in and has not been sent its CONNACK yet.
+pub struct Authenticated {
     identity: Arc<dyn Identity>,
     account: Arc<Account>,
-    slot: OwnedSemaphorePermit,
+    connection_permit: OwnedSemaphorePermit,
     version: Version,
     connect: Connect,
     properties: Option<ConnectProperties>,
     will: Option<Will>,
 }
 
-/// Why a client is turned away.
+/// Why a CONNECT is refused.
 #[derive(Debug, thiserror::Error)]
-enum Refusal {
+enum ConnectError {
     #[error("only MQTT 3.1.1 and 5 are supported")]
     Version,
     #[error("enhanced authentication is not supported")]
     Method,
     #[error(transparent)]
-    Violation(#[from] Violation),
+    Protocol(#[from] ProtocolError),
     #[error(transparent)]
     Denied(#[from] Denied),
     #[error("the client id is too long, or empty for a persistent session")]
@@ -49,36 +49,37 @@ enum Refusal {
     #[error("this credential may not publish to the will's topic")]
     Will,
     #[error("too many connections under this credential")]
-    Crowded,
+    TooManyConnections,
 }
 
-impl Refusal {
+impl ConnectError {
     fn code(&self, version: Version) -> Code {
         match (self, version) {
-            (Refusal::Denied(Denied::Credential), _) => Code::BadUserNamePassword,
-            (Refusal::Will, _) => Code::NotAuthorized,
-            (Refusal::ClientId, _) => Code::ClientIdentifierNotValid,
-            (Refusal::Version, _) => Code::RefusedProtocolVersion,
+            (ConnectError::Denied(Denied::Credential), _) => Code::BadUserNamePassword,
+            (ConnectError::Will, _) => Code::NotAuthorized,
+            (ConnectError::ClientId, _) => Code::ClientIdentifierNotValid,
+            (ConnectError::Version, _) => Code::RefusedProtocolVersion,
             (_, Version::V3) => Code::ServiceUnavailable,
-            (Refusal::Method, _) => Code::BadAuthenticationMethod,
-            (Refusal::Violation(_), _) => Code::MalformedPacket,
-            (Refusal::Denied(_), _) => Code::ServerUnavailable,
-            (Refusal::Crowded, _) => Code::QuotaExceeded,
+            (ConnectError::Method, _) => Code::BadAuthenticationMethod,
+            (ConnectError::Protocol(_), _) => Code::MalformedPacket,
+            (ConnectError::Denied(_), _) => Code::ServerUnavailable,
+            (ConnectError::TooManyConnections, _) => Code::QuotaExceeded,
         }
     }
 }
 
-/// Reads CONNECT and logs the client in, or tells it why not. What it sent next stays in `input`.
-pub async fn admit(
+/// Reads CONNECT and logs the client in, or sends a CONNACK that refuses it. Any bytes after the
+/// CONNECT stay in `input`.
+pub async fn authenticate(
     broker: &Broker,
     stream: &mut impl Stream,
     input: &mut BytesMut,
     peer: Peer,
-) -> io::Result<Admitted> {
+) -> io::Result<Authenticated> {
     let connect = loop {
-        match wire::peek(input).map_err(io::Error::other)? {
-            Some(Head::Control { len, .. }) if len <= input.len() => break input.split_to(len),
-            Some(Head::Publish(_)) => return Err(io::Error::other(Violation::Unexpected)),
+        match codec::peek(input).map_err(io::Error::other)? {
+            Some(Header::Control { len, .. }) if len <= input.len() => break input.split_to(len),
+            Some(Header::Publish(_)) => return Err(io::Error::other(ProtocolError::Unexpected)),
             _ if stream.read_buf(input).await? == 0 => {
                 return Err(io::ErrorKind::UnexpectedEof.into());
             }
@@ -87,19 +88,19 @@ pub async fn admit(
     };
     let version = Version::of(&connect);
     let refusal = match check(broker, peer, version, connect).await {
-        Ok(admitted) => return Ok(admitted),
+        Ok(authenticated) => return Ok(authenticated),
         Err(refusal) => refusal,
     };
     // The user name is left out: it may be a password typed into the wrong field.
     warn!("refused a connection from {peer}: {refusal}");
     let version = version.unwrap_or(Version::V3);
     match refusal {
-        Refusal::Denied(Denied::Credential) => {
+        ConnectError::Denied(Denied::Credential) => {
             broker.0.counters.failed_logins.fetch_add(1, Relaxed);
             tokio::time::sleep(LOGIN_PENALTY).await;
         }
-        Refusal::Violation(violation) if version == Version::V3 => {
-            return Err(io::Error::other(violation));
+        ConnectError::Protocol(error) if version == Version::V3 => {
+            return Err(io::Error::other(error));
         }
         _ => {}
     }
@@ -116,18 +117,18 @@ async fn check(
     peer: Peer,
     version: Option<Version>,
     connect: BytesMut,
-) -> Result<Admitted, Refusal> {
-    let version = version.ok_or(Refusal::Version)?;
+) -> Result<Authenticated, ConnectError> {
+    let version = version.ok_or(ConnectError::Version)?;
     let Packet::Connect(connect, properties, will, will_properties, login) =
         version.read(connect)?
     else {
-        return Err(Violation::Unexpected.into());
+        return Err(ProtocolError::Unexpected.into());
     };
     if properties.as_ref().is_some_and(|it| it.authentication_method.is_some()) {
-        return Err(Refusal::Method);
+        return Err(ConnectError::Method);
     }
     if properties.as_ref().is_some_and(|it| it.receive_maximum == Some(0)) {
-        return Err(Violation::Unexpected.into());
+        return Err(ProtocolError::Unexpected.into());
     }
     let will = will.map(|will| read_will(will, will_properties)).transpose()?;
 
@@ -139,19 +140,26 @@ async fn check(
 
     let needs_id = version == Version::V3 && !connect.clean_session;
     if connect.client_id.len() > NAME_BYTES || (needs_id && connect.client_id.is_empty()) {
-        return Err(Refusal::ClientId);
+        return Err(ConnectError::ClientId);
     }
     if will.as_ref().is_some_and(|will| identity.access(&will.message.topic) == Access::Forbidden) {
-        return Err(Refusal::Will);
+        return Err(ConnectError::Will);
     }
-    let slot = account.connections.clone().try_acquire_owned().map_err(|_| Refusal::Crowded)?;
+    let connection_permit = account
+        .connections
+        .clone()
+        .try_acquire_owned()
+        .map_err(|_| ConnectError::TooManyConnections)?;
     debug!("'{}' connected from {peer}", identity.account());
-    Ok(Admitted { identity, account, slot, version, connect, properties, will })
+    Ok(Authenticated { identity, account, connection_permit, version, connect, properties, will })
 }
 
-fn read_will(will: LastWill, properties: Option<LastWillProperties>) -> Result<Will, Violation> {
+fn read_will(
+    will: LastWill,
+    properties: Option<LastWillProperties>,
+) -> Result<Will, ProtocolError> {
     let message =
-        Message::new(wire::read_topic(&will.topic)?, Bytes::copy_from_slice(&will.message));
+        Message::new(codec::read_topic(&will.topic)?, Bytes::copy_from_slice(&will.message));
     let delay = properties.as_ref().and_then(|it| it.delay_interval).unwrap_or(0);
     Ok(Will {
         message: Message { qos: will.qos as u8, retain: will.retain, ..message },
@@ -173,10 +181,18 @@ pub fn session_expiry(seconds: u32) -> Duration {
     Duration::from_secs(seconds.into()).min(SESSION_EXPIRY)
 }
 
-impl Admitted {
-    /// Takes the client's session, and makes its CONNACK. Not cancel safe.
-    pub async fn seat(self, broker: &Broker) -> (Tenure, Terms, Packet) {
-        let Admitted { identity, account, slot, version, connect, properties, will } = self;
+impl Authenticated {
+    /// Starts or resumes the client's session, and builds its CONNACK. Not cancel safe.
+    pub async fn start_session(self, broker: &Broker) -> (SessionOwner, Negotiated, Packet) {
+        let Authenticated {
+            identity,
+            account,
+            connection_permit,
+            version,
+            connect,
+            properties,
+            will,
+        } = self;
         let properties = properties.as_ref();
         let expiry = match version {
             Version::V3 if connect.clean_session => Duration::ZERO,
@@ -185,16 +201,17 @@ impl Admitted {
                 session_expiry(properties.and_then(|it| it.session_expiry_interval).unwrap_or(0))
             }
         };
-        let assigned = version.v5(()).filter(|()| connect.client_id.is_empty());
-        let assigned = assigned.map(|()| broker.assign_client_id());
-        let claim = account.claim(assigned.clone().unwrap_or(connect.client_id)).await;
-        let (mut tenure, session_present) =
-            Tenure::begin(broker.clone(), identity, claim, connect.clean_session, expiry).await;
-        tenure.will = will;
+        let needs_id = version == Version::V5 && connect.client_id.is_empty();
+        let assigned = needs_id.then(|| broker.assign_client_id());
+        let acquired = account.acquire(assigned.clone().unwrap_or(connect.client_id)).await;
+        let (mut owner, session_present) =
+            SessionOwner::begin(broker.clone(), identity, acquired, connect.clean_session, expiry)
+                .await;
+        owner.will = will;
 
-        let terms = Terms {
+        let negotiated = Negotiated {
             version,
-            silence: (connect.keep_alive > 0)
+            idle_timeout: (connect.keep_alive > 0)
                 .then(|| Duration::from_millis(u64::from(connect.keep_alive) * 1500)),
             inflight: properties
                 .and_then(|it| it.receive_maximum)
@@ -202,7 +219,7 @@ impl Admitted {
                 .min(INFLIGHT),
             packet_bytes: properties.and_then(|it| it.max_packet_size).unwrap_or(u32::MAX) as usize,
             wants_reasons: properties.and_then(|it| it.request_problem_info) != Some(0),
-            _slot: slot,
+            _connection_permit: connection_permit,
         };
         // Leaving out the topic alias maximum says that there are no aliases.
         let features = ConnAckProperties {
@@ -213,6 +230,6 @@ impl Admitted {
             ..ConnAckProperties::default()
         };
         let connack = ConnAck { session_present, code: Code::Success };
-        (tenure, terms, Packet::ConnAck(connack, version.v5(features)))
+        (owner, negotiated, Packet::ConnAck(connack, version.v5(features)))
     }
 }

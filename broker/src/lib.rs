@@ -1,27 +1,43 @@
-//! The embedded MQTT broker: rumqttd's router behind a gate. It knows nothing of mailboxes.
+//! An MQTT 3.1.1 and 5 broker to embed in an application, built on rumqttd's packet codecs.
 //!
-//! The gate speaks MQTT 3.1.1 and 5 on any byte stream, and asks a [`Host`] who may do what. A
-//! stream passes `handshake` and becomes a `connection`. Its publishes go to the host or to the
-//! `exchange`, which asks the `router` for the matching filters, finds their holders in the `table`,
-//! and fills each `session`'s queue.
+//! It opens no sockets, stores nothing on disk and knows nothing of mailboxes. The application:
+//!
+//! - creates a [`Broker`] with an [`Authenticator`], which turns each login into an [`Identity`];
+//! - passes each client's byte stream to [`Broker::accept`];
+//! - decides through the [`Identity`] what the client may receive, and whether each of its publishes
+//!   goes to subscribers or to the application, whose [`Outcome`] is the acknowledgement;
+//! - sends its own [`Message`]s with [`Broker::publish`].
+//!
+//! # Where things happen
+//!
+//! 1. `handshake` reads CONNECT and logs the client in. `account` gives it exclusive use of its
+//!    client id, and `owner` starts or resumes its session.
+//! 2. `connection` reads and writes packets through `codec`, in one task for each client.
+//! 3. `dispatcher` looks up each message's topic in `subscriptions`, updates `retained`, and adds
+//!    the message to the queue of each `session`, from which its connection sends it.
+//! 4. After a disconnect, `owner` sends the will and keeps a persistent session until it expires.
+//!
+//! Every queue and buffer has a bound in [`limits`]. No publisher waits for a subscriber: one that
+//! falls too far behind is disconnected. It can still catch up on [marked](Message::marked)
+//! messages, which the broker fetches from the application again.
 
 mod account;
 mod auth;
 mod backlog;
+mod codec;
 mod connection;
 mod dispatcher;
 mod handshake;
 pub mod limits;
 mod message;
+mod owner;
 mod pending;
 mod retained;
 mod session;
 mod subscriptions;
-mod tenure;
 #[cfg(test)]
 mod tests;
 mod topic;
-mod wire;
 
 use std::{
     collections::HashMap,
@@ -43,8 +59,8 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tracing::{debug, warn};
 
 use crate::{
-    account::Account, connection::Connection, dispatcher::Dispatcher, subscriptions::Subscriptions,
-    tenure::Tenure,
+    account::Account, connection::Connection, dispatcher::Dispatcher, owner::SessionOwner,
+    subscriptions::Subscriptions,
 };
 pub use crate::{
     auth::{
@@ -89,14 +105,14 @@ struct Counters {
     assigned_ids: AtomicU64,
 }
 
-/// The broker's figures. All but `connections` count from its start.
+/// The broker's metrics. All but `connections` are totals since its start.
 #[derive(Clone, Copy, Debug)]
 pub struct Stats {
     pub connections: u64,
     pub publishes: u64,
     pub refused_publishes: u64,
     pub failed_logins: u64,
-    /// Those disconnected for it.
+    /// Subscribers that were disconnected for reading too slowly.
     pub slow_subscribers: u64,
 }
 
@@ -114,8 +130,8 @@ impl Broker {
         }))
     }
 
-    /// Serves one client in a task of its own. `opening` yields its stream, after a TLS handshake
-    /// for instance, and counts towards the time that a login may take.
+    /// Serves one client in a new task. `opening` yields its stream, for instance after a TLS
+    /// handshake, and counts towards the time limit for logging in.
     pub fn accept<S: Stream>(
         &self,
         peer: Peer,
@@ -123,7 +139,7 @@ impl Broker {
     ) {
         let broker = self.clone();
         self.0.tasks.spawn(async move {
-            // Boxed, so that a connection does not carry the handshake's memory for life.
+            // Boxed, so that the handshake's memory is freed once the connection is open.
             match Box::pin(broker.open(peer, opening)).await {
                 Ok((connection, stream)) => connection.run(stream).await,
                 Err(error) => debug!("no login from {peer}: {error}"),
@@ -139,17 +155,18 @@ impl Broker {
         let mut input = BytesMut::with_capacity(connection::IDLE_BYTES);
         let handshake = tokio::time::timeout(limits::HANDSHAKE_TIME, async {
             let mut stream = opening.await?;
-            let admitted = handshake::admit(self, &mut stream, &mut input, peer).await?;
-            io::Result::Ok((admitted, stream))
+            let authenticated =
+                handshake::authenticate(self, &mut stream, &mut input, peer).await?;
+            io::Result::Ok((authenticated, stream))
         });
         let handshake = self.0.stopping.run_until_cancelled(handshake);
         let finished = match peer {
             Peer::Local { .. } => handshake.await,
             Peer::Network(_) => self.0.pending.run(handshake).await.flatten(),
         };
-        let (admitted, stream) = finished.ok_or(io::ErrorKind::ConnectionAborted)???;
-        let (tenure, terms, connack) = admitted.seat(self).await;
-        Ok((Connection::new(tenure, terms, input, connack), stream))
+        let (authenticated, stream) = finished.ok_or(io::ErrorKind::ConnectionAborted)???;
+        let (owner, negotiated, connack) = authenticated.start_session(self).await;
+        Ok((Connection::new(owner, negotiated, input, connack), stream))
     }
 
     /// Publishes the application's messages in order, from any thread or task. It never waits for a
@@ -158,8 +175,8 @@ impl Broker {
         self.0.dispatcher.enqueue(messages);
     }
 
-    /// Brings back a session from an earlier run. Call it once the latest marked message of each
-    /// topic has been published, and before clients are accepted.
+    /// Restores a session from an earlier run. Call this after publishing the latest marked message
+    /// of each topic, and before accepting clients.
     pub async fn restore(
         &self,
         identity: Arc<dyn Identity>,
@@ -167,11 +184,11 @@ impl Broker {
         saved: SavedSession,
     ) {
         let account = self.account(&mut self.0.accounts.lock(), identity.account());
-        let (seat, _) = account.claim(client_id).await;
-        Tenure::restore(self.clone(), identity, seat, saved);
+        let (client, _) = account.acquire(client_id).await;
+        SessionOwner::restore(self.clone(), identity, client, saved);
     }
 
-    /// Ends an account's connections and sessions. The host must already be refusing its login.
+    /// Ends an account's connections and sessions. The authenticator must already refuse its login.
     pub fn revoke(&self, account: &str) {
         let mut accounts = self.0.accounts.lock();
         accounts.revocations += 1;
@@ -180,7 +197,7 @@ impl Broker {
         }
     }
 
-    /// Answers what has been taken in, and closes every connection without sending its will.
+    /// Acknowledges the publishes in flight, and closes every connection without sending its will.
     pub async fn stop(&self) {
         drop(self.subscriptions());
         // Lets the connections write what that delivered.
@@ -222,7 +239,7 @@ impl Broker {
             let revocations = self.0.accounts.lock().revocations;
             let identity = self.0.authenticator.login(peer, username, password).await?;
             let mut accounts = self.0.accounts.lock();
-            // A revocation since the host's answer could not have found this connection.
+            // A revocation during the login would have missed this connection, so log in again.
             if accounts.revocations == revocations {
                 let account = self.account(&mut accounts, identity.account());
                 return Ok((identity, account));
@@ -241,8 +258,8 @@ impl Broker {
         format!("auto-{now:x}-{:x}", self.0.counters.assigned_ids.fetch_add(1, Relaxed))
     }
 
-    /// Counts a publish or a will, and logs it if it was not dealt with.
-    fn note_outcome(&self, account: &str, topic: &str, outcome: &Outcome) {
+    /// Counts a publish or a will, and logs it if it failed or was forbidden.
+    fn count_publish(&self, account: &str, topic: &str, outcome: &Outcome) {
         self.0.counters.publishes.fetch_add(1, Relaxed);
         match outcome {
             Outcome::Accepted | Outcome::Response(_) => return,

@@ -18,9 +18,9 @@ pub struct Message {
     pub(crate) qos: u8,
     pub(crate) retain: bool,
     pub(crate) mark: Option<u64>,
-    /// None for the host's own messages.
+    /// The publisher's session. None for the application's messages.
     pub(crate) from: Option<SessionId>,
-    /// What an MQTT 5 publisher attached, and when.
+    /// An MQTT 5 publisher's properties, and the time of the publish.
     pub(crate) properties: Option<Box<(PublishProperties, Instant)>>,
 }
 
@@ -31,7 +31,7 @@ impl Message {
         Message::lazy(topic, move || payload)
     }
 
-    /// A message whose payload is made only if somebody receives or retains it.
+    /// A message whose payload is built only if it is delivered or retained.
     pub fn lazy<P: Into<Bytes>>(
         topic: impl Into<Arc<str>>,
         payload: impl FnOnce() -> P + Send + 'static,
@@ -52,8 +52,9 @@ impl Message {
         Message { retain: true, ..self }
     }
 
-    /// Says that the host can produce this message again, by a number that rises within its topic.
-    /// A persistent session then gets it however long it is away: see [`crate::Identity::missed`].
+    /// Gives the message a mark: a number that increases within its topic, by which the application
+    /// can produce the message again. A persistent session then gets it however long it is offline:
+    /// see [`crate::Identity::missed`].
     pub fn marked(self, mark: u64) -> Message {
         Message { mark: Some(mark), ..self }
     }
@@ -62,7 +63,7 @@ impl Message {
         Message { properties: properties.map(|it| Box::new((it, Instant::now()))), ..self }
     }
 
-    /// What the message counts against a limit on memory.
+    /// The size that counts towards memory limits.
     pub(crate) fn size(&self) -> usize {
         let properties = self.properties.as_deref().map_or(0, |(it, _)| {
             let texts = it.user_properties.iter().flat_map(|(key, value)| [key, value]);

@@ -16,8 +16,8 @@ use crate::{
     Identity, Message,
     account::{Account, AccountId},
     backlog::Backlog,
+    codec::PublishOptions,
     topic,
-    wire::Envelope,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -28,7 +28,7 @@ pub struct Session {
     pub account: AccountId,
     pub identity: Arc<dyn Identity>,
     pub state: Mutex<State>,
-    /// Tells the connection to look at `state`.
+    /// Wakes the connection when `state` has something to send.
     pub changed: Notify,
 }
 
@@ -47,7 +47,7 @@ impl Session {
     }
 }
 
-/// What a client asked for with one filter.
+/// The options of one subscription.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Options {
     pub qos: u8,
@@ -56,15 +56,15 @@ pub struct Options {
     pub id: Option<usize>,
 }
 
-/// The options of all of a session's filters that match a topic, merged: it gets one copy.
+/// The merged options of all of a session's filters that match a topic. It gets one copy.
 #[derive(Clone, Default)]
-pub struct Grant {
+pub struct MergedOptions {
     qos: u8,
     retain_as_published: bool,
     ids: Vec<usize>,
 }
 
-impl Grant {
+impl MergedOptions {
     pub fn add(&mut self, options: &Options) {
         self.qos = self.qos.max(options.qos);
         self.retain_as_published |= options.retain_as_published;
@@ -74,7 +74,7 @@ impl Grant {
 
 pub struct Delivery {
     pub message: Arc<Message>,
-    pub envelope: Envelope,
+    pub options: PublishOptions,
     pub stage: Stage,
 }
 
@@ -87,18 +87,18 @@ pub enum Stage {
     Done,
 }
 
-/// How far a persistent session has got on a topic of marked messages.
+/// A persistent session's position on a topic of marked messages.
 #[derive(Clone, Copy, Default)]
 struct Progress {
     /// Everything up to here has been queued.
     queued: u64,
     /// The latest mark that was published.
     latest: u64,
-    /// `queued` when the present connection began.
+    /// The value of `queued` when the current connection began.
     resumed: u64,
 }
 
-/// Marked messages that a session lacks.
+/// A range of marked messages that a session has missed.
 pub struct Gap {
     pub topic: Arc<str>,
     pub after: u64,
@@ -107,22 +107,22 @@ pub struct Gap {
 
 #[derive(Default)]
 pub struct State {
-    /// Each filter holds a share of its credential's limit.
+    /// Each filter holds one permit of the account's limit on filters.
     pub filters: BTreeMap<Arc<str>, (Options, OwnedSemaphorePermit)>,
-    /// The client's QoS 2 publishes that it has not released: each one's id, and a hash of it.
-    pub unreleased: HashMap<u16, u64>,
+    /// The client's QoS 2 publishes that await PUBREL: each packet id, and a hash of the publish.
+    pub awaiting_pubrel: HashMap<u16, u64>,
     pub persistent: bool,
     /// The queue passed its limit and was dropped. The client must be told before it gets more.
     pub overflowed: bool,
     /// The session is from an earlier run, so its view of retained messages may be stale.
     pub restored: bool,
-    /// The host has a copy.
+    /// The application has stored a copy.
     pub saved: bool,
     online: bool,
     queue: VecDeque<Delivery>,
-    /// In the order sent. Ids count up, and only the front leaves, so none is used twice.
+    /// In the order sent. Ids increase and only the front is removed, so no two have the same id.
     inflight: VecDeque<Delivery>,
-    /// How many of `inflight` the present connection has sent.
+    /// How many of `inflight` the current connection has sent.
     sent: usize,
     last_id: u16,
     backlog: Backlog,
@@ -131,7 +131,9 @@ pub struct State {
 
 impl State {
     pub fn connect(&mut self, persistent: bool) {
-        (self.online, self.persistent, self.sent) = (true, persistent, 0);
+        self.online = true;
+        self.persistent = persistent;
+        self.sent = 0;
         for progress in self.progress.values_mut() {
             progress.resumed = progress.queued;
         }
@@ -145,17 +147,18 @@ impl State {
         self.filters.iter().map(|(filter, (options, _))| (filter.clone(), *options)).collect()
     }
 
-    /// What the session's filters grant on `topic`.
-    pub fn grant(&self, topic: &str) -> Grant {
-        let mut grant = Grant::default();
+    /// The merged options of the session's filters that match `topic`.
+    pub fn merged_options(&self, topic: &str) -> MergedOptions {
+        let mut merged = MergedOptions::default();
         let matching = self.filters.iter().filter(|(filter, _)| topic::matches(topic, filter));
-        matching.for_each(|(_, (options, _))| grant.add(options));
-        grant
+        matching.for_each(|(_, (options, _))| merged.add(options));
+        merged
     }
 
-    /// Offers a message as it is published.
-    pub fn offer(&mut self, message: &Arc<Message>, grant: &Grant) {
-        if let Some(mark) = message.mark.filter(|_| self.persistent && grant.qos > 0) {
+    /// Queues a new message. If it is marked and the session is offline or behind, this only
+    /// records the mark, and the message is fetched later: see [`State::gap`].
+    pub fn enqueue(&mut self, message: &Arc<Message>, merged: &MergedOptions) {
+        if let Some(mark) = message.mark.filter(|_| self.persistent && merged.qos > 0) {
             let progress = self.progress.entry(message.topic.clone()).or_default();
             let is_next = progress.queued >= progress.latest && mark > progress.queued;
             progress.latest = progress.latest.max(mark);
@@ -164,50 +167,48 @@ impl State {
             }
             progress.queued = mark;
         }
-        if self.online || message.qos.min(grant.qos) > 0 {
-            self.push(message, grant, message.retain && grant.retain_as_published);
+        if self.online || message.qos.min(merged.qos) > 0 {
+            self.push(message, merged, message.retain && merged.retain_as_published);
         }
     }
 
-    /// Offers a retained message, unless the session gets it anyway as one that it missed.
-    pub fn offer_retained(&mut self, message: &Arc<Message>, grant: &Grant) {
+    /// Queues a retained message, unless the session will get it anyway as a missed or new one.
+    pub fn enqueue_retained(&mut self, message: &Arc<Message>, merged: &MergedOptions) {
         let progress = self.progress.get(&message.topic);
         if message.mark.zip(progress).is_none_or(|(mark, progress)| mark <= progress.resumed) {
-            self.push(message, grant, true);
+            self.push(message, merged, true);
         }
     }
 
-    fn push(&mut self, message: &Arc<Message>, grant: &Grant, retain: bool) {
+    fn push(&mut self, message: &Arc<Message>, merged: &MergedOptions, retain: bool) {
         if self.overflowed {
             return;
         }
-        let qos = message.qos.min(grant.qos);
-        let subscription_ids = grant.ids.clone();
-        let envelope = Envelope { qos, retain, subscription_ids, ..Envelope::default() };
-        self.queue.push_back(Delivery {
-            message: message.clone(),
-            envelope,
-            stage: Stage::Publish,
-        });
+        let qos = message.qos.min(merged.qos);
+        let subscription_ids = merged.ids.clone();
+        let options = PublishOptions { qos, retain, subscription_ids, ..PublishOptions::default() };
+        self.queue.push_back(Delivery { message: message.clone(), options, stage: Stage::Publish });
         if !self.backlog.add(message.size()) {
             for (topic, mark) in self.marks() {
                 self.progress.entry(topic).or_default().queued = mark;
             }
             (self.queue, self.inflight) = Default::default();
             self.backlog.clear();
-            (self.sent, self.overflowed) = (0, true);
+            self.sent = 0;
+            self.overflowed = true;
         }
     }
 
-    /// Gives `send` the next delivery, if there is one that `window` allows. `send` returns false
-    /// for one that the client cannot take, which then counts as done.
+    /// Passes the next delivery to `send`. Returns false if there is none, or `window` deliveries
+    /// are in flight. `send` returns false if the packet is too large for the client, and the
+    /// delivery then counts as done.
     pub fn send_next(&mut self, window: u16, send: impl FnOnce(&Delivery) -> bool) -> bool {
         let has_room = self.sent < window.into();
         if self.sent == self.inflight.len() {
-            let next = self.queue.pop_front_if(|next| has_room || next.envelope.qos == 0);
+            let next = self.queue.pop_front_if(|next| has_room || next.options.qos == 0);
             let Some(mut delivery) = next else { return false };
             let expired = delivery.message.expired();
-            if expired || delivery.envelope.qos == 0 {
+            if expired || delivery.options.qos == 0 {
                 self.backlog.remove(delivery.message.size());
                 if !expired {
                     send(&delivery);
@@ -215,7 +216,7 @@ impl State {
                 return true;
             }
             self.last_id = self.last_id % u16::MAX + 1;
-            delivery.envelope.id = self.last_id;
+            delivery.options.id = self.last_id;
             self.inflight.push_back(delivery);
         } else if !has_room {
             return false;
@@ -224,61 +225,63 @@ impl State {
         if delivery.stage != Stage::Done && !send(delivery) {
             delivery.stage = Stage::Done;
         }
-        delivery.envelope.repeat = true;
+        delivery.options.dup = true;
         self.sent += 1;
-        self.retire();
+        self.remove_done();
         true
     }
 
-    /// Takes an acknowledgement, in any order. Returns whether [`State::marks`] may have moved.
+    /// Records an acknowledgement, in any order. Returns whether [`State::marks`] may have changed.
     pub fn acknowledge(&mut self, id: u16, stage: Stage) -> bool {
         let mut open = self.inflight.iter_mut().filter(|it| it.stage != Stage::Done);
-        let Some(delivery) = open.find(|it| it.envelope.id == id) else { return false };
+        let Some(delivery) = open.find(|it| it.options.id == id) else { return false };
         delivery.stage = stage;
         let marked = delivery.message.mark.is_some();
-        self.retire();
+        self.remove_done();
         marked
     }
 
-    fn retire(&mut self) {
+    fn remove_done(&mut self) {
         while let Some(done) = self.inflight.pop_front_if(|it| it.stage == Stage::Done) {
             self.backlog.remove(done.message.size());
             self.sent = self.sent.saturating_sub(1);
         }
     }
 
-    /// Notes the latest mark on a topic. If the session did not follow it, it does from `start` on.
-    pub fn follow(&mut self, topic: &Arc<str>, start: u64, latest: u64) {
-        if self.persistent && self.grant(topic).qos > 0 {
+    /// Records a topic's latest mark. A session that is new to the topic starts after `start`.
+    pub fn track(&mut self, topic: &Arc<str>, start: u64, latest: u64) {
+        if self.persistent && self.merged_options(topic).qos > 0 {
             let new = Progress { queued: start, latest, resumed: start };
             let progress = self.progress.entry(topic.clone()).or_insert(new);
             progress.latest = progress.latest.max(latest);
         }
     }
 
-    /// Stops following the topics under `filter` that no other filter asks for.
-    pub fn unfollow(&mut self, filter: &str) {
+    /// Forgets the position on topics that match `filter` and no remaining filter.
+    pub fn untrack(&mut self, filter: &str) {
         let mut progress = std::mem::take(&mut self.progress);
-        progress.retain(|topic, _| !topic::matches(topic, filter) || self.grant(topic).qos > 0);
+        progress.retain(|topic, _| {
+            !topic::matches(topic, filter) || self.merged_options(topic).qos > 0
+        });
         self.progress = progress;
     }
 
-    /// What to fetch from the host next. None while there are other things to send.
+    /// The missed messages to fetch from the application next. None while others are queued.
     pub fn gap(&self) -> Option<Gap> {
-        if !self.queue.is_empty() || self.overflowed || self.backlog.is_long() {
+        if !self.queue.is_empty() || self.overflowed || self.backlog.exceeds_share() {
             return None;
         }
         let mut behind = self.progress.iter().filter(|(_, it)| it.queued < it.latest);
-        let (topic, progress) = behind.find(|(topic, _)| self.grant(topic).qos > 0)?;
+        let (topic, progress) = behind.find(|(topic, _)| self.merged_options(topic).qos > 0)?;
         Some(Gap { topic: topic.clone(), after: progress.queued, through: progress.latest })
     }
 
-    /// Takes the host's answer to [`State::gap`].
+    /// Queues the messages that were fetched for `gap`.
     pub fn fill(&mut self, gap: Gap, missed: Vec<Message>) {
         if self.overflowed {
             return;
         }
-        let grant = self.grant(&gap.topic);
+        let merged = self.merged_options(&gap.topic);
         if missed.is_empty() {
             self.progress.entry(gap.topic.clone()).or_default().queued = gap.through;
         }
@@ -286,12 +289,12 @@ impl State {
             let mark = message.mark.unwrap_or(gap.through);
             if !self.overflowed {
                 self.progress.entry(gap.topic.clone()).or_default().queued = mark;
-                self.push(&Arc::new(message), &grant, false);
+                self.push(&Arc::new(message), &merged, false);
             }
         }
     }
 
-    /// For each followed topic, the mark up to which the client has acknowledged everything.
+    /// For each topic of marked messages, the mark up to which the client has acknowledged all.
     pub fn marks(&self) -> BTreeMap<Arc<str>, u64> {
         let mut marks: BTreeMap<_, _> =
             self.progress.iter().map(|(topic, it)| (topic.clone(), it.queued)).collect();

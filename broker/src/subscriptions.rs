@@ -12,7 +12,7 @@ use crate::{
     Message,
     account::AccountId,
     retained::Retained,
-    session::{Grant, Options, Session, SessionId, State},
+    session::{MergedOptions, Options, Session, SessionId, State},
     topic::{matching_filters, matching_topics},
 };
 
@@ -28,22 +28,23 @@ pub struct Subscriptions {
 }
 
 impl Subscriptions {
-    /// Adds or replaces a subscription. It holds for everything delivered from now on.
+    /// Adds or replaces a subscription, and queues the retained messages that `retained` asks for.
     pub fn subscribe(
         &mut self,
         session: &Arc<Session>,
         filter: Arc<str>,
-        (options, share): (Options, OwnedSemaphorePermit),
+        options: Options,
+        permit: OwnedSemaphorePermit,
         retained: RetainForwardRule,
     ) {
         let state = &mut *session.state.lock();
         let accounts = self.by_filter.entry(filter.clone()).or_default();
         let subscribers = accounts.entry(session.account).or_default();
         let is_new = subscribers.insert(session.id, (session.clone(), options)).is_none();
-        state.filters.insert(filter.clone(), (options, share));
+        state.filters.insert(filter.clone(), (options, permit));
         for (topic, &mark) in matching_topics(&self.marks, &filter) {
             if session.identity.may_receive(topic) {
-                state.follow(topic, mark, mark);
+                state.track(topic, mark, mark);
             }
         }
         if retained == RetainForwardRule::OnEverySubscribe
@@ -58,11 +59,12 @@ impl Subscriptions {
         self.remove(session, filter);
         let mut state = session.state.lock();
         let existed = state.filters.remove(filter).is_some();
-        state.unfollow(filter);
+        state.untrack(filter);
         existed
     }
 
-    /// Ends all of a session's subscriptions. It keeps its place on topics of marked messages.
+    /// Removes all of a session's subscriptions. It keeps its position on topics of marked
+    /// messages.
     pub fn clear(&mut self, session: &Session) {
         let filters = std::mem::take(&mut session.state.lock().filters);
         filters.keys().for_each(|filter| self.remove(session, filter));
@@ -80,20 +82,22 @@ impl Subscriptions {
         }
     }
 
-    /// Puts a session from an earlier run at the marks that it had reached.
-    pub fn rewind(&self, session: &Session, marks: &BTreeMap<Arc<str>, u64>) {
+    /// Flags a session as restored, and sets its positions to the marks that it had acknowledged.
+    pub fn restore(&self, session: &Session, marks: &BTreeMap<Arc<str>, u64>) {
         let mut state = session.state.lock();
         state.persistent = true;
+        state.restored = true;
+        state.saved = true;
         let unpublished = marks.iter().filter(|(topic, _)| !self.marks.contains_key(*topic));
         for (topic, &latest) in self.marks.iter().chain(unpublished) {
             if session.identity.may_receive(topic) {
-                state.follow(topic, marks.get(topic).copied().unwrap_or(0), latest);
+                state.track(topic, marks.get(topic).copied().unwrap_or(0), latest);
             }
         }
     }
 
     /// Sends a session the retained messages of all its filters again.
-    pub fn refresh(&self, session: &Session) {
+    pub fn resend_retained(&self, session: &Session) {
         let state = &mut *session.state.lock();
         for (filter, options) in state.options() {
             self.send_retained(session, state, &filter, &options);
@@ -101,14 +105,14 @@ impl Subscriptions {
     }
 
     fn send_retained(&self, session: &Session, state: &mut State, filter: &str, options: &Options) {
-        let mut grant = Grant::default();
-        grant.add(options);
+        let mut merged = MergedOptions::default();
+        merged.add(options);
         for (topic, message) in matching_topics(&self.retained.by_topic, filter) {
             if state.overflowed {
                 break;
             }
             if session.identity.may_receive(topic) {
-                state.offer_retained(message, &grant);
+                state.enqueue_retained(message, &merged);
             }
         }
     }
@@ -141,11 +145,11 @@ impl Subscriptions {
 pub fn recipients(
     matching: &[&Subscribers],
     from: Option<SessionId>,
-) -> Vec<(Arc<Session>, Grant)> {
+) -> Vec<(Arc<Session>, MergedOptions)> {
     let mut recipients = HashMap::new();
     for (&id, (session, options)) in matching.iter().copied().flatten() {
         if !(options.no_local && from == Some(id)) {
-            let new = || (session.clone(), Grant::default());
+            let new = || (session.clone(), MergedOptions::default());
             recipients.entry(id).or_insert_with(new).1.add(options);
         }
     }

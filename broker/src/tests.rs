@@ -1,5 +1,5 @@
-//! The gate on in-memory streams: with a clock that the tests move, and with damaged input.
-//! What real clients see is tested on the binary, in `tests/broker/`.
+//! The broker on in-memory streams, with a paused clock and with damaged input. What real clients
+//! see is tested on the binary, in `tests/broker/`.
 
 use std::{collections::BTreeMap, future::ready, sync::Arc, time::Duration};
 
@@ -15,9 +15,9 @@ use tokio::{
 
 use crate::{
     Access, Authenticator, Broker, Denied, Identity, Message, Outcome, Peer, Publish, SavedSession,
+    codec::{self, Header, Version},
     limits::{HANDSHAKE_TIME, LOGIN_PENALTY, SESSION_EXPIRY, STALL_TIME},
     topic,
-    wire::{self, Head, Version},
 };
 
 pub fn config(cases: u32) -> ProptestConfig {
@@ -25,15 +25,15 @@ pub fn config(cases: u32) -> ProptestConfig {
     ProptestConfig { cases, rng_seed, failure_persistence: None, ..ProptestConfig::default() }
 }
 
-/// Lets in whoever has no user name, and takes what is published to `t`.
+/// Accepts any client without a user name, and records what is published to `t`.
 #[derive(Clone, Default)]
-pub struct Open {
+pub struct TestApp {
     taken: Arc<Mutex<Vec<Bytes>>>,
     saved: Arc<Mutex<Option<SavedSession>>>,
     changed: Arc<Notify>,
 }
 
-impl Authenticator for Open {
+impl Authenticator for TestApp {
     fn login<'a>(
         &'a self,
         _: Peer,
@@ -45,7 +45,7 @@ impl Authenticator for Open {
     }
 }
 
-impl Identity for Open {
+impl Identity for TestApp {
     fn account(&self) -> &str {
         "all"
     }
@@ -75,9 +75,9 @@ impl Identity for Open {
     }
 }
 
-impl Open {
+impl TestApp {
     /// How long it takes on the clock until `condition` holds.
-    async fn time_until(&self, condition: impl Fn(&Open) -> bool) -> Duration {
+    async fn time_until(&self, condition: impl Fn(&TestApp) -> bool) -> Duration {
         let began = Instant::now();
         while !condition(self) {
             self.changed.notified().await;
@@ -86,12 +86,12 @@ impl Open {
     }
 }
 
-fn start() -> (Broker, Open) {
-    let host = Open::default();
-    (Broker::new(host.clone()), host)
+fn start() -> (Broker, TestApp) {
+    let app = TestApp::default();
+    (Broker::new(app.clone()), app)
 }
 
-/// Gives the client's end of a stream that holds `capacity` bytes.
+/// Returns the client's end of a new stream that buffers `capacity` bytes.
 fn open(broker: &Broker, capacity: usize) -> DuplexStream {
     let (client, server) = duplex(capacity);
     broker.accept(Peer::Network(([127, 0, 0, 1], 1).into()), ready(Ok(server)));
@@ -99,14 +99,14 @@ fn open(broker: &Broker, capacity: usize) -> DuplexStream {
 }
 
 /// Sends `bytes` on a new stream, and reads `answer` bytes.
-async fn greet(broker: &Broker, bytes: &[u8], answer: usize) -> DuplexStream {
+async fn open_and_send(broker: &Broker, bytes: &[u8], answer: usize) -> DuplexStream {
     let mut client = open(broker, 1024);
     client.write_all(bytes).await.unwrap();
     client.read_exact(&mut vec![0; answer]).await.unwrap();
     client
 }
 
-/// What comes until the stream ends, and how many seconds that takes on the clock.
+/// Reads to the end of the stream. Returns the bytes, and how many seconds that took.
 async fn rest(mut client: DuplexStream) -> (Vec<u8>, u64) {
     let (began, mut rest) = (Instant::now(), Vec::new());
     client.read_to_end(&mut rest).await.unwrap();
@@ -131,7 +131,7 @@ const SUBSCRIBE_5: &[u8] = b"\x82\x09\0\x01\x02\x0b\x07\0\x01#\x02";
 
 #[tokio::test(start_paused = true)]
 async fn a_handshake_has_a_time_limit() {
-    let client = greet(&start().0, &connect(0)[..5], 0).await;
+    let client = open_and_send(&start().0, &connect(0)[..5], 0).await;
     assert_eq!(rest(client).await, (vec![], HANDSHAKE_TIME.as_secs()));
 }
 
@@ -139,61 +139,61 @@ async fn a_handshake_has_a_time_limit() {
 async fn a_failed_login_is_slowed() {
     let began = Instant::now();
     let login = packet(0x10, &[b"\0\x04MQTT\x04\x82\0\0\0\0\0\x01u"]);
-    assert_eq!(rest(greet(&start().0, &login, 0).await).await.0, [0x20, 2, 0, 4]);
+    assert_eq!(rest(open_and_send(&start().0, &login, 0).await).await.0, [0x20, 2, 0, 4]);
     assert!(began.elapsed() >= LOGIN_PENALTY);
 }
 
 #[tokio::test(start_paused = true)]
 async fn silence_ends_a_connection_half_a_keep_alive_late_and_sends_its_will() {
-    let (broker, host) = start();
-    let mut client = greet(&broker, &connect(4), 4).await;
+    let (broker, app) = start();
+    let mut client = open_and_send(&broker, &connect(4), 4).await;
     for _ in 0..3 {
         time::sleep(Duration::from_secs(5)).await;
         client.write_all(&[0xc0, 0]).await.unwrap();
     }
     assert_eq!(rest(client).await, ([0xd0, 0].repeat(3), 6));
-    host.time_until(|host| *host.taken.lock() == ["will"]).await;
+    app.time_until(|app| *app.taken.lock() == ["will"]).await;
 }
 
 #[tokio::test]
 async fn a_reader_that_stalls_is_disconnected() {
-    let (broker, host) = start();
-    let _client = greet(&broker, &[&connect(0), SUBSCRIBE].concat(), 9).await;
+    let (broker, app) = start();
+    let _client = open_and_send(&broker, &[&connect(0), SUBSCRIBE].concat(), 9).await;
     broker.publish(vec![Message::new("a", vec![0; 2048])]);
     time::pause();
-    assert!(host.time_until(|host| !host.taken.lock().is_empty()).await > STALL_TIME / 2);
+    assert!(app.time_until(|app| !app.taken.lock().is_empty()).await > STALL_TIME / 2);
     assert_eq!(broker.stats().slow_subscribers, 1);
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_will_waits_for_its_delay_and_a_session_for_its_expiry() {
-    let (broker, host) = start();
-    drop(greet(&broker, &[CONNECT_5, SUBSCRIBE_5].concat(), 1).await);
-    assert_eq!(host.time_until(|host| !host.taken.lock().is_empty()).await.as_secs(), 20);
-    assert_eq!(host.time_until(|host| host.saved.lock().is_none()).await.as_secs(), 80);
+    let (broker, app) = start();
+    drop(open_and_send(&broker, &[CONNECT_5, SUBSCRIBE_5].concat(), 1).await);
+    assert_eq!(app.time_until(|app| !app.taken.lock().is_empty()).await.as_secs(), 20);
+    assert_eq!(app.time_until(|app| app.saved.lock().is_none()).await.as_secs(), 80);
 }
 
 #[tokio::test(start_paused = true)]
 async fn coming_back_in_time_cancels_a_delayed_will() {
-    let (broker, host) = start();
-    drop(greet(&broker, CONNECT_5, 1).await);
+    let (broker, app) = start();
+    drop(open_and_send(&broker, CONNECT_5, 1).await);
     time::sleep(Duration::from_secs(10)).await;
-    let _back = greet(&broker, CONNECT_5, 1).await;
+    let _back = open_and_send(&broker, CONNECT_5, 1).await;
     time::sleep(Duration::from_secs(1000)).await;
-    assert!(host.taken.lock().is_empty());
+    assert!(app.taken.lock().is_empty());
 }
 
 #[tokio::test(start_paused = true)]
 async fn an_abandoned_session_expires_on_time_though_the_broker_restarts() {
-    let (broker, host) = start();
-    drop(greet(&broker, &[&connect(0), SUBSCRIBE].concat(), 9).await);
+    let (broker, app) = start();
+    drop(open_and_send(&broker, &[&connect(0), SUBSCRIBE].concat(), 9).await);
     broker.stop().await;
-    let mut saved = host.saved.lock().clone().unwrap();
+    let mut saved = app.saved.lock().clone().unwrap();
     saved.left_at = Some(saved.left_at.unwrap() - SESSION_EXPIRY / 2);
 
-    let broker = Broker::new(host.clone());
-    broker.restore(Arc::new(host.clone()), "c".into(), saved).await;
-    let lasted = host.time_until(|host| host.saved.lock().is_none()).await;
+    let broker = Broker::new(app.clone());
+    broker.restore(Arc::new(app.clone()), "c".into(), saved).await;
+    let lasted = app.time_until(|app| app.saved.lock().is_none()).await;
     assert!(lasted.abs_diff(SESSION_EXPIRY / 2) < Duration::from_secs(3600), "{lasted:?}");
 }
 
@@ -231,12 +231,12 @@ fn mutate(bytes: &mut [u8], mutations: Vec<(Index, u8)>) {
     mutations.into_iter().for_each(|(at, byte)| *at.get_mut(bytes) = byte);
 }
 
-/// Sends `bytes` in pieces of at most `piece`, and gives the payloads that the host then took.
-/// Panics if any task of the broker did.
+/// Sends `bytes` in pieces of at most `piece`, and returns the payloads that the application got.
+/// Panics if the connection does.
 fn feed(bytes: &[u8], piece: usize) -> Vec<Bytes> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
     runtime.block_on(async {
-        let (broker, host) = start();
+        let (broker, app) = start();
         let (client, server) = duplex(piece);
         let serving = async {
             let opened = broker.open(Peer::Local { pid: 1 }, ready(Ok(server))).await;
@@ -248,7 +248,7 @@ fn feed(bytes: &[u8], piece: usize) -> Vec<Bytes> {
         let writing = async { writer.write_all(bytes).await.and(writer.shutdown().await).ok() };
         let mut answers = Vec::new();
         tokio::join!(serving, writing, reader.read_to_end(&mut answers)).2.unwrap();
-        host.taken.lock().iter().filter(|it| **it != "will").cloned().collect()
+        app.taken.lock().iter().filter(|it| **it != "will").cloned().collect()
     })
 }
 
@@ -303,9 +303,9 @@ proptest! {
         // The whole of it, and a shorter packet whose length says so.
         let short = packet(bytes[0], &[&bytes[2..2 + cut.index(bytes.len() - 1)]]);
         for bytes in [bytes, short] {
-            let len = match wire::peek(&bytes) {
-                Ok(Some(Head::Publish(head))) => head.len,
-                Ok(Some(Head::Control { len, .. })) => len,
+            let len = match codec::peek(&bytes) {
+                Ok(Some(Header::Publish(header))) => header.len,
+                Ok(Some(Header::Control { len, .. })) => len,
                 Ok(None) | Err(_) => continue,
             };
             prop_assert!(len >= 2);

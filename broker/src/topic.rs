@@ -18,7 +18,7 @@ pub fn is_filter(filter: &str) -> bool {
     is_name(filter) && protocol::valid_filter(filter)
 }
 
-/// rumqttd's function of this name panics on a topic that starts with a wide character.
+/// Used instead of rumqttd's `matches`, which panics if a topic starts with a non-ASCII character.
 pub fn matches(topic: &str, filter: &str) -> bool {
     if topic.starts_with('$') != filter.starts_with('$') {
         return false;

@@ -1,4 +1,4 @@
-//! Every packet from a client but CONNECT and PUBLISH.
+//! Handles every packet from a client except CONNECT and PUBLISH.
 
 use rumqttd::protocol::{
     DisconnectReasonCode, Filter, Packet, PingResp, PubComp, PubCompReason, PubRecReason, SubAck,
@@ -6,29 +6,30 @@ use rumqttd::protocol::{
 };
 use tokio::task::consume_budget;
 
-use super::{Connection, End, release};
+use super::{CloseReason, Connection, release};
 use crate::{
+    codec::ProtocolError,
     handshake::session_expiry,
     limits::FILTERS,
     session::{Options, Stage},
     topic,
-    wire::Violation,
 };
 
 impl Connection {
-    pub(super) async fn control(&mut self, packet: Packet) -> Result<(), End> {
+    pub(super) async fn handle_control(&mut self, packet: Packet) -> Result<(), CloseReason> {
         let answer = match packet {
             Packet::PingReq(_) => Packet::PingResp(PingResp),
             Packet::Subscribe(subscribe, properties) => {
                 let id = properties.and_then(|it| it.id);
                 if id == Some(0) {
-                    return Err(Violation::Unexpected.into());
+                    return Err(ProtocolError::Unexpected.into());
                 }
-                let version = self.terms.version;
+                let version = self.negotiated.version;
                 let refused = |code| version.v5(code).unwrap_or(Code::Failure);
                 let mut return_codes = Vec::new();
                 for filter in subscribe.filters {
-                    // One packet can hold thousands, and each may search the retained messages.
+                    // One packet can hold thousands of filters, and each searches the retained
+                    // messages.
                     consume_budget().await;
                     return_codes.push(self.subscribe(filter, id).unwrap_or_else(refused));
                 }
@@ -38,38 +39,38 @@ impl Connection {
                 let reasons = unsubscribe.filters.iter().map(|it| self.unsubscribe(it)).collect();
                 Packet::UnsubAck(UnsubAck { pkid: unsubscribe.pkid, reasons }, None)
             }
-            Packet::PubAck(ack, _) => return self.advance(ack.pkid, Stage::Done),
-            Packet::PubComp(comp, _) => return self.advance(comp.pkid, Stage::Done),
+            Packet::PubAck(ack, _) => return self.on_ack(ack.pkid, Stage::Done),
+            Packet::PubComp(comp, _) => return self.on_ack(comp.pkid, Stage::Done),
             Packet::PubRec(rec, _) => match rec.reason {
                 PubRecReason::Success | PubRecReason::NoMatchingSubscribers => {
-                    self.advance(rec.pkid, Stage::Release)?;
+                    self.on_ack(rec.pkid, Stage::Release)?;
                     release(rec.pkid)
                 }
-                _ => return self.advance(rec.pkid, Stage::Done),
+                _ => return self.on_ack(rec.pkid, Stage::Done),
             },
             Packet::PubRel(rel, _) => {
-                self.session.state.lock().unreleased.remove(&rel.pkid);
+                self.session.state.lock().awaiting_pubrel.remove(&rel.pkid);
                 Packet::PubComp(PubComp { pkid: rel.pkid, reason: PubCompReason::Success }, None)
             }
             Packet::Disconnect(disconnect, properties) => {
                 if disconnect.reason_code == DisconnectReasonCode::NormalDisconnection {
-                    self.tenure.will = None;
+                    self.owner.will = None;
                 }
                 // A session that was not persistent cannot become so at its end.
                 if let Some(seconds) = properties.and_then(|it| it.session_expiry_interval)
-                    && !self.tenure.expiry.is_zero()
+                    && !self.owner.expiry.is_zero()
                 {
-                    self.tenure.expiry = session_expiry(seconds);
+                    self.owner.expiry = session_expiry(seconds);
                 }
-                return Err(End::Left);
+                return Err(CloseReason::ClientClosed);
             }
-            _ => return Err(Violation::Unexpected.into()),
+            _ => return Err(ProtocolError::Unexpected.into()),
         };
         self.send(answer);
         Ok(())
     }
 
-    fn advance(&mut self, id: u16, stage: Stage) -> Result<(), End> {
+    fn on_ack(&mut self, id: u16, stage: Stage) -> Result<(), CloseReason> {
         self.unsaved |= self.session.state.lock().acknowledge(id, stage);
         Ok(())
     }
@@ -81,12 +82,12 @@ impl Connection {
         if filter.path.starts_with("$share/") {
             return Err(Code::SharedSubscriptionsNotSupported);
         }
-        let share = {
+        let permit = {
             let mut state = self.session.state.lock();
             match state.filters.remove(filter.path.as_str()) {
-                Some((_, share)) => Some(share),
+                Some((_, permit)) => Some(permit),
                 None if state.filters.len() == FILTERS => None,
-                None => self.tenure.seat.account.filters.clone().try_acquire_owned().ok(),
+                None => self.owner.client.account.filters.clone().try_acquire_owned().ok(),
             }
         };
         let options = Options {
@@ -95,21 +96,16 @@ impl Connection {
             retain_as_published: filter.preserve_retain,
             id,
         };
-        let subscription = (options, share.ok_or(Code::QuotaExceeded)?);
-        let retained = filter.retain_forward_rule;
-        self.tenure.broker.subscriptions().subscribe(
-            &self.session,
-            filter.path.into(),
-            subscription,
-            retained,
-        );
+        let permit = permit.ok_or(Code::QuotaExceeded)?;
+        let (path, retained) = (filter.path.into(), filter.retain_forward_rule);
+        self.owner.broker.subscriptions().subscribe(&self.session, path, options, permit, retained);
         self.unsaved = true;
         Ok(Code::Success(filter.qos))
     }
 
     fn unsubscribe(&mut self, filter: &str) -> UnsubAckReason {
         self.unsaved = true;
-        match self.tenure.broker.subscriptions().unsubscribe(&self.session, filter) {
+        match self.owner.broker.subscriptions().unsubscribe(&self.session, filter) {
             true => UnsubAckReason::Success,
             false => UnsubAckReason::NoSubscriptionExisted,
         }

@@ -1,7 +1,7 @@
 //! One client's connection, from its CONNACK to its end.
 //!
-//! Each turn of the loop takes in the packets that have arrived (`publish`, `control`), moves what
-//! waits in the session to the output, and then waits for the next thing that can happen.
+//! Each turn of the loop handles the packets that have arrived (`publish`, `control`), moves the
+//! session's queued messages to the output buffer, and then waits for the next event.
 
 mod control;
 mod publish;
@@ -16,49 +16,50 @@ use rumqttd::protocol::{
 use tokio::{
     io::{AsyncReadExt, AsyncWrite, AsyncWriteExt},
     sync::OwnedSemaphorePermit,
+    task::consume_budget,
     time::{Instant, sleep_until, timeout},
 };
 use tracing::{debug, warn};
 
 use self::publish::{Finished, Inbound};
 use crate::{
-    Stream,
+    Access, Stream,
+    codec::{self, Header, ProtocolError, Version},
     limits::{PACKET_BYTES, STALL_TIME, WRITE_BYTES},
+    owner::SessionOwner,
     session::{Gap, Session, Stage},
-    tenure::Tenure,
-    wire::{self, Head, Version, Violation},
 };
 
-/// How much is read or gathered for a write at once, when there is that much.
+/// The size of reads and writes on a busy connection.
 const CHUNK_BYTES: usize = 64 * 1024;
 
 /// The size of a quiet connection's input buffer.
 pub const IDLE_BYTES: usize = 1024;
 
-/// How long a connection that is ending may take over its last packets.
-const FAREWELL_TIME: Duration = Duration::from_secs(1);
+/// How long a closing connection may take to write its last packets.
+const DISCONNECT_TIME: Duration = Duration::from_secs(1);
 
 /// What was agreed in the handshake.
-pub struct Terms {
+pub struct Negotiated {
     pub version: Version,
     /// How long the client may send nothing.
-    pub silence: Option<Duration>,
+    pub idle_timeout: Option<Duration>,
     pub inflight: u16,
-    /// The largest packet that the client takes.
+    /// The largest packet that the client accepts.
     pub packet_bytes: usize,
     pub wants_reasons: bool,
-    pub _slot: OwnedSemaphorePermit,
+    pub _connection_permit: OwnedSemaphorePermit,
 }
 
 /// Why a connection ends.
 #[derive(Debug, thiserror::Error)]
-enum End {
+enum CloseReason {
     #[error("the client left")]
-    Left,
+    ClientClosed,
     #[error(transparent)]
-    Violation(#[from] Violation),
+    Protocol(#[from] ProtocolError),
     #[error("nothing came within the keep-alive time")]
-    Silent,
+    KeepAliveTimeout,
     #[error("it reads too slowly")]
     TooSlow,
     #[error("another connection has its client id")]
@@ -70,35 +71,35 @@ enum End {
     #[error("a publish was refused")]
     Refused,
     #[error("cannot read what it missed: {0}")]
-    Host(String),
+    FetchMissed(String),
 }
 
-impl End {
+impl CloseReason {
     fn code(&self) -> Option<Code> {
         Some(match self {
-            End::Left => return None,
-            End::Violation(Violation::Malformed(_)) => Code::MalformedPacket,
-            End::Violation(Violation::Unexpected) => Code::ProtocolError,
-            End::Violation(Violation::Topic) => Code::TopicNameInvalid,
-            End::Violation(Violation::Alias) => Code::TopicAliasInvalid,
-            End::Violation(Violation::TooLarge) => Code::PacketTooLarge,
-            End::Silent => Code::KeepAliveTimeout,
-            End::TooSlow => Code::QuotaExceeded,
-            End::TakenOver => Code::SessionTakenOver,
-            End::Revoked => Code::NotAuthorized,
-            End::Stopping => Code::ServerShuttingDown,
-            End::Refused | End::Host(_) => Code::UnspecifiedError,
+            CloseReason::ClientClosed => return None,
+            CloseReason::Protocol(ProtocolError::Malformed(_)) => Code::MalformedPacket,
+            CloseReason::Protocol(ProtocolError::Unexpected) => Code::ProtocolError,
+            CloseReason::Protocol(ProtocolError::Topic) => Code::TopicNameInvalid,
+            CloseReason::Protocol(ProtocolError::Alias) => Code::TopicAliasInvalid,
+            CloseReason::Protocol(ProtocolError::TooLarge) => Code::PacketTooLarge,
+            CloseReason::KeepAliveTimeout => Code::KeepAliveTimeout,
+            CloseReason::TooSlow => Code::QuotaExceeded,
+            CloseReason::TakenOver => Code::SessionTakenOver,
+            CloseReason::Revoked => Code::NotAuthorized,
+            CloseReason::Stopping => Code::ServerShuttingDown,
+            CloseReason::Refused | CloseReason::FetchMissed(_) => Code::UnspecifiedError,
         })
     }
 }
 
-/// What keeps the next packet from being taken in.
+/// What must happen before the next packet can be handled.
 #[derive(Clone, Copy, PartialEq)]
-enum Need {
+enum WaitFor {
     Input,
     /// Earlier publishes have to finish, or the output to drain.
     Progress,
-    /// This many bytes of the credential's window.
+    /// This many bytes of the account's window have to be free.
     Window(u32),
 }
 
@@ -106,23 +107,25 @@ enum Need {
 struct Output {
     bytes: BytesMut,
     needs_flush: bool,
-    /// The socket takes no more. What the client sent before it left is still read.
+    /// A write failed. What the client sent before that is still read.
     broken: bool,
-    /// When the socket last took bytes, or had none to take.
-    moved: Instant,
-    /// The window's share of the publishes whose answers are in `bytes`.
-    answered: Option<OwnedSemaphorePermit>,
+    /// When a write last made progress, or there was nothing to write.
+    last_write: Instant,
+    /// The window's permits for the publishes whose acknowledgements are in `bytes`.
+    permits: Option<OwnedSemaphorePermit>,
 }
 
 impl Output {
     fn is_pending(&self) -> bool {
-        self.needs_flush || !self.bytes.is_empty() || self.answered.is_some()
+        self.needs_flush || !self.bytes.is_empty() || self.permits.is_some()
     }
 
     /// Writes everything out. Cancel safe.
     async fn drain(&mut self, writer: &mut (impl AsyncWrite + Unpin)) {
         self.broken = self.broken || self.write(writer).await.is_err();
-        (self.bytes, self.needs_flush, self.answered) = (BytesMut::new(), false, None);
+        self.bytes = BytesMut::new();
+        self.needs_flush = false;
+        self.permits = None;
     }
 
     async fn write(&mut self, writer: &mut (impl AsyncWrite + Unpin)) -> io::Result<()> {
@@ -130,39 +133,45 @@ impl Output {
             if writer.write_buf(&mut (&mut self.bytes).take(WRITE_BYTES)).await? == 0 {
                 return Err(io::ErrorKind::WriteZero.into());
             }
-            (self.needs_flush, self.moved) = (true, Instant::now());
+            self.needs_flush = true;
+            self.last_write = Instant::now();
         }
         writer.flush().await
     }
 }
 
 pub struct Connection {
-    tenure: Tenure,
+    owner: SessionOwner,
     session: Arc<Session>,
-    terms: Terms,
+    negotiated: Negotiated,
     input: BytesMut,
     output: Output,
     /// The publish that is being read.
     inbound: Option<Inbound>,
-    /// Publishes that have been handed on, in the order in which they are acknowledged.
+    /// Dispatched publishes, in the order in which they must be acknowledged.
     pending: FuturesOrdered<BoxFuture<'static, Finished>>,
-    /// What `pending` counts in the window.
+    /// The part of the window that `pending` uses.
     pending_bytes: usize,
-    /// The session has changed since the host was given a copy.
+    /// The session has changed since it was last saved.
     unsaved: bool,
 }
 
 impl Connection {
-    pub fn new(tenure: Tenure, terms: Terms, input: BytesMut, connack: Packet) -> Connection {
+    pub fn new(
+        owner: SessionOwner,
+        negotiated: Negotiated,
+        input: BytesMut,
+        connack: Packet,
+    ) -> Connection {
         let mut bytes = BytesMut::new();
-        terms.version.write(connack, &mut bytes);
-        let moved = Instant::now();
+        negotiated.version.write(connack, &mut bytes);
+        let last_write = Instant::now();
         Connection {
-            session: tenure.session.clone(),
-            tenure,
-            terms,
+            session: owner.session.clone(),
+            owner,
+            negotiated,
             input,
-            output: Output { bytes, needs_flush: false, broken: false, moved, answered: None },
+            output: Output { bytes, needs_flush: false, broken: false, last_write, permits: None },
             inbound: None,
             pending: FuturesOrdered::new(),
             pending_bytes: 0,
@@ -171,59 +180,61 @@ impl Connection {
     }
 
     pub async fn run(mut self, mut stream: impl Stream) {
-        let Err(end) = self.exchange_packets(&mut stream).await;
+        let Err(reason) = self.serve(&mut stream).await;
         self.session.state.lock().disconnect();
         let account = self.session.identity.account();
-        match end {
-            End::Violation(_) | End::TooSlow | End::Host(_) => {
-                warn!("closing a connection of '{account}': {end}");
+        match reason {
+            CloseReason::Protocol(_) | CloseReason::TooSlow | CloseReason::FetchMissed(_) => {
+                warn!("closing a connection of '{account}': {reason}");
             }
-            _ => debug!("closing a connection of '{account}': {end}"),
+            _ => debug!("closing a connection of '{account}': {reason}"),
         }
-        if matches!(end, End::TooSlow) {
-            self.tenure.broker.0.counters.slow_subscribers.fetch_add(1, Relaxed);
+        if matches!(reason, CloseReason::TooSlow) {
+            self.owner.broker.0.counters.slow_subscribers.fetch_add(1, Relaxed);
         }
-        // Past this time the client has to do without its last answers.
-        let _ = timeout(FAREWELL_TIME, self.say_farewell(&mut stream, end)).await;
+        // After the timeout, the client goes without its last acknowledgements.
+        let _ = timeout(DISCONNECT_TIME, self.disconnect(&mut stream, reason)).await;
         drop(stream);
         while let Some(finished) = self.pending.next().await {
             let _ = self.finish(finished);
         }
-        self.tenure.leave().await;
+        self.owner.leave().await;
     }
 
-    async fn exchange_packets(
+    async fn serve(
         &mut self,
         stream: &mut impl Stream,
-    ) -> Result<std::convert::Infallible, End> {
+    ) -> Result<std::convert::Infallible, CloseReason> {
         let (mut reader, mut writer) = tokio::io::split(stream);
-        let mut evicted = pin!(self.tenure.seat.evicted.clone().cancelled_owned());
-        let window = self.tenure.seat.account.window.clone();
+        let mut evicted = pin!(self.owner.client.evicted.clone().cancelled_owned());
+        let window = self.owner.client.account.window.clone();
         let mut timer = pin!(sleep_until(Instant::now()));
-        let (mut heard, mut busy) = (Instant::now(), false);
+        let mut last_read = Instant::now();
+        let mut busy = false;
         loop {
-            if self.tenure.seat.evicted.is_cancelled() {
-                return Err(self.why_evicted());
+            if self.owner.client.evicted.is_cancelled() {
+                return Err(self.eviction_reason());
             }
             if !self.output.is_pending() {
-                self.output.moved = Instant::now();
+                self.output.last_write = Instant::now();
             }
-            let need = self.take_in().await?;
+            let wait_for = self.read_packets().await?;
             self.fill_output().await?;
-            if need == Need::Input {
-                self.make_room(busy);
+            if wait_for == WaitFor::Input {
+                self.resize_input(busy);
             } else {
-                // A client that is not being read cannot be blamed for silence.
-                heard = Instant::now();
+                // The keep-alive timer does not run while the connection is not being read.
+                last_read = Instant::now();
             }
 
-            let silent = self.terms.silence.map(|silence| heard + silence);
-            let stalled = self.output.is_pending().then(|| self.output.moved + STALL_TIME);
-            let deadline = silent.into_iter().chain(stalled).min();
+            let keep_alive =
+                self.negotiated.idle_timeout.map(|idle_timeout| last_read + idle_timeout);
+            let stalled = self.output.is_pending().then(|| self.output.last_write + STALL_TIME);
+            let deadline = keep_alive.into_iter().chain(stalled).min();
             if let Some(deadline) = deadline {
                 timer.as_mut().reset(deadline);
             }
-            let wanted = if let Need::Window(bytes) = need { bytes } else { 0 };
+            let wanted = if let WaitFor::Window(bytes) = wait_for { bytes } else { 0 };
             tokio::select! {
                 biased;
                 () = &mut evicted => {}
@@ -234,37 +245,41 @@ impl Connection {
                     }
                 }
                 () = self.output.drain(&mut writer), if self.output.is_pending() => {}
-                read = reader.read_buf(&mut self.input), if need == Need::Input => match read {
-                    Ok(0) | Err(_) => return Err(End::Left),
-                    Ok(bytes) => (heard, busy) = (Instant::now(), bytes >= IDLE_BYTES / 2),
+                read = reader.read_buf(&mut self.input), if wait_for == WaitFor::Input => match read {
+                    Ok(0) | Err(_) => return Err(CloseReason::ClientClosed),
+                    Ok(bytes) => {
+                        last_read = Instant::now();
+                        busy = bytes >= IDLE_BYTES / 2;
+                    }
                 },
-                Ok(share) = window.clone().acquire_many_owned(wanted), if wanted > 0 => {
-                    self.inbound.as_mut().expect("only a publish needs the window").share = Some(share);
+                Ok(permit) = window.clone().acquire_many_owned(wanted), if wanted > 0 => {
+                    let inbound = self.inbound.as_mut().expect("only a publish needs the window");
+                    inbound.permit = Some(permit);
                 }
                 () = self.session.changed.notified() => {}
                 () = &mut timer, if deadline.is_some() => {
-                    if deadline == silent {
-                        return Err(End::Silent);
-                    } else if self.output.moved + STALL_TIME <= Instant::now() {
-                        return Err(End::TooSlow);
+                    if deadline == keep_alive {
+                        return Err(CloseReason::KeepAliveTimeout);
+                    } else if self.output.last_write + STALL_TIME <= Instant::now() {
+                        return Err(CloseReason::TooSlow);
                     }
                 }
             }
         }
     }
 
-    fn why_evicted(&self) -> End {
-        if self.tenure.broker.0.stopping.is_cancelled() {
-            End::Stopping
-        } else if self.tenure.seat.account.closed.is_cancelled() {
-            End::Revoked
+    fn eviction_reason(&self) -> CloseReason {
+        if self.owner.broker.0.stopping.is_cancelled() {
+            CloseReason::Stopping
+        } else if self.owner.client.account.closed.is_cancelled() {
+            CloseReason::Revoked
         } else {
-            End::TakenOver
+            CloseReason::TakenOver
         }
     }
 
-    /// Gives a busy connection large reads, and takes a quiet one's large buffer away.
-    fn make_room(&mut self, busy: bool) {
+    /// Grows a busy connection's input buffer, and shrinks an idle one's.
+    fn resize_input(&mut self, busy: bool) {
         if !busy && self.input.is_empty() && self.input.capacity() > IDLE_BYTES {
             self.input = BytesMut::new();
         }
@@ -273,54 +288,60 @@ impl Connection {
         }
     }
 
-    /// Acts on every packet that can be acted on now.
-    async fn take_in(&mut self) -> Result<Need, End> {
-        let need = loop {
+    /// Handles buffered packets until one has to wait. Returns what it waits for.
+    async fn read_packets(&mut self) -> Result<WaitFor, CloseReason> {
+        let wait_for = loop {
             if self.output.bytes.len() > 2 * PACKET_BYTES {
-                break Need::Progress;
+                break WaitFor::Progress;
             }
             if let Some(inbound) = self.inbound.take() {
+                if inbound.access == Access::Route {
+                    // Routing is synchronous, so a long burst must let other tasks run.
+                    consume_budget().await;
+                }
                 match self.read_publish(inbound)? {
-                    Some(need) => break need,
+                    Some(wait_for) => break wait_for,
                     None => continue,
                 }
             }
-            match wire::peek(&self.input)? {
-                Some(Head::Publish(head)) => self.inbound = Some(self.judge(head)?),
-                Some(Head::Control { len }) if len <= self.input.len() => {
-                    let packet = self.terms.version.read(self.input.split_to(len))?;
-                    self.control(packet).await?;
+            match codec::peek(&self.input)? {
+                Some(Header::Publish(header)) => {
+                    self.inbound = Some(self.authorize_publish(header)?)
                 }
-                _ => break Need::Input,
+                Some(Header::Control { len }) if len <= self.input.len() => {
+                    let packet = self.negotiated.version.read(self.input.split_to(len))?;
+                    self.handle_control(packet).await?;
+                }
+                _ => break WaitFor::Input,
             }
         };
         // Before the output is written, so that a SUBACK means that the subscription is on disk.
         if std::mem::take(&mut self.unsaved) {
-            self.tenure.save(None).await;
+            self.owner.save(None).await;
         }
-        Ok(need)
+        Ok(wait_for)
     }
 
-    /// Moves a chunk of what the session is owed to the output.
-    async fn fill_output(&mut self) -> Result<(), End> {
+    /// Moves a chunk of the session's queued and missed messages to the output.
+    async fn fill_output(&mut self) -> Result<(), CloseReason> {
         while let Some(gap) = self.send_queued()? {
             let missed = self.session.identity.missed(&gap.topic, gap.after, gap.through).await;
-            self.session.state.lock().fill(gap, missed.map_err(End::Host)?);
+            self.session.state.lock().fill(gap, missed.map_err(CloseReason::FetchMissed)?);
         }
         Ok(())
     }
 
-    /// Sends from the session's queue. If that runs out, gives what the host has to add to it.
-    fn send_queued(&mut self) -> Result<Option<Gap>, End> {
-        let (session, version) = (self.session.clone(), self.terms.version);
+    /// Sends from the session's queue. If that runs out, returns any missed messages to fetch.
+    fn send_queued(&mut self) -> Result<Option<Gap>, CloseReason> {
+        let (session, version) = (self.session.clone(), self.negotiated.version);
         let mut state = session.state.lock();
         if state.overflowed {
-            return Err(End::TooSlow);
+            return Err(CloseReason::TooSlow);
         }
         while !self.output.broken && self.output.bytes.len() < CHUNK_BYTES {
-            let sent = state.send_next(self.terms.inflight, |delivery| match delivery.stage {
-                Stage::Release => self.send(release(delivery.envelope.id)),
-                _ => self.send(version.publish(&delivery.message, &delivery.envelope)),
+            let sent = state.send_next(self.negotiated.inflight, |delivery| match delivery.stage {
+                Stage::Release => self.send(release(delivery.options.id)),
+                _ => self.send(version.publish(&delivery.message, &delivery.options)),
             });
             if !sent {
                 return Ok(state.gap());
@@ -329,27 +350,28 @@ impl Connection {
         Ok(None)
     }
 
-    /// Adds a packet to the output, unless it is larger than the client takes.
+    /// Adds a packet to the output. Returns false, adding nothing, if it is too large for the
+    /// client.
     fn send(&mut self, packet: Packet) -> bool {
         let start = self.output.bytes.len();
-        self.terms.version.write(packet, &mut self.output.bytes);
-        let fits = self.output.bytes.len() - start <= self.terms.packet_bytes;
+        self.negotiated.version.write(packet, &mut self.output.bytes);
+        let fits = self.output.bytes.len() - start <= self.negotiated.packet_bytes;
         if !fits {
             self.output.bytes.truncate(start);
         }
         fits
     }
 
-    async fn say_farewell(&mut self, stream: &mut impl Stream, end: End) {
+    async fn disconnect(&mut self, stream: &mut impl Stream, reason: CloseReason) {
         // After a refusal, a later acknowledgement would seem to cover the refused publish.
-        let mut refused = matches!(end, End::Refused);
+        let mut refused = matches!(reason, CloseReason::Refused);
         while !refused && let Some(finished) = self.pending.next().await {
             refused = self.finish(finished).is_err();
         }
-        if let Some(reason_code) = end.code().and_then(|code| self.terms.version.v5(code)) {
+        if let Some(reason_code) = reason.code().and_then(|code| self.negotiated.version.v5(code)) {
             // The codec writes a DISCONNECT wrongly unless it has a property.
             let properties = DisconnectProperties {
-                reason_string: Some(end.to_string()),
+                reason_string: Some(reason.to_string()),
                 session_expiry_interval: None,
                 user_properties: Vec::new(),
                 server_reference: None,

@@ -1,4 +1,4 @@
-//! A client's publish: judged by its head, given room, read, handed on, and at last acknowledged.
+//! A client's PUBLISH: authorize it, reserve memory, read its body, dispatch it, acknowledge it.
 
 use std::{future::ready, hash::BuildHasher, sync::Arc};
 
@@ -10,89 +10,96 @@ use rumqttd::protocol::{
 };
 use tokio::{sync::OwnedSemaphorePermit, task::unconstrained};
 
-use super::{Connection, End, Need};
+use super::{CloseReason, Connection, WaitFor};
 use crate::{
     Access, Message, Outcome, Publish, TooLarge,
+    codec::{ProtocolError, PublishHeader, PublishOptions, Version},
     limits::{PACKET_BYTES, PUBLISH_OVERHEAD, RESPONSE_BYTES, WINDOW_BYTES},
-    wire::{Envelope, PublishHead, Version, Violation},
 };
 
-/// The most of a reason that goes into an acknowledgement.
+/// The longest reason string in an acknowledgement.
 const REASON_BYTES: usize = 1024;
 
-/// A publish whose head has arrived.
+/// A publish whose header has arrived.
 pub struct Inbound {
-    head: PublishHead,
-    access: Access,
-    /// For a publish that is read past instead of buffered, how much of it is still to come.
+    header: PublishHeader,
+    pub access: Access,
+    /// If the publish is being skipped instead of buffered, how many bytes are left.
     skip: Option<usize>,
-    /// Its share of the credential's window.
-    pub share: Option<OwnedSemaphorePermit>,
+    /// Its part of the account's window.
+    pub permit: Option<OwnedSemaphorePermit>,
 }
 
-/// A publish that has been dealt with.
+/// A publish that has an outcome and is not yet acknowledged.
 pub struct Finished {
-    head: PublishHead,
-    share: OwnedSemaphorePermit,
+    header: PublishHeader,
+    permit: OwnedSemaphorePermit,
     outcome: Outcome,
 }
 
 type Body = Result<(Bytes, Option<PublishProperties>), TooLarge>;
 
 impl Connection {
-    pub(super) fn judge(&self, head: PublishHead) -> Result<Inbound, Violation> {
-        let access = self.session.identity.access(&head.topic);
-        let too_large = head.len > PACKET_BYTES;
+    pub(super) fn authorize_publish(
+        &self,
+        header: PublishHeader,
+    ) -> Result<Inbound, ProtocolError> {
+        let access = self.session.identity.access(&header.topic);
+        let too_large = header.len > PACKET_BYTES;
         if too_large && access == Access::Route {
-            return Err(Violation::TooLarge);
+            return Err(ProtocolError::TooLarge);
         }
-        let skip = (too_large || access == Access::Forbidden).then_some(head.len);
-        Ok(Inbound { head, access, skip, share: None })
+        let skip = (too_large || access == Access::Forbidden).then_some(header.len);
+        Ok(Inbound { header, access, skip, permit: None })
     }
 
-    /// Hands the publish on, or puts it back and says what it needs first.
-    pub(super) fn read_publish(&mut self, mut inbound: Inbound) -> Result<Option<Need>, End> {
-        if let Some(need) = self.reserve(&mut inbound).or_else(|| self.await_body(&mut inbound)) {
+    /// Dispatches the publish, or stores it in `self.inbound` and returns what it waits for.
+    pub(super) fn read_publish(
+        &mut self,
+        mut inbound: Inbound,
+    ) -> Result<Option<WaitFor>, CloseReason> {
+        if let Some(wait_for) = self.reserve(&mut inbound).or_else(|| self.await_body(&mut inbound))
+        {
             self.inbound = Some(inbound);
-            return Ok(Some(need));
+            return Ok(Some(wait_for));
         }
-        let Inbound { head, access, skip, share } = inbound;
-        let share = share.expect("the publish was given room");
+        let Inbound { header, access, skip, permit } = inbound;
+        let permit = permit.expect("the publish was given room");
         let body = match skip {
-            Some(_) => Err(TooLarge(head.len)),
-            None => Ok(self.read_body(head.len)?),
+            Some(_) => Err(TooLarge(header.len)),
+            None => Ok(self.read_body(header.len)?),
         };
-        let outcome = match head.qos == 2 && self.is_repeat(&head, &body) {
+        let outcome = match header.qos == 2 && self.is_duplicate(&header, &body) {
             true => ready(Outcome::Accepted).boxed(),
-            false => self.hand_on(&head, access, body),
+            false => self.dispatch_publish(&header, access, body),
         };
-        self.pending_bytes += share.num_permits();
+        self.pending_bytes += permit.num_permits();
         // Tokio's budget could make a first poll yield, and so let a later publish overtake.
         let outcome = unconstrained(outcome);
-        let finished = outcome.map(move |outcome| Finished { head, share, outcome });
+        let finished = outcome.map(move |outcome| Finished { header, permit, outcome });
         self.pending.push_back(finished.boxed());
         Ok(None)
     }
 
-    fn reserve(&self, inbound: &mut Inbound) -> Option<Need> {
-        if inbound.share.is_some() {
+    fn reserve(&self, inbound: &mut Inbound) -> Option<WaitFor> {
+        if inbound.permit.is_some() {
             return None;
         }
         let bytes = PUBLISH_OVERHEAD
-            + if inbound.skip.is_some() { 0 } else { inbound.head.len }
+            + if inbound.skip.is_some() { 0 } else { inbound.header.len }
             + if inbound.access == Access::Request { RESPONSE_BYTES } else { 0 };
-        let answered = self.output.answered.as_ref().map_or(0, OwnedSemaphorePermit::num_permits);
-        if self.pending_bytes + answered + bytes > WINDOW_BYTES {
-            return Some(Need::Progress);
+        let permits = self.output.permits.as_ref().map_or(0, OwnedSemaphorePermit::num_permits);
+        if self.pending_bytes + permits + bytes > WINDOW_BYTES {
+            return Some(WaitFor::Progress);
         }
-        let window = self.tenure.seat.account.window.clone();
-        inbound.share = window.try_acquire_many_owned(bytes as u32).ok();
-        inbound.share.is_none().then_some(Need::Window(bytes as u32))
+        let window = self.owner.client.account.window.clone();
+        inbound.permit = window.try_acquire_many_owned(bytes as u32).ok();
+        inbound.permit.is_none().then_some(WaitFor::Window(bytes as u32))
     }
 
-    fn await_body(&mut self, inbound: &mut Inbound) -> Option<Need> {
+    fn await_body(&mut self, inbound: &mut Inbound) -> Option<WaitFor> {
         let missing = match &mut inbound.skip {
-            None => inbound.head.len.saturating_sub(self.input.len()),
+            None => inbound.header.len.saturating_sub(self.input.len()),
             Some(skip) => {
                 let arrived = self.input.len().min(*skip);
                 self.input.advance(arrived);
@@ -100,36 +107,39 @@ impl Connection {
                 *skip
             }
         };
-        (missing > 0).then_some(Need::Input)
+        (missing > 0).then_some(WaitFor::Input)
     }
 
-    fn read_body(&mut self, len: usize) -> Result<(Bytes, Option<PublishProperties>), Violation> {
-        match self.terms.version.read(self.input.split_to(len))? {
-            Packet::Publish(_, Some(it)) if it.topic_alias.is_some() => Err(Violation::Alias),
+    fn read_body(
+        &mut self,
+        len: usize,
+    ) -> Result<(Bytes, Option<PublishProperties>), ProtocolError> {
+        match self.negotiated.version.read(self.input.split_to(len))? {
+            Packet::Publish(_, Some(it)) if it.topic_alias.is_some() => Err(ProtocolError::Alias),
             Packet::Publish(_, Some(it)) if !it.subscription_identifiers.is_empty() => {
-                Err(Violation::Unexpected)
+                Err(ProtocolError::Unexpected)
             }
             Packet::Publish(publish, properties) => Ok((publish.payload, properties)),
-            _ => Err(Violation::Unexpected),
+            _ => Err(ProtocolError::Unexpected),
         }
     }
 
-    /// Notes a QoS 2 publish, and says whether it has come before. The id alone cannot tell: a
-    /// client that was killed before its PUBREL uses that id again, for its next message.
-    fn is_repeat(&self, head: &PublishHead, body: &Body) -> bool {
+    /// Records a QoS 2 publish, and returns whether it is a duplicate. The id alone cannot tell: a
+    /// client that was killed before its PUBREL reuses that id for its next message.
+    fn is_duplicate(&self, header: &PublishHeader, body: &Body) -> bool {
         let payload = body.as_ref().ok().map(|(payload, _)| payload);
-        let unreleased = &mut self.session.state.lock().unreleased;
-        let hash = unreleased.hasher().hash_one((&head.topic, payload));
-        unreleased.insert(head.id, hash) == Some(hash)
+        let awaiting_pubrel = &mut self.session.state.lock().awaiting_pubrel;
+        let hash = awaiting_pubrel.hasher().hash_one((&header.topic, payload));
+        awaiting_pubrel.insert(header.id, hash) == Some(hash)
     }
 
-    fn hand_on(
+    fn dispatch_publish(
         &self,
-        head: &PublishHead,
+        header: &PublishHeader,
         access: Access,
         body: Body,
     ) -> BoxFuture<'static, Outcome> {
-        let PublishHead { ref topic, qos, retain, .. } = *head;
+        let PublishHeader { ref topic, qos, retain, .. } = *header;
         match (access, body) {
             (Access::Take | Access::Request, body) => {
                 let payload = body.map(|(payload, _)| payload);
@@ -137,7 +147,7 @@ impl Connection {
                 identity.take(Publish { topic: topic.clone(), retain, payload })
             }
             (Access::Route, Ok((payload, mut properties))) => {
-                // Copies, so that a message which is kept does not keep the whole input buffer.
+                // Copied, so that a queued message does not keep the whole input buffer alive.
                 let message = Message::new(topic.as_str(), Bytes::copy_from_slice(&payload));
                 if let Some(data) = properties.as_mut().and_then(|it| it.correlation_data.as_mut())
                 {
@@ -145,87 +155,91 @@ impl Connection {
                 }
                 let message = Message { qos, retain, from: Some(self.session.id), ..message };
                 let message = message.with_properties(properties);
-                ready(self.tenure.broker.0.dispatcher.deliver(message)).boxed()
+                ready(self.owner.broker.0.dispatcher.deliver(message)).boxed()
             }
             _ => ready(Outcome::Forbidden).boxed(),
         }
     }
 
-    /// Answers a publish. Fails if closing the connection is the only way to.
-    pub(super) fn finish(&mut self, finished: Finished) -> Result<(), End> {
-        let Finished { head, share, outcome } = finished;
-        self.pending_bytes -= share.num_permits();
-        match &mut self.output.answered {
-            Some(answered) => answered.merge(share),
-            none => *none = Some(share),
+    /// Acknowledges or refuses a publish. Returns an error if refusing means closing the
+    /// connection.
+    pub(super) fn finish(&mut self, finished: Finished) -> Result<(), CloseReason> {
+        let Finished { header, permit, outcome } = finished;
+        self.pending_bytes -= permit.num_permits();
+        match &mut self.output.permits {
+            Some(permits) => permits.merge(permit),
+            none => *none = Some(permit),
         }
-        self.tenure.broker.note_outcome(self.session.identity.account(), &head.topic, &outcome);
+        self.owner.broker.count_publish(self.session.identity.account(), &header.topic, &outcome);
 
-        let version = self.terms.version;
-        let refusal = match outcome {
+        let version = self.negotiated.version;
+        let error = match outcome {
             Outcome::Accepted => None,
             Outcome::Response(response) => {
-                self.send(version.publish(&response, &Envelope::default()));
+                self.send(version.publish(&response, &PublishOptions::default()));
                 None
             }
             Outcome::Rejected(_) if version == Version::V3 => None,
-            Outcome::Rejected(reason) => Some((Refusal::Payload, reason)),
-            Outcome::Failed(reason) => Some((Refusal::Other, reason)),
-            Outcome::Forbidden => Some((Refusal::Right, "not allowed".to_owned())),
+            Outcome::Rejected(reason) => Some((ErrorCode::Payload, reason)),
+            Outcome::Failed(reason) => Some((ErrorCode::Other, reason)),
+            Outcome::Forbidden => Some((ErrorCode::NotAuthorized, "not allowed".to_owned())),
         };
-        let Some((refusal, mut reason)) = refusal else {
-            self.acknowledge(&head, None, None);
+        let Some((error, mut reason)) = error else {
+            self.acknowledge(&header, None, None);
             return Ok(());
         };
-        if head.qos == 2 {
-            self.session.state.lock().unreleased.remove(&head.id);
+        if header.qos == 2 {
+            self.session.state.lock().awaiting_pubrel.remove(&header.id);
         }
         if version == Version::V3 {
-            return Err(End::Refused);
+            return Err(CloseReason::Refused);
         }
         reason.truncate(reason.floor_char_boundary(REASON_BYTES));
-        if !(self.terms.wants_reasons && self.acknowledge(&head, Some(refusal), Some(reason))) {
-            self.acknowledge(&head, Some(refusal), None);
+        if !(self.negotiated.wants_reasons && self.acknowledge(&header, Some(error), Some(reason)))
+        {
+            self.acknowledge(&header, Some(error), None);
         }
         Ok(())
     }
 
-    /// Sends the PUBACK or PUBREC, if it fits the client's packet size.
+    /// Sends the PUBACK or PUBREC. Returns false if it is too large for the client.
     fn acknowledge(
         &mut self,
-        head: &PublishHead,
-        refusal: Option<Refusal>,
+        header: &PublishHeader,
+        error: Option<ErrorCode>,
         reason_string: Option<String>,
     ) -> bool {
-        let (ack, rec) = match refusal {
+        let (ack, rec) = match error {
             None => (PubAckReason::Success, PubRecReason::Success),
-            Some(Refusal::Payload) => {
+            Some(ErrorCode::Payload) => {
                 (PubAckReason::PayloadFormatInvalid, PubRecReason::PayloadFormatInvalid)
             }
-            Some(Refusal::Right) => (PubAckReason::NotAuthorized, PubRecReason::NotAuthorized),
-            Some(Refusal::Other) => {
+            Some(ErrorCode::NotAuthorized) => {
+                (PubAckReason::NotAuthorized, PubRecReason::NotAuthorized)
+            }
+            Some(ErrorCode::Other) => {
                 (PubAckReason::UnspecifiedError, PubRecReason::UnspecifiedError)
             }
         };
-        let (pkid, user_properties) = (head.id, Vec::new());
-        match head.qos {
+        let (pkid, user_properties) = (header.id, Vec::new());
+        match header.qos {
             0 => true,
             1 => self.send(Packet::PubAck(
                 PubAck { pkid, reason: ack },
-                refusal.map(|_| PubAckProperties { reason_string, user_properties }),
+                error.map(|_| PubAckProperties { reason_string, user_properties }),
             )),
             _ => self.send(Packet::PubRec(
                 PubRec { pkid, reason: rec },
-                refusal.map(|_| PubRecProperties { reason_string, user_properties }),
+                error.map(|_| PubRecProperties { reason_string, user_properties }),
             )),
         }
     }
 }
 
-/// What was wrong with a publish, as far as MQTT 5 can say.
+/// Why a publish is refused, as an MQTT 5 reason code.
 #[derive(Clone, Copy)]
-enum Refusal {
+enum ErrorCode {
     Payload,
-    Right,
+    NotAuthorized,
     Other,
 }

@@ -1,4 +1,4 @@
-//! Packets to and from bytes: rumqttd's codecs, kept away from the input that they mishandle.
+//! Encodes and decodes packets with rumqttd's codecs, and rejects the input that they mishandle.
 
 use bytes::{BufMut, BytesMut};
 use rumqttd::protocol::{
@@ -24,7 +24,7 @@ pub enum Version {
 
 /// How a client broke the protocol.
 #[derive(Debug, thiserror::Error)]
-pub enum Violation {
+pub enum ProtocolError {
     #[error("malformed packet: {0}")]
     Malformed(#[from] protocol::Error),
     #[error("unexpected packet")]
@@ -37,15 +37,15 @@ pub enum Violation {
     TooLarge,
 }
 
-/// What the first bytes of a packet say. `len` is that of the whole packet.
+/// The start of a packet. `len` is the length of the whole packet.
 #[derive(Debug, PartialEq)]
-pub enum Head {
-    Publish(PublishHead),
+pub enum Header {
+    Publish(PublishHeader),
     Control { len: usize },
 }
 
 #[derive(Debug, PartialEq)]
-pub struct PublishHead {
+pub struct PublishHeader {
     pub len: usize,
     pub topic: String,
     pub qos: u8,
@@ -54,9 +54,9 @@ pub struct PublishHead {
     pub retain: bool,
 }
 
-/// Reads the head of the next packet without consuming it, so that its fate can be decided before
-/// its body is buffered. None until enough has arrived.
-pub fn peek(input: &[u8]) -> Result<Option<Head>, Violation> {
+/// Parses the next packet's header without consuming it, so that the packet can be refused before
+/// its body is buffered. Returns None until the header is complete.
+pub fn peek(input: &[u8]) -> Result<Option<Header>, ProtocolError> {
     let Some((&first, rest)) = input.split_first() else { return Ok(None) };
     let (width, remaining) = match v4::length(rest.iter()) {
         Err(protocol::Error::InsufficientBytes(_)) => return Ok(None),
@@ -65,9 +65,9 @@ pub fn peek(input: &[u8]) -> Result<Option<Head>, Violation> {
     let len = 1 + width + remaining;
     if first >> 4 != 3 {
         return match (CLIENT_PACKETS.contains(&first), len <= CONTROL_BYTES) {
-            (false, _) => Err(Violation::Unexpected),
-            (true, false) => Err(Violation::TooLarge),
-            (true, true) => Ok(Some(Head::Control { len })),
+            (false, _) => Err(ProtocolError::Unexpected),
+            (true, false) => Err(ProtocolError::TooLarge),
+            (true, true) => Ok(Some(Header::Control { len })),
         };
     }
 
@@ -84,17 +84,17 @@ pub fn peek(input: &[u8]) -> Result<Option<Head>, Violation> {
         Some((_, 0)) if qos > 0 => Err(protocol::Error::PacketIdZero.into()),
         Some((topic, id)) => {
             let topic = read_topic(topic)?.to_owned();
-            Ok(Some(Head::Publish(PublishHead { len, topic, qos, id, retain: first & 1 == 1 })))
+            Ok(Some(Header::Publish(PublishHeader { len, topic, qos, id, retain: first & 1 == 1 })))
         }
     }
 }
 
-pub fn read_topic(bytes: &[u8]) -> Result<&str, Violation> {
-    str::from_utf8(bytes).ok().filter(|topic| topic::is_topic(topic)).ok_or(Violation::Topic)
+pub fn read_topic(bytes: &[u8]) -> Result<&str, ProtocolError> {
+    str::from_utf8(bytes).ok().filter(|topic| topic::is_topic(topic)).ok_or(ProtocolError::Topic)
 }
 
 impl Version {
-    /// The version that a whole CONNECT asks for, if it is one of ours.
+    /// The version that a complete CONNECT asks for, if it is supported.
     pub fn of(connect: &[u8]) -> Option<Version> {
         let (width, _) = v4::length(connect.get(1..)?.iter()).ok()?;
         match connect.get(1 + width..)?.strip_prefix(b"\0\x04MQTT")?.first()? {
@@ -104,8 +104,8 @@ impl Version {
         }
     }
 
-    /// Decodes one whole packet that [`peek`] has passed.
-    pub fn read(self, mut packet: BytesMut) -> Result<Packet, Violation> {
+    /// Decodes one complete packet that [`peek`] has accepted.
+    pub fn read(self, mut packet: BytesMut) -> Result<Packet, ProtocolError> {
         if let (Version::V5, &[DISCONNECT, 1, reason]) = (self, &packet[..]) {
             // The codec does not know that empty properties may be left out.
             packet = BytesMut::from(&[DISCONNECT, 2, reason, 0][..]);
@@ -130,11 +130,11 @@ impl Version {
     }
 
     /// The PUBLISH that carries `message` to one subscriber.
-    pub fn publish(self, message: &Message, envelope: &Envelope) -> Packet {
-        let Envelope { qos, id, retain, repeat, ref subscription_ids } = *envelope;
+    pub fn publish(self, message: &Message, options: &PublishOptions) -> Packet {
+        let PublishOptions { qos, id, retain, dup, ref subscription_ids } = *options;
         // `deserialize` is the only way to set a publish's QoS and id.
         let mut fields = BytesMut::with_capacity(5 + message.topic.len());
-        fields.put_u8(u8::from(repeat) << 3 | qos << 1 | u8::from(retain));
+        fields.put_u8(u8::from(dup) << 3 | qos << 1 | u8::from(retain));
         fields.put_u16(id);
         fields.put_u16(message.topic.len() as u16);
         fields.put_slice(message.topic.as_bytes());
@@ -152,12 +152,12 @@ impl Version {
     }
 }
 
-/// What differs between the copies of a message that subscribers get.
+/// The fields of a PUBLISH that differ from one subscriber to the next.
 #[derive(Debug, Default)]
-pub struct Envelope {
+pub struct PublishOptions {
     pub qos: u8,
     pub id: u16,
     pub retain: bool,
-    pub repeat: bool,
+    pub dup: bool,
     pub subscription_ids: Vec<usize>,
 }

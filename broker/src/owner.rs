@@ -1,4 +1,4 @@
-//! A session's life around its connections: resuming, saving, the will, expiry.
+//! A session's lifecycle: starting or resuming it, saving it, sending its will, and expiring it.
 
 use std::{
     sync::Arc,
@@ -10,7 +10,7 @@ use tokio::time::{Instant, sleep_until};
 use tracing::warn;
 
 use crate::{
-    Access, Broker, Identity, Message, Outcome, Publish, SavedSession, account::Seat,
+    Access, Broker, Identity, Message, Outcome, Publish, SavedSession, account::ClientIdGuard,
     session::Session,
 };
 
@@ -20,85 +20,89 @@ pub struct Will {
     pub delay: Duration,
 }
 
-/// What passes from one holder of a client id to the next.
+/// What a connection inherits from the previous user of its client id.
 pub struct Handover {
     session: Arc<Session>,
     will: Option<Will>,
 }
 
-/// The holding of a session, by a connection and for `expiry` after it.
-pub struct Tenure {
+/// Owns a session while its client is connected, and for `expiry` after that.
+pub struct SessionOwner {
     pub broker: Broker,
-    pub seat: Seat,
+    pub client: ClientIdGuard,
     pub session: Arc<Session>,
     pub will: Option<Will>,
     pub expiry: Duration,
 }
 
-impl Tenure {
-    /// Takes up the session that the seat's last holder left, or starts one. Also returns whether
-    /// the client may count on its earlier subscriptions.
+impl SessionOwner {
+    /// Resumes the session that the client id's previous user left, or starts a new one. Also
+    /// returns CONNACK's Session Present flag.
     pub async fn begin(
         broker: Broker,
         identity: Arc<dyn Identity>,
-        (seat, former): (Seat, Option<Handover>),
+        (client, former): (ClientIdGuard, Option<Handover>),
         clean_start: bool,
         expiry: Duration,
-    ) -> (Tenure, bool) {
+    ) -> (SessionOwner, bool) {
         let mut present = former.is_some() && !clean_start;
         let (session, will) = match former {
             Some(Handover { session, will }) => (session, will),
-            None => (Session::new(identity.clone(), &seat.account), None),
+            None => (Session::new(identity.clone(), &client.account), None),
         };
-        let mut tenure = Tenure { broker, seat, session, will, expiry };
+        let mut owner = SessionOwner { broker, client, session, will, expiry };
         if clean_start {
-            tenure.end().await;
-            tenure.session = Session::new(identity, &tenure.seat.account);
+            owner.end().await;
+            owner.session = Session::new(identity, &owner.client.account);
         }
-        tenure.will = None;
+        owner.will = None;
 
-        let Tenure { broker, session, .. } = &tenure;
+        let SessionOwner { broker, session, .. } = &owner;
         if session.state.lock().overflowed {
-            // Saying that there is no session is MQTT's only way to own up to a gap.
+            // Clearing Session Present is MQTT's only way to report that messages were lost.
             broker.subscriptions().clear(session);
             let mut state = session.state.lock();
             state.overflowed = false;
-            state.unreleased.clear();
+            state.awaiting_pubrel.clear();
             present = false;
         }
         session.state.lock().connect(!expiry.is_zero());
         if std::mem::take(&mut session.state.lock().restored) {
-            broker.subscriptions().refresh(session);
+            broker.subscriptions().resend_retained(session);
         }
-        tenure.save(None).await;
-        (tenure, present)
+        owner.save(None).await;
+        (owner, present)
     }
 
-    /// Brings back a session from an earlier run, and holds it for the rest of its time.
-    pub fn restore(broker: Broker, identity: Arc<dyn Identity>, seat: Seat, saved: SavedSession) {
-        let session = Session::new(identity, &seat.account);
+    /// Restores a session from an earlier run, and keeps it until it expires.
+    pub fn restore(
+        broker: Broker,
+        identity: Arc<dyn Identity>,
+        client: ClientIdGuard,
+        saved: SavedSession,
+    ) {
+        let session = Session::new(identity, &client.account);
+        let mut subscriptions = broker.subscriptions();
         for (filter, options) in saved.filters {
-            if let Ok(share) = seat.account.filters.clone().try_acquire_owned() {
-                broker.subscriptions().subscribe(
+            if let Ok(permit) = client.account.filters.clone().try_acquire_owned() {
+                subscriptions.subscribe(
                     &session,
                     filter,
-                    (options, share),
+                    options,
+                    permit,
                     RetainForwardRule::Never,
                 );
             }
         }
-        broker.subscriptions().rewind(&session, &saved.marks);
-        {
-            let mut state = session.state.lock();
-            (state.restored, state.saved) = (true, true);
-        }
+        subscriptions.restore(&session, &saved.marks);
         let away = saved.left_at.and_then(|left| left.elapsed().ok()).unwrap_or_default();
         let expiry = Duration::from_secs(saved.expiry_secs).saturating_sub(away);
-        let tenure = Tenure { broker: broker.clone(), seat, session, will: None, expiry };
-        broker.0.tasks.spawn(tenure.linger());
+        let owner = SessionOwner { broker: broker.clone(), client, session, will: None, expiry };
+        broker.0.tasks.spawn(owner.keep_offline());
     }
 
-    /// Gives the host a copy of a persistent session. `left_at` is None while it is connected.
+    /// Has the application store the session if it is persistent and has subscriptions, and
+    /// otherwise delete any stored copy. `left_at` is None while the client is connected.
     pub async fn save(&self, left_at: Option<SystemTime>) {
         let copy = {
             let mut state = self.session.state.lock();
@@ -114,26 +118,26 @@ impl Tenure {
             })
         };
         let identity = &self.session.identity;
-        if let Err(error) = identity.save(&self.seat.client_id, copy).await {
+        if let Err(error) = identity.save(&self.client.client_id, copy).await {
             warn!("cannot save a session of '{}': {error}", identity.account());
         }
     }
 
-    /// Follows the end of the connection.
+    /// Ends the session, or keeps it offline if it is persistent.
     pub async fn leave(mut self) {
         if self.expiry.is_zero() {
             return self.end().await;
         }
         self.save(Some(SystemTime::now())).await;
         // A task of its own, so that the connection's buffers are freed.
-        self.broker.clone().0.tasks.spawn(self.linger());
+        self.broker.clone().0.tasks.spawn(self.keep_offline());
     }
 
-    /// Holds the session until it expires or somebody wants its id.
-    async fn linger(mut self) {
-        self.seat.go_offline();
+    /// Keeps an offline session until it expires or is evicted.
+    async fn keep_offline(mut self) {
+        self.client.go_offline();
         let left = Instant::now();
-        let evicted = self.seat.evicted.clone();
+        let evicted = self.client.evicted.clone();
         if let Some(delay) = self.will.as_ref().map(|will| will.delay.min(self.expiry))
             && evicted.run_until_cancelled(sleep_until(left + delay)).await.is_some()
         {
@@ -144,14 +148,14 @@ impl Tenure {
             return self.broker.subscriptions().clear(&self.session);
         }
         let handover = Handover { session: self.session.clone(), will: self.will.take() };
-        if let Some(unwanted) = self.seat.hand_over(handover) {
+        if let Some(unwanted) = self.client.hand_over(handover) {
             self.will = unwanted.will;
             self.end().await;
         }
     }
 
     async fn end(&mut self) {
-        // Most sessions are a command's, which never subscribes and need not wait for the table.
+        // Most sessions never subscribe, and need not wait for the subscriptions' lock.
         if !self.session.state.lock().filters.is_empty() {
             self.broker.subscriptions().clear(&self.session);
         }
@@ -159,9 +163,9 @@ impl Tenure {
         self.save(None).await;
     }
 
-    /// Neither a revoked client nor the broker's own shutdown sends one.
+    /// No will is sent after a revocation or during shutdown.
     async fn send_will(&mut self) {
-        let will = self.will.take().filter(|_| !self.seat.account.closed.is_cancelled());
+        let will = self.will.take().filter(|_| !self.client.account.closed.is_cancelled());
         let Some(Will { message, properties, .. }) = will else { return };
         let identity = self.session.identity.clone();
         let topic = message.topic.clone();
@@ -176,6 +180,6 @@ impl Tenure {
                 identity.take(Publish { topic: topic.to_string(), retain, payload }).await
             }
         };
-        self.broker.note_outcome(self.session.identity.account(), &topic, &outcome);
+        self.broker.count_publish(self.session.identity.account(), &topic, &outcome);
     }
 }
