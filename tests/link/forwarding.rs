@@ -87,6 +87,11 @@ fn so_they_do_on_nats() {
 }
 
 #[test]
+fn so_they_do_on_rumqttd() {
+    five_hundred_wait_for_the_host(Rig::sealed(Broker::rumqttd()), false);
+}
+
+#[test]
 #[ignore = "needs mosquitto"]
 fn more_retained_messages_than_the_brokers_queue_holds_all_arrive() {
     let mut rig = Rig::plain(Broker::mosquitto_with("max_queued_messages 100", ""));
@@ -101,8 +106,8 @@ fn more_retained_messages_than_the_brokers_queue_holds_all_arrive() {
 }
 
 /// Sends 300 messages, and after `interrupt` resends those that have no receipt.
-fn survives_in_mid_stream(interrupt: impl Fn(&mut Rig)) {
-    let (mut rig, messages) = (Rig::sealed(Broker::mosquitto()), chain(300));
+fn survives_in_mid_stream(broker: Broker, interrupt: impl Fn(&mut Rig)) {
+    let (mut rig, messages) = (Rig::sealed(broker), chain(300));
     let mut stored = BTreeSet::new();
     for (sent, awaited) in [(150, 20), (300, 170), (300, 300)] {
         let mut operator = rig.operator();
@@ -117,7 +122,15 @@ fn survives_in_mid_stream(interrupt: impl Fn(&mut Rig)) {
 #[test]
 #[ignore = "needs mosquitto"]
 fn killing_serve_in_mid_stream_loses_and_doubles_nothing() {
-    survives_in_mid_stream(|rig| {
+    survives_in_mid_stream(Broker::mosquitto(), |rig| {
+        rig.kill();
+        rig.start();
+    });
+}
+
+#[test]
+fn killing_serve_in_mid_stream_loses_and_doubles_nothing_on_rumqttd() {
+    survives_in_mid_stream(Broker::rumqttd(), |rig| {
         rig.kill();
         rig.start();
     });
@@ -126,7 +139,7 @@ fn killing_serve_in_mid_stream_loses_and_doubles_nothing() {
 #[test]
 #[ignore = "needs mosquitto"]
 fn killing_the_broker_in_mid_stream_loses_and_doubles_nothing() {
-    survives_in_mid_stream(|rig| {
+    survives_in_mid_stream(Broker::mosquitto(), |rig| {
         rig.broker_mut().kill();
         rig.broker_mut().start();
         rig.expect_log(UP);

@@ -1,4 +1,4 @@
-//! The link to external brokers: the real binary against a real Mosquitto, NATS and Caddy.
+//! The link to external brokers: the real binary against a real Mosquitto, NATS, rumqttd and Caddy.
 
 mod docker;
 mod forwarding;

@@ -43,6 +43,8 @@ on!(mosquitto_sealed, Rig::sealed(Broker::mosquitto()), "needs mosquitto");
 on!(mosquitto_tls, mutual_tls(), "needs mosquitto");
 on!(mosquitto_websocket, websocket(), "needs mosquitto");
 on!(nats, Rig::sealed(Broker::nats()), "needs nats-server");
+on!(rumqttd_plain, Rig::plain(Broker::rumqttd()));
+on!(rumqttd_sealed, Rig::sealed(Broker::rumqttd()));
 
 fn mutual_tls() -> Rig {
     let broker = Broker::mosquitto_with(&format!("{TLS}{MUTUAL}"), "");

@@ -138,21 +138,30 @@ fn a_host_on_a_copy_of_the_store_is_named_as_a_conflict() {
 fn a_reply_too_large_for_the_broker_arrives_cut_and_is_remarked() {
     // With the first it acknowledges and drops, and with the second it hangs up.
     for limit in ["message_size_limit 50000", "max_packet_size 50000"] {
-        let mut rig = Rig::sealed(Broker::mosquitto_with(limit, ""));
-        let mut operator = rig.operator();
-        operator.send(json!({"id": "m1", "text": "Go"}));
-        rig.reply("m1", &"x".repeat(100_000));
-        rig.reply("m1", "And a short one");
-
-        let cut = text(&operator.expect("reply", |_| true), "text");
-        assert!(cut.starts_with(&"x".repeat(20_000)) && cut.contains("too large for the broker"));
-        operator.expect("reply", |reply| reply["text"] == "And a short one");
-        let page = operator.request("messages", json!({"thread": "m1", "through": 2}));
-        assert_eq!(page["result"]["messages"][0]["text"], cut.as_str());
-        rig.expect_log("a message is too large for the broker");
-        let link = link(&rig.site);
-        assert!(link["state"] == "up" && link["trouble"]["cause"] == "too_large", "{link}");
+        assert_large_reply_is_cut(Broker::mosquitto_with(limit, ""), 20_000);
     }
+}
+
+#[test]
+fn a_reply_is_cut_to_the_packet_limit_in_rumqttds_sample_settings() {
+    assert_large_reply_is_cut(Broker::rumqttd_with(20_480), 5_000);
+}
+
+fn assert_large_reply_is_cut(broker: Broker, least_kept: usize) {
+    let mut rig = Rig::sealed(broker);
+    let mut operator = rig.operator();
+    operator.send(json!({"id": "m1", "text": "Go"}));
+    rig.reply("m1", &"x".repeat(100_000));
+    rig.reply("m1", "And a short one");
+
+    let cut = text(&operator.expect("reply", |_| true), "text");
+    assert!(cut.starts_with(&"x".repeat(least_kept)) && cut.contains("too large for the broker"));
+    operator.expect("reply", |reply| reply["text"] == "And a short one");
+    let page = operator.request("messages", json!({"thread": "m1", "through": 2}));
+    assert_eq!(page["result"]["messages"][0]["text"], cut.as_str());
+    rig.expect_log("a message is too large for the broker");
+    let link = link(&rig.site);
+    assert!(link["state"] == "up" && link["trouble"]["cause"] == "too_large", "{link}");
 }
 
 #[test]

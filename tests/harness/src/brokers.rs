@@ -2,14 +2,17 @@
 
 use std::{
     env, fs,
-    net::{SocketAddr, TcpListener},
+    net::{SocketAddr, TcpListener, TcpStream},
     path::PathBuf,
     process::{self, Command},
     sync::atomic::{AtomicU32, Ordering},
+    thread,
+    time::{Duration, Instant},
 };
 
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use rustix::process::Signal;
+use serde_json::json;
 use tempfile::TempDir;
 
 use crate::{Background, Credential, Peer};
@@ -82,6 +85,45 @@ impl Broker {
         broker.start();
         // Its first MQTT client sets up the storage, and others are refused meanwhile.
         broker.connect();
+        broker
+    }
+
+    /// A stock rumqttd with the settings of its sample `rumqttd.toml`, except that it allows packets
+    /// of 1 MiB. It runs in this process and has no shutdown, so it cannot be stopped or restarted.
+    pub fn rumqttd() -> Broker {
+        Broker::rumqttd_with(1024 * 1024)
+    }
+
+    pub fn rumqttd_with(max_payload_size: usize) -> Broker {
+        let broker = Broker::new("rumqttd", "");
+        let config = json!({
+            "id": 0,
+            "router": {
+                "max_connections": 10010,
+                "max_outgoing_packet_count": 200,
+                "max_segment_size": 104_857_600,
+                "max_segment_count": 10,
+            },
+            "v4": {"1": {
+                "name": "v4-1",
+                "listen": broker.address(),
+                "next_connection_delay_ms": 1,
+                "connections": {
+                    "connection_timeout_ms": 60000,
+                    "max_payload_size": max_payload_size,
+                    "max_inflight_count": 100,
+                    "dynamic_filters": true,
+                },
+            }},
+        });
+        let mut server = rumqttd::Broker::new(serde_json::from_value(config).unwrap());
+        thread::spawn(move || server.start().unwrap());
+        // It gives no sign of having bound its port.
+        let began = Instant::now();
+        while let Err(error) = TcpStream::connect(broker.address()) {
+            assert!(began.elapsed() < Duration::from_secs(30), "rumqttd did not start: {error}");
+            thread::sleep(Duration::from_millis(5));
+        }
         broker
     }
 
