@@ -6,7 +6,7 @@ use mship_harness::{
     Peer, Site, WORKSPACE,
     operator::{Operator, invite},
 };
-use mship_protocol::{RequestId, seal::Bits};
+use mship_protocol::{RequestId, seal::SecretKey};
 use serde_json::{Value, json};
 
 use crate::{
@@ -143,7 +143,7 @@ fn sealed(binary: &Path) {
     let mut serve =
         site.serve_with(&["--broker", &broker.url(), "--phone-broker", "ws://localhost"]);
     serve.process.expect_log("the link is up");
-    let key = Operator::pair(broker.connect(), &invite(&site), Bits::random()).unwrap();
+    let key = Operator::pair(broker.connect(), &invite(&site), SecretKey::random()).unwrap();
     let mut phone = Operator::new(broker.connect(), Some(key));
     let mut texts = [100, 256 * 1024].map(|bytes| text(&mut fastrand::Rng::with_seed(4), bytes));
     compare(

@@ -3,16 +3,15 @@
 use mship_os::Process;
 
 use crate::{
-    lease::Agent,
-    store::{Store, StoreError, Table},
+    schema::{AGENTS, Agent},
+    store::{Store, StoreError},
 };
-
-const KNOWN: Table<(), Vec<Process>> = Table::new("agents");
 
 /// The live processes that commands have named as their agent.
 #[derive(Default)]
 pub(crate) struct Agents {
     known: Vec<Process>,
+    is_changed: bool,
     /// Agents, and hooks that wait on an approval, whose end nobody waits for yet.
     pub unwatched: Vec<Process>,
 }
@@ -20,7 +19,7 @@ pub(crate) struct Agents {
 impl Agents {
     /// Adds the agents that the store knows of.
     pub fn load(&mut self, store: &Store) -> Result<(), StoreError> {
-        for process in store.get(KNOWN, &())?.unwrap_or_default() {
+        for process in store.get(AGENTS, &())?.unwrap_or_default() {
             if process.is_alive() {
                 self.learn(process);
             }
@@ -29,11 +28,9 @@ impl Agents {
     }
 
     /// The agent of the command `pid`: the one it names, else its nearest known ancestor.
-    pub fn identify(&mut self, store: &mut Store, pid: u32, named: Option<u32>) -> Agent {
+    pub fn identify(&mut self, pid: u32, named: Option<u32>) -> Agent {
         if let Some(process) = named.and_then(Process::find) {
-            if self.learn(process) {
-                store.put(KNOWN, &(), &self.known);
-            }
+            self.is_changed |= self.learn(process);
             return Agent::Known(process);
         }
         if self.known.is_empty() {
@@ -41,6 +38,12 @@ impl Agents {
         }
         let ancestor = Process::lineage(pid).find(|process| self.known.contains(process));
         ancestor.map_or(Agent::Anonymous, Agent::Known)
+    }
+
+    pub fn save(&mut self, store: &mut Store) {
+        if std::mem::take(&mut self.is_changed) {
+            store.put(AGENTS, &(), &self.known);
+        }
     }
 
     pub fn forget(&mut self, process: Process) {

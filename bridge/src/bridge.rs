@@ -1,63 +1,78 @@
 //! The handle through which links and commands reach the writer.
 
 use std::{
+    panic::{AssertUnwindSafe, catch_unwind},
+    path::Path,
     pin::Pin,
     sync::Arc,
     task::{self, Poll},
     thread,
 };
 
-use mship_protocol::{Call, Malformed, Receipt, Request, Response, Submission, WorkspaceId};
-use tokio::sync::{oneshot, watch};
+use mship_protocol::{
+    Malformed, Receipt, Submission, WorkspaceId, requests::host::WorkspaceStatus,
+};
+use tokio::sync::{Semaphore, oneshot, watch};
 
 use crate::{
-    Core, Event, Refusal, Sender,
-    calls::{Access, Context, Routes},
-    store::{Fault, Store, StoreError},
+    BridgeError, Core, Event, History, Keyring, Sender,
+    schema::{HEAD, MIGRATIONS},
+    store::{Rows, Store, StoreError, StoreErrorKind},
     writer::{Delivery, Input, Writer},
 };
+
+/// How many snapshots are read at once. Each keeps old pages from being reused.
+const READERS: usize = 4;
 
 /// How much work may wait for the writer before senders are made to wait.
 const QUEUE: usize = 2048;
 
 /// A running bridge. Clones share it.
 ///
-/// Work is applied in the order in which it was queued. The methods that return a future from a
-/// future wait first for room in the queue, then for the commit, so that a link can keep many in
-/// flight. Dropping the second future does not undo the work.
+/// Work is applied in the order in which it was queued. Dropping a future does not undo work that it
+/// has queued.
 #[derive(Clone)]
 pub struct Bridge {
     queue: flume::Sender<Input>,
-    routes: Arc<Routes>,
+    keyring: Arc<Keyring>,
+    readers: Arc<Semaphore>,
     ended: watch::Receiver<Option<Result<(), StoreError>>>,
 }
 
 impl Bridge {
-    /// Starts the writer's thread on `store`. Blocks for one commit.
-    pub fn start(
-        store: Store,
-        workspaces: impl IntoIterator<Item = WorkspaceId>,
-    ) -> Result<Bridge, StoreError> {
-        let path = store.path().to_owned();
+    /// Opens the store at `path` and starts the writer's thread, or returns none if another process
+    /// has the store. `workspaces` is called under the store's lock. Blocks for one commit.
+    pub fn start<E: From<StoreError>>(
+        path: &Path,
+        workspaces: impl FnOnce() -> Result<Vec<WorkspaceId>, E>,
+    ) -> Result<Option<Bridge>, E> {
+        let store = match Store::open(path, MIGRATIONS) {
+            Err(StoreError { kind: StoreErrorKind::Locked, .. }) => return Ok(None),
+            store => store?,
+        };
+        let core = Core::open(store, workspaces()?)?;
+        let (keyring, panicked) = (core.keyring.clone(), damaged(&core.store));
         let (queue, inputs) = flume::bounded(QUEUE);
-        let writer = Writer::new(Core::open(store, workspaces)?, inputs.clone(), queue.downgrade());
+        let writer = Writer::new(core, inputs.clone(), queue.downgrade());
         let (report, ended) = watch::channel(None);
-        let failed = |fault| StoreError { path: path.clone(), fault };
-        // redb trusts the pages of a file that was closed cleanly, and panics on a bad one.
-        let panicked = failed(Fault::Damaged("reading it failed unexpectedly".into()));
         let run = move || {
-            let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| writer.run()));
+            let outcome = catch_unwind(AssertUnwindSafe(|| writer.run()));
             report.send_replace(Some(outcome.map_err(|_| panicked)));
             // Dropping what comes from now on is what tells its senders that nobody will answer.
             inputs.iter().for_each(drop);
         };
         let spawned = thread::Builder::new().name("writer".into()).spawn(run);
-        spawned.map_err(|error| failed(Fault::Io(error.to_string())))?;
-        Ok(Bridge { queue, routes: Arc::new(Routes::standard()), ended })
+        spawned.map_err(|error| StoreError { path: path.to_owned(), kind: error.into() })?;
+        Ok(Some(Bridge { queue, keyring, readers: Semaphore::new(READERS).into(), ended }))
     }
 
-    /// Hands over a publish to an inbox. The receipt, which is also told to every outlet, is
-    /// `stored` or a final rejection. An error means that the publish must not be acknowledged.
+    pub fn keyring(&self) -> &Keyring {
+        &self.keyring
+    }
+
+    /// Hands over a publish to an inbox. This waits for room in the queue, and the result waits for
+    /// the commit. The receipt is `stored` or a final rejection, and subscribers get it too. An error
+    /// means that the publish must not be acknowledged.
     pub async fn submit(
         &self,
         workspace: WorkspaceId,
@@ -70,67 +85,91 @@ impl Bridge {
         Pending(receipt)
     }
 
-    /// Hands over the payload of a publish to `request/<client>`.
-    pub async fn request(
-        &self,
-        workspace: Option<WorkspaceId>,
-        sender: Sender,
-        payload: &[u8],
-    ) -> impl Future<Output = Response> + Send + use<> {
-        let request = serde_json::from_slice::<Request>(payload);
-        let id = request.as_ref().ok().map(|request| request.id.clone());
-        let routes = self.routes.clone();
-        let job = move |core: &mut Core| {
-            let request = request.map_err(|error| Refusal::BadRequest(error.to_string()))?;
-            routes.dispatch(core, workspace, sender, request)
-        };
-        let result = self.queue(job).await;
-        async move { Response::new(id, result.await.map_err(|refusal| refusal.cause())) }
-    }
-
-    /// Adds an operation to those that requests can name.
-    pub fn route<C: Call>(
-        &self,
-        access: Access,
-        handler: impl Fn(&mut Context, C) -> Result<C::Output, Refusal> + Send + Sync + 'static,
-    ) {
-        self.routes.add(access, handler);
-    }
-
-    /// Runs `job` on the writer's thread, where it must be brief. Its result is withheld until
-    /// all that it read or wrote is on disk.
+    /// Runs `job` on the writer's thread, where it must be brief. If it fails, it has written
+    /// nothing. Its result is withheld until all that it read or wrote is on disk.
     pub async fn run<T: Send + 'static>(
         &self,
-        job: impl FnOnce(&mut Core) -> Result<T, Refusal> + Send + 'static,
-    ) -> Result<T, Refusal> {
-        self.queue(job).await.await
+        job: impl FnOnce(&mut Core) -> Result<T, BridgeError> + Send + 'static,
+    ) -> Result<T, BridgeError> {
+        self.queue(job, |result, _| result).await.await
     }
 
-    /// Like [`Bridge::run`], in two steps.
-    pub async fn queue<T: Send + 'static, F>(&self, job: F) -> Pending<T>
-    where
-        F: FnOnce(&mut Core) -> Result<T, Refusal> + Send + 'static,
-    {
-        let (done, result) = oneshot::channel();
+    /// Queues `job`, and does not wait for it.
+    pub async fn spawn(&self, job: impl FnOnce(&mut Core) + Send + 'static) {
+        let job = |core: &mut Core| {
+            job(core);
+            Ok(())
+        };
+        drop(self.queue(job, |(), _| ()).await);
+    }
+
+    /// Runs `read` on a snapshot of a mailbox, off the writer's thread. The snapshot has all that
+    /// was queued before.
+    pub async fn read<T: Send + 'static>(
+        &self,
+        id: WorkspaceId,
+        read: impl FnOnce(History) -> Result<T, BridgeError> + Send + 'static,
+    ) -> Result<T, BridgeError> {
+        let check = move |core: &mut Core| core.check_served(&id).map(|()| id);
+        self.read_snapshot(check, |id, rows| with_history(rows, &id, read)).await
+    }
+
+    /// The status of each workspace that `select` returns.
+    pub async fn statuses(
+        &self,
+        select: impl FnOnce(&Core) -> Vec<WorkspaceId> + Send + 'static,
+    ) -> Result<Vec<(WorkspaceId, WorkspaceStatus)>, BridgeError> {
+        let listeners = |core: &mut Core| -> Result<Vec<_>, _> {
+            select(core).into_iter().map(|id| Ok((core.listener(&id)?, id))).collect()
+        };
+        let read = |listeners: Vec<_>, rows: &Rows| {
+            let status = |(listener, id)| {
+                let state = with_history(rows, &id, |history| Ok(history.state()))?;
+                Ok((id, WorkspaceStatus { state, listener }))
+            };
+            listeners.into_iter().map(status).collect()
+        };
+        self.read_snapshot(listeners, read).await
+    }
+
+    async fn read_snapshot<A: Send + 'static, T: Send + 'static>(
+        &self,
+        prepare: impl FnOnce(&mut Core) -> Result<A, BridgeError> + Send + 'static,
+        read: impl FnOnce(A, &Rows) -> Result<T, BridgeError> + Send + 'static,
+    ) -> Result<T, BridgeError> {
+        let _permit = self.readers.acquire().await;
+        let (prepared, rows) = self.queue(prepare, |it, rows| (it, rows.clone())).await.await?;
+        let panicked = damaged(&rows);
+        tokio::task::spawn_blocking(move || read(prepared, &rows)).await.map_err(|_| panicked)?
+    }
+
+    /// `finish` gets the result of `job` and the rows, after the commit.
+    async fn queue<A: Send + 'static, T: Send + 'static>(
+        &self,
+        job: impl FnOnce(&mut Core) -> Result<A, BridgeError> + Send + 'static,
+        finish: fn(A, &Rows) -> T,
+    ) -> Pending<T> {
+        let (done, outcome) = oneshot::channel();
         let job = Input::Job(Box::new(move |core| {
-            let result = job(core);
+            let result = core.transact(job);
             Box::new(move |commit| {
-                done.send(commit.map_err(|error| error.clone().into()).and(result)).ok();
+                let commit = commit.map_err(|error| error.clone().into());
+                done.send(commit.and_then(|rows| Ok(finish(result?, rows)))).ok();
             })
         }));
         self.send(job).await;
-        Pending(result)
+        Pending(outcome)
     }
 
-    /// Gives `outlet` what is [retained](Core::retained) now, and from then on the events of each
+    /// Calls `subscriber` with the retained events, and from then on with the events of each
     /// commit. It runs on the writer's thread, so it must not wait for the bridge or the network.
-    pub async fn listen(
+    pub async fn subscribe(
         &self,
-        outlet: impl FnMut(&[Event]) + Send + 'static,
-    ) -> Result<(), Refusal> {
-        let (done, told) = oneshot::channel();
-        self.send(Input::Listen(Box::new(outlet), done)).await;
-        Pending(told).await
+        subscriber: impl FnMut(&[Event]) + Send + 'static,
+    ) -> Result<(), BridgeError> {
+        let (done, outcome) = oneshot::channel();
+        self.send(Input::Subscribe(Box::new(subscriber), done)).await;
+        Pending(outcome).await
     }
 
     /// Finishes the queued work and closes the store.
@@ -152,13 +191,26 @@ impl Bridge {
     }
 }
 
+fn with_history<T>(
+    rows: &Rows,
+    id: &WorkspaceId,
+    read: impl FnOnce(History) -> Result<T, BridgeError>,
+) -> Result<T, BridgeError> {
+    read(History { store: rows, id, head: &rows.need(HEAD.of(id), &())? })
+}
+
+/// The error for a panic. redb trusts the pages of a cleanly closed file, and panics on a bad one.
+fn damaged(rows: &Rows) -> StoreError {
+    rows.fail(StoreErrorKind::Damaged("reading it failed unexpectedly".into()))
+}
+
 /// The outcome of queued work, known after its commit. Cancel safe.
-pub struct Pending<T>(oneshot::Receiver<Result<T, Refusal>>);
+pub struct Pending<T>(oneshot::Receiver<Result<T, BridgeError>>);
 
 impl<T> Future for Pending<T> {
-    type Output = Result<T, Refusal>;
+    type Output = Result<T, BridgeError>;
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut task::Context) -> Poll<Self::Output> {
-        Pin::new(&mut self.0).poll(cx).map(|outcome| outcome.unwrap_or(Err(Refusal::Stopped)))
+        Pin::new(&mut self.0).poll(cx).map(|outcome| outcome.unwrap_or(Err(BridgeError::Stopped)))
     }
 }

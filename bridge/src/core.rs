@@ -4,31 +4,32 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     mem,
+    sync::Arc,
     time::Duration,
 };
 
 use mship_os::Process;
 use mship_protocol::{
-    HostId, Listener, MessageId, Role, WorkspaceId, calls::host::WorkspaceStatus,
+    HostId, Listener, MessageId, RequestId, Role, WorkspaceId, requests::host::Serve,
 };
 
 use crate::{
-    Event, News, Now, Refusal,
+    AgentView, BridgeError, Event, Keyring, Mailbox, Now, WorkspaceEvent,
     agents::Agents,
-    desk::Desk,
-    lease::{Agent, Lease, Working},
-    mailbox::Mailbox,
-    store::{Store, StoreError, Table},
+    lease::Lease,
+    schema::{Agent, HEALTH, HOST, LEASES, SCRUB_DUE, Working},
+    store::{Store, StoreError, StoreErrorKind},
 };
 
-const HOST: Table<(), HostId> = Table::new("host");
-const LEASES: Table<WorkspaceId, Option<Working>> = Table::new("lease");
+/// A file of this size takes about a tenth of a second to rewrite.
+const PROMPT_SCRUB_BYTES: u64 = 16 << 20;
 
 /// How far the stored time of an agent's last command may lag. It spares hooks a commit each.
 const ACTIVITY_SLACK: Duration = Duration::from_secs(60);
 
 pub struct Core {
-    pub store: Store,
+    pub(crate) store: Store,
+    pub(crate) keyring: Arc<Keyring>,
     pub now: Now,
     pub host: HostId,
     pub(crate) agents: Agents,
@@ -47,18 +48,23 @@ struct Served {
     listener: Listener,
 }
 
+impl Served {
+    fn current_listener(&self, now: Now) -> Listener {
+        let (state, pid) = self.lease.state();
+        let is_same = (state, pid) == (self.listener.state, self.listener.pid);
+        Listener { state, pid, since: if is_same { self.listener.since } else { now.wall } }
+    }
+}
+
 impl Core {
     pub(crate) fn open(
         mut store: Store,
         workspaces: impl IntoIterator<Item = WorkspaceId>,
     ) -> Result<Core, StoreError> {
-        let host = store.get(HOST, &())?.unwrap_or_else(|| {
-            let host = HostId::random();
-            store.put(HOST, &(), &host);
-            host
-        });
+        let host = store.get_or_put(HOST, &(), HostId::random)?;
         let mut core = Core {
             store,
+            keyring: Arc::default(),
             now: Now::read(),
             host,
             agents: Agents::default(),
@@ -67,6 +73,7 @@ impl Core {
             touched: BTreeSet::new(),
             events: Vec::new(),
         };
+        core.load_keys()?;
         core.agents.load(&core.store)?;
         for id in workspaces {
             core.serve(id)?;
@@ -79,7 +86,7 @@ impl Core {
         self.workspaces.keys()
     }
 
-    pub fn serve(&mut self, id: WorkspaceId) -> Result<(), StoreError> {
+    fn serve(&mut self, id: WorkspaceId) -> Result<(), StoreError> {
         if self.workspaces.contains_key(&id) {
             return Ok(());
         }
@@ -87,40 +94,59 @@ impl Core {
         let lease = Lease::restore(stored.filter(|working| working.agent.is_alive()));
         let (state, pid) = lease.state();
         let listener = Listener { state, pid, since: self.now.wall };
-        let picture = self.picture(&id, listener.clone())?;
-        self.events.extend(picture);
+        let retained = self.retained_of(&id, listener.clone())?;
+        self.events.extend(retained);
         let hooks = self.withdraw_abandoned(&id)?;
         self.agents.unwatched.extend(hooks);
         self.workspaces.insert(id, Served { lease, stored, listener });
         Ok(())
     }
 
-    /// Stops serving a workspace. Its history stays in the store.
-    pub fn stop_serving(&mut self, id: WorkspaceId) {
-        if self.workspaces.remove(&id).is_some() {
-            self.emit(Event::Workspace(id.clone(), News::Wake));
-            self.emit(Event::Workspace(id, News::Removed));
+    /// Starts or stops serving a workspace. Its history stays in the store.
+    pub fn set_served(&mut self, Serve { workspace: id, served }: Serve) -> Result<(), StoreError> {
+        if served {
+            return self.serve(id);
         }
+        if self.workspaces.remove(&id).is_some() {
+            self.emit(Event::Workspace(id.clone(), WorkspaceEvent::Wake));
+            self.emit(Event::Workspace(id, WorkspaceEvent::Removed));
+        }
+        Ok(())
     }
 
-    pub(crate) fn check_served(&self, id: &WorkspaceId) -> Result<(), Refusal> {
+    pub(crate) fn check_served(&self, id: &WorkspaceId) -> Result<(), BridgeError> {
         self.workspaces
             .contains_key(id)
             .then_some(())
-            .ok_or_else(|| Refusal::NoWorkspace(id.clone()))
+            .ok_or_else(|| BridgeError::NoWorkspace(id.clone()))
     }
 
-    pub fn mailbox<'a>(&'a mut self, id: &'a WorkspaceId) -> Result<Mailbox<'a>, Refusal> {
+    pub fn mailbox<'a>(&'a mut self, id: &'a WorkspaceId) -> Result<Mailbox<'a>, BridgeError> {
         self.check_served(id)?;
         Ok(Mailbox::open(&mut self.store, &mut self.events, id, self.now.wall)?)
     }
 
-    /// The workspace `id` as `agent` sees it.
-    pub fn desk<'a>(&'a mut self, id: &'a WorkspaceId, agent: Agent) -> Result<Desk<'a>, Refusal> {
-        let served = self.workspaces.get_mut(id).ok_or_else(|| Refusal::NoWorkspace(id.clone()))?;
+    /// The workspace `id` as `agent` sees it. This counts as activity of the agent.
+    pub(crate) fn agent_view<'a>(
+        &'a mut self,
+        id: &'a WorkspaceId,
+        agent: Agent,
+        pid: u32,
+        request: RequestId,
+    ) -> Result<AgentView<'a>, BridgeError> {
+        let served =
+            self.workspaces.get_mut(id).ok_or_else(|| BridgeError::NoWorkspace(id.clone()))?;
         self.touched.insert(id.clone());
         let mailbox = Mailbox::open(&mut self.store, &mut self.events, id, self.now.wall)?;
-        Ok(Desk::open(mailbox, &mut served.lease, agent, self.now.uptime))
+        served.lease.touch(agent, self.now.uptime);
+        Ok(AgentView {
+            mailbox,
+            lease: &mut served.lease,
+            agent,
+            pid,
+            request,
+            now: self.now.uptime,
+        })
     }
 
     /// Frees the lease if its holder has ended. A will or a watch reports that too, but may be
@@ -159,7 +185,7 @@ impl Core {
         ids.iter().try_for_each(|id| self.withdraw_abandoned(id).map(drop))
     }
 
-    /// Withdraws the approvals whose hook or agent has ended, and gives the hooks of the others.
+    /// Withdraws the approvals whose hook or agent has ended, and returns the hooks of the others.
     fn withdraw_abandoned(&mut self, id: &WorkspaceId) -> Result<Vec<Process>, StoreError> {
         let mut mailbox = Mailbox::open(&mut self.store, &mut self.events, id, self.now.wall)?;
         let open = mailbox.end_approvals(|approval| {
@@ -169,33 +195,79 @@ impl Core {
         Ok(open.into_iter().map(|approval| approval.hook).collect())
     }
 
-    pub fn status(&mut self, id: &WorkspaceId) -> Result<WorkspaceStatus, Refusal> {
+    /// What `listener` says of a workspace, or will say after the next commit.
+    pub(crate) fn listener(&mut self, id: &WorkspaceId) -> Result<Listener, BridgeError> {
+        self.check_served(id)?;
         self.reap(id, None);
-        self.settle_leases();
-        let state = self.mailbox(id)?.state();
-        Ok(WorkspaceStatus { state, listener: self.workspaces[id].listener.clone() })
+        Ok(self.workspaces[id].current_listener(self.now))
+    }
+
+    /// Runs `job`. If it fails, its writes and events are undone.
+    pub(crate) fn transact<T, E>(
+        &mut self,
+        job: impl FnOnce(&mut Core) -> Result<T, E>,
+    ) -> Result<T, E> {
+        let (savepoint, events) = (self.store.savepoint(), self.events.len());
+        job(self).inspect_err(|_| {
+            self.store.roll_back(savepoint);
+            self.events.truncate(events);
+        })
+    }
+
+    /// The error for a stored value that its user cannot read.
+    pub fn damaged(&self, what: String) -> StoreError {
+        self.store.fail(StoreErrorKind::Damaged(what))
+    }
+
+    /// Makes the next commit write something, but at most once a second however often it is called.
+    pub fn probe_store(&mut self) -> Result<(), BridgeError> {
+        let second = self.now.wall.as_second();
+        if self.store.get(HEALTH, &())? != Some(second) {
+            self.store.put(HEALTH, &(), &second);
+        }
+        Ok(())
+    }
+
+    /// Rewrites the file if deleted text may be left in it. A large file waits until the store
+    /// `is_closing`, since nothing is served meanwhile. Call this right after a commit.
+    pub(crate) fn scrub_if_due(&mut self, is_closing: bool) -> Result<(), StoreError> {
+        let is_due = self.store.get(SCRUB_DUE, &())?.is_some();
+        if is_due && (is_closing || self.store.file_bytes()? <= PROMPT_SCRUB_BYTES) {
+            self.store.rewrite()?;
+            self.store.remove(SCRUB_DUE, &());
+        }
+        self.store.commit()
     }
 
     /// Queues an event for after the commit.
-    pub fn emit(&mut self, event: Event) {
+    pub(crate) fn emit(&mut self, event: Event) {
         self.events.push(event);
     }
 
-    /// For each workspace, [`News::Served`] and then all that is retained of it.
-    pub fn retained(&mut self) -> Result<Vec<Event>, StoreError> {
+    /// For each workspace, [`WorkspaceEvent::Served`] and then all that is retained of it.
+    pub(crate) fn retained(&mut self) -> Result<Vec<Event>, StoreError> {
         let served = self.workspaces.iter().map(|(id, it)| (id.clone(), it.listener.clone()));
         let mut events = Vec::new();
         for (id, listener) in served.collect::<Vec<_>>() {
-            events.extend(self.picture(&id, listener)?);
+            events.extend(self.retained_of(&id, listener)?);
         }
         Ok(events)
     }
 
-    fn picture(&mut self, id: &WorkspaceId, listener: Listener) -> Result<[Event; 4], StoreError> {
+    fn retained_of(
+        &mut self,
+        id: &WorkspaceId,
+        listener: Listener,
+    ) -> Result<[Event; 4], StoreError> {
         let mailbox = Mailbox::open(&mut self.store, &mut self.events, id, self.now.wall)?;
-        let reply = News::Reply(mailbox.latest_reply()?.map(Box::new));
-        let news = [News::Served, News::State(mailbox.state()), News::Listener(listener), reply];
-        Ok(news.map(|news| Event::Workspace(id.clone(), news)))
+        let reply = WorkspaceEvent::Reply(mailbox.history().latest_reply()?.map(Box::new));
+        let events = [
+            WorkspaceEvent::Served,
+            WorkspaceEvent::State(mailbox.history().state()),
+            WorkspaceEvent::Listener(listener),
+            reply,
+        ];
+        Ok(events.map(|event| Event::Workspace(id.clone(), event)))
     }
 
     /// The uptime at which [`Core::expire_leases`] next has work.
@@ -218,42 +290,45 @@ impl Core {
         }
     }
 
-    /// Makes all changes durable, and gives what may now be told. Wakes come first, since someone
+    /// Makes all changes durable, and returns the events to publish. Wakes come first, since someone
     /// is waiting on them; each changed workspace's state comes last, once.
     pub(crate) fn commit(&mut self) -> Result<Vec<Event>, StoreError> {
-        self.settle_leases();
+        self.save_leases();
+        self.agents.save(&mut self.store);
         self.id_stem = MessageId::random();
-        let told = mem::take(&mut self.events);
+        let queued = mem::take(&mut self.events);
         self.store.commit()?;
 
         let (mut woken, mut changed) = (BTreeSet::new(), BTreeSet::new());
-        for event in &told {
-            let Event::Workspace(id, news) = event else { continue };
-            if wakes(news) {
+        for event in &queued {
+            let Event::Workspace(id, event) = event else { continue };
+            if wakes(event) {
                 woken.insert(id.clone());
             }
-            if matches!(news, News::Change(_)) && self.workspaces.contains_key(id) {
+            if matches!(event, WorkspaceEvent::Change(_)) && self.workspaces.contains_key(id) {
                 changed.insert(id.clone());
             }
         }
-        let wakes = woken.into_iter().map(|id| Event::Workspace(id, News::Wake));
-        let mut events: Vec<_> = wakes.chain(told).collect();
+        let wakes = woken.into_iter().map(|id| Event::Workspace(id, WorkspaceEvent::Wake));
+        let mut events: Vec<_> = wakes.chain(queued).collect();
         for id in changed {
-            let state = Mailbox::open(&mut self.store, &mut events, &id, self.now.wall)?.state();
-            events.push(Event::Workspace(id, News::State(state)));
+            let state =
+                Mailbox::open(&mut self.store, &mut events, &id, self.now.wall)?.history().state();
+            events.push(Event::Workspace(id, WorkspaceEvent::State(state)));
         }
         Ok(events)
     }
 
     /// Reopens the store after a failed commit. That commit may or may not have reached the disk,
-    /// so everything is told again.
+    /// so all retained events are published again.
     pub(crate) fn recover(&mut self) -> Result<(), StoreError> {
         self.store.reopen()?;
+        self.load_keys()?;
         self.events = self.retained()?;
         self.withdraw_all_abandoned()
     }
 
-    fn settle_leases(&mut self) {
+    fn save_leases(&mut self) {
         for id in mem::take(&mut self.touched) {
             let Some(served) = self.workspaces.get_mut(&id) else { continue };
             let working = served.lease.working();
@@ -267,20 +342,21 @@ impl Core {
                 served.stored = working;
                 self.store.put(LEASES, &id, &working);
             }
-            let (state, pid) = served.lease.state();
-            if (state, pid) != (served.listener.state, served.listener.pid) {
-                served.listener = Listener { state, pid, since: self.now.wall };
-                self.events.push(Event::Workspace(id, News::Listener(served.listener.clone())));
+            let listener = served.current_listener(self.now);
+            if listener != served.listener {
+                served.listener = listener;
+                self.events
+                    .push(Event::Workspace(id, WorkspaceEvent::Listener(served.listener.clone())));
             }
         }
     }
 }
 
 /// Whether a waiter or a hook could get another answer after this.
-fn wakes(news: &News) -> bool {
-    match news {
-        News::Listener(_) => true,
-        News::Change(change) => {
+fn wakes(event: &WorkspaceEvent) -> bool {
+    match event {
+        WorkspaceEvent::Listener(_) => true,
+        WorkspaceEvent::Change(change) => {
             change.thread.is_none() || change.message.iter().any(|it| it.role == Role::Human)
         }
         _ => false,

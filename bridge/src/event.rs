@@ -6,21 +6,21 @@ use mship_protocol::{
 
 #[derive(Clone, Debug)]
 pub enum Event {
-    Workspace(WorkspaceId, News),
+    Workspace(WorkspaceId, WorkspaceEvent),
     /// The credential has ended, and so must its connections.
     Revoked(DeviceName),
 }
 
 impl Event {
     pub(crate) fn is_deletion(&self) -> bool {
-        matches!(self, Event::Workspace(_, News::Change(change)) if change.thread.is_none())
+        matches!(self, Event::Workspace(_, WorkspaceEvent::Change(change)) if change.thread.is_none())
     }
 }
 
 /// Something that happened in one workspace.
 #[derive(Clone, Debug)]
-pub enum News {
-    /// The workspace is served from now on. Its retained news follows.
+pub enum WorkspaceEvent {
+    /// The workspace is served from now on. Its retained events follow.
     Served,
     /// The workspace is served no longer. Links clear what they retained of it.
     Removed,
@@ -33,34 +33,32 @@ pub enum News {
     Listener(Listener),
 }
 
-impl News {
+impl WorkspaceEvent {
     /// Where this is published, if it is.
     pub fn channel(&self) -> Option<Channel<'static>> {
         match self {
-            News::Served | News::Removed => None,
-            News::Wake => Some(Channel::Wake),
-            News::Receipt(_) => Some(Channel::Receipt),
-            News::Change(_) => Some(Channel::Change),
-            News::Reply(_) => Some(Channel::Reply),
-            News::State(_) => Some(Channel::State),
-            News::Listener(_) => Some(Channel::Listener),
+            WorkspaceEvent::Served | WorkspaceEvent::Removed => None,
+            WorkspaceEvent::Wake => Some(Channel::Wake),
+            WorkspaceEvent::Receipt(_) => Some(Channel::Receipt),
+            WorkspaceEvent::Change(_) => Some(Channel::Change),
+            WorkspaceEvent::Reply(_) => Some(Channel::Reply),
+            WorkspaceEvent::State(_) => Some(Channel::State),
+            WorkspaceEvent::Listener(_) => Some(Channel::Listener),
         }
-    }
-
-    pub fn is_retained(&self) -> bool {
-        matches!(self, News::Reply(_) | News::State(_) | News::Listener(_))
     }
 
     /// An empty payload clears a retained topic.
     pub fn payload(&self) -> Vec<u8> {
         match self {
-            News::Served | News::Removed | News::Reply(None) => Vec::new(),
-            News::Wake => b"{}".to_vec(),
-            News::Receipt(receipt) => to_json(receipt),
-            News::Change(change) => to_json(change),
-            News::Reply(Some(reply)) => to_json(reply),
-            News::State(state) => to_json(state),
-            News::Listener(listener) => to_json(listener),
+            WorkspaceEvent::Served | WorkspaceEvent::Removed | WorkspaceEvent::Reply(None) => {
+                Vec::new()
+            }
+            WorkspaceEvent::Wake => b"{}".to_vec(),
+            WorkspaceEvent::Receipt(receipt) => to_json(receipt),
+            WorkspaceEvent::Change(change) => to_json(change),
+            WorkspaceEvent::Reply(Some(reply)) => to_json(reply),
+            WorkspaceEvent::State(state) => to_json(state),
+            WorkspaceEvent::Listener(listener) => to_json(listener),
         }
     }
 }

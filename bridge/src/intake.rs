@@ -1,64 +1,64 @@
-//! Turns what was published to an inbox into a verdict.
+//! Turns what was published to an inbox into a stored message or a rejection.
 
-use mship_protocol::{Malformed, MessageId, Seq, Submission, ThreadId, Verdict, WorkspaceId};
+use mship_protocol::{
+    Malformed, MessageId, ReceiptStatus, Seq, Submission, ThreadId, WorkspaceId, requests::Access,
+};
 
-use crate::{Core, Refusal, Sender, store::Table};
-
-/// Why sealed messages were rejected. A broker can replay one when the cause has gone, and it
-/// must not then be stored behind its sender's back.
-const REJECTED: Table<MessageId, String> = Table::new("rejected");
+use crate::{BridgeError, Core, Sender, schema::REJECTED};
 
 impl Core {
-    /// Gives the id for the receipt, and the verdict. It fails, with no verdict on the message
-    /// itself, if the sender has no such inbox or the store does not work.
-    pub(crate) fn judge(
+    /// Returns the id for the receipt, and the status. The status is an error, which says nothing of the
+    /// message itself, if the sender has no such inbox or the store does not work.
+    pub(crate) fn accept(
         &mut self,
         workspace: &WorkspaceId,
         sender: &Sender,
         submission: Result<Submission, Malformed>,
-    ) -> (Option<MessageId>, Result<Verdict, Refusal>) {
+    ) -> (Option<MessageId>, Result<ReceiptStatus, BridgeError>) {
         let (id, submission) = match submission {
             Ok(submission) => {
                 let id = submission.id.clone().unwrap_or_else(|| self.id_stem.sibling());
                 (Some(id.clone()), Ok(Submission { id: Some(id), ..submission }))
             }
-            Err(malformed) => (malformed.id.clone(), Err(Refusal::from(malformed))),
+            Err(malformed) => (malformed.id.clone(), Err(BridgeError::from(malformed))),
         };
-        if !sender.is_operator(Some(workspace)) {
-            return (id, Err(Refusal::Forbidden));
+        if !sender.has(Access::Operator, Some(workspace)) {
+            return (id, Err(BridgeError::Forbidden));
         }
         let stored = self.receive(workspace, sender, submission);
-        let verdict = match stored {
-            Ok((thread_id, seq)) => Ok(Verdict::Stored { thread_id, seq }),
-            Err(refusal @ (Refusal::Store(_) | Refusal::NoWorkspace(_))) => Err(refusal),
-            Err(refusal) => {
-                tracing::warn!(%workspace, cause = ?refusal.cause(), "rejected a message");
-                Ok(refusal.verdict())
+        let status = match stored {
+            Ok((thread_id, seq)) => Ok(ReceiptStatus::Stored { thread_id, seq }),
+            Err(error @ (BridgeError::Store(_) | BridgeError::NoWorkspace(_))) => Err(error),
+            Err(error) => {
+                tracing::warn!(%workspace, cause = ?error.text(), "rejected a message");
+                Ok(error.receipt_status())
             }
         };
-        (id, verdict)
+        (id, status)
     }
 
     fn receive(
         &mut self,
         workspace: &WorkspaceId,
         sender: &Sender,
-        submission: Result<Submission, Refusal>,
-    ) -> Result<(ThreadId, Seq), Refusal> {
+        submission: Result<Submission, BridgeError>,
+    ) -> Result<(ThreadId, Seq), BridgeError> {
         self.check_served(workspace)?;
         let submission = submission?;
-        let (Some(device), Some(id)) = (sender.device(), submission.id.clone()) else {
-            return self.mailbox(workspace)?.receive(submission, sender);
+        let id = submission.id.clone();
+        let store = |core: &mut Core| core.mailbox(workspace)?.receive(submission, sender);
+        let (Some(device), Some(id)) = (sender.device(), id) else {
+            return self.transact(store);
         };
         if let Some(cause) = self.store.get(REJECTED.of(workspace), &id)? {
-            return Err(Refusal::RejectedBefore(cause));
+            return Err(BridgeError::RejectedBefore(cause));
         }
-        let stored = self.mailbox(workspace)?.receive(submission, sender);
-        if let Err(refusal) = &stored
-            && !matches!(refusal, Refusal::Store(_) | Refusal::IdTaken(_))
-            && self.seals(device)?
+        let stored = self.transact(store);
+        if let Err(error) = &stored
+            && !matches!(error, BridgeError::Store(_) | BridgeError::IdTaken(_))
+            && self.keyring.has_key(device)
         {
-            self.store.put(REJECTED.of(workspace), &id, &refusal.cause());
+            self.store.put(REJECTED.of(workspace), &id, &error.text());
         }
         stored
     }

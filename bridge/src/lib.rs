@@ -1,36 +1,46 @@
-//! The mailbox: its rules, its store, and the links that connect it to brokers.
+//! The mailbox: its rules and its store. This crate opens no socket and knows no transport.
 //!
-//! A message goes one way through this crate. A [`link`] hands it to the [`Bridge`], which queues
-//! it for the writer. The writer applies the [`Mailbox`] rules, commits to the [`store`], and then
-//! gives the links the [`Event`]s that wake the agent and acknowledge the sender.
+//! One thread, the `writer`, owns the [`Core`] and makes every change. Links and request handlers
+//! reach it through a [`Bridge`], which has three ways in:
+//!
+//! - [`Bridge::submit`] queues an operator's message. It passes `intake` and `mailbox::receive`.
+//! - [`Bridge::run`] queues any other change, such as a reply through an [`AgentView`].
+//! - [`Bridge::read`] reads a snapshot of a mailbox's [`History`] on another thread.
+//!
+//! The writer commits all waiting work with one fsync. Only then does it answer the callers and
+//! give its subscribers the [`Event`]s. `schema` lists all that the `store` holds.
 
+mod agent_view;
 mod agents;
 mod bridge;
-mod calls;
 mod clock;
+mod context;
 mod core;
-mod desk;
 mod devices;
+mod error;
 mod event;
 mod intake;
 mod lease;
-pub mod link;
+mod link_state;
 mod mailbox;
-mod refusal;
+pub mod push;
 mod reorder;
+mod schema;
 mod sender;
-pub mod store;
+mod store;
 mod writer;
 
 pub use crate::{
+    agent_view::AgentView,
     bridge::{Bridge, Pending},
-    calls::{Access, Context},
     clock::Now,
+    context::{Caller, Context},
     core::Core,
-    desk::Desk,
-    event::{Event, News},
-    lease::Agent,
-    mailbox::{Mailbox, Notice},
-    refusal::Refusal,
+    devices::{Holder, Keyring, Opened},
+    error::BridgeError,
+    event::{Event, WorkspaceEvent},
+    mailbox::{History, Mailbox},
+    schema::RedeliveryId,
     sender::Sender,
+    store::StoreError,
 };

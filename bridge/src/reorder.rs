@@ -51,8 +51,8 @@ impl<T> Reorder<T> {
         self.rejected.contains(name)
     }
 
-    /// Notes the verdict on a message, and gives up those that waited for it.
-    pub fn settle(&mut self, name: Name, stored: bool) -> Vec<T> {
+    /// Notes whether a message was stored, and returns those that waited for it.
+    pub fn release_after(&mut self, name: Name, stored: bool) -> Vec<T> {
         let freed = self.held.extract_if(.., |held| held.prev == name).map(|it| it.item).collect();
         if !stored {
             self.rejected.truncate(REJECTED_IDS - 1);
@@ -65,7 +65,7 @@ impl<T> Reorder<T> {
         (!self.held.is_empty()).then_some(self.deadline)
     }
 
-    /// Once the wait is over, gives the head of a held chain. Settling it frees the rest.
+    /// Once the wait is over, returns the head of a held chain. Delivering it frees the rest.
     pub fn overdue(&mut self, now: Duration) -> Option<T> {
         self.deadline().filter(|deadline| *deadline <= now)?;
         let is_held = |name| self.held.iter().any(|held| held.id.as_ref() == Some(name));
@@ -95,7 +95,7 @@ mod tests {
         hold(&mut reorder, 2, 1, QUIET / 2);
         assert_eq!(reorder.overdue(QUIET), None);
         assert_eq!(reorder.overdue(QUIET * 2), Some(2));
-        assert_eq!(reorder.settle(name(2), true), [3]);
+        assert_eq!(reorder.release_after(name(2), true), [3]);
         assert_eq!(reorder.deadline(), None);
     }
 

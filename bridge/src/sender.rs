@@ -1,6 +1,6 @@
-//! Who a message or a request came from, as its link established.
+//! Who a message or a request came from, as its link established, and what they may do.
 
-use mship_protocol::{Device, DeviceRole, WorkspaceId};
+use mship_protocol::{Device, DeviceRole, WorkspaceId, requests::Access, seal::KeyId};
 
 #[derive(Clone, Debug)]
 pub enum Sender {
@@ -10,21 +10,25 @@ pub enum Sender {
     Device(Device),
     /// Whoever an external broker lets publish.
     Broker,
+    /// The holder of the invitation that has this key.
+    Invited(KeyId),
 }
 
 impl Sender {
     pub fn device(&self) -> Option<&Device> {
-        match self {
-            Sender::Device(device) => Some(device),
-            Sender::Local { .. } | Sender::Broker => None,
-        }
+        if let Sender::Device(device) = self { Some(device) } else { None }
     }
 
-    /// Whether the sender may read and write conversations in `workspace`, or with none named,
-    /// in at least one.
-    pub fn is_operator(&self, workspace: Option<&WorkspaceId>) -> bool {
-        self.device().is_none_or(|device| {
-            device.role >= DeviceRole::Operator && workspace.is_none_or(|id| device.reaches(id))
-        })
+    /// Whether the sender has `access` to `workspace`, or with none named, to at least one.
+    pub fn has(&self, access: Access, workspace: Option<&WorkspaceId>) -> bool {
+        match (self, access) {
+            (Sender::Device(device), Access::Operator | Access::Device) => {
+                device.role >= DeviceRole::Operator && workspace.is_none_or(|id| device.reaches(id))
+            }
+            (Sender::Local { .. }, Access::Operator | Access::Local)
+            | (Sender::Broker, Access::Operator)
+            | (Sender::Invited(_), Access::Invited) => true,
+            _ => false,
+        }
     }
 }

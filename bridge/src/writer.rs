@@ -1,5 +1,5 @@
 //! The one thread that writes. It takes all the work that is waiting, commits it with one fsync,
-//! and only then tells anyone.
+//! and only then publishes events and answers callers.
 
 use std::{
     collections::VecDeque,
@@ -7,13 +7,13 @@ use std::{
 };
 
 use flume::{Receiver, RecvTimeoutError, WeakSender};
-use mship_protocol::{Malformed, MessageId, Receipt, Submission, Verdict, WorkspaceId};
+use mship_protocol::{Malformed, MessageId, Receipt, ReceiptStatus, Submission, WorkspaceId};
 use tokio::sync::oneshot;
 
 use crate::{
-    Core, Event, News, Now, Refusal, Sender,
+    BridgeError, Core, Event, Now, Sender, WorkspaceEvent,
     reorder::{Held, Reorder},
-    store::StoreError,
+    store::{Rows, StoreError},
 };
 
 /// A group ends after this long or this much, so that a flood neither delays the first in line
@@ -21,14 +21,14 @@ use crate::{
 const GROUP_TIME: Duration = Duration::from_millis(10);
 const GROUP_BYTES: usize = 4 << 20;
 
-/// Learns whether the commit that covers its work succeeded.
-pub(crate) type Completion = Box<dyn FnOnce(Result<(), &StoreError>) + Send>;
-pub(crate) type Outlet = Box<dyn FnMut(&[Event]) + Send>;
+/// A callback for after the commit that covers its work. It gets the committed rows.
+pub(crate) type Completion = Box<dyn FnOnce(Result<&Rows, &StoreError>) + Send>;
+pub(crate) type Subscriber = Box<dyn FnMut(&[Event]) + Send>;
 
 pub(crate) enum Input {
     Delivery(Box<Delivery>),
     Job(Box<dyn FnOnce(&mut Core) -> Completion + Send>),
-    Listen(Outlet, oneshot::Sender<Result<(), Refusal>>),
+    Subscribe(Subscriber, oneshot::Sender<Result<(), BridgeError>>),
     Stop,
 }
 
@@ -37,31 +37,39 @@ pub(crate) struct Delivery {
     pub workspace: WorkspaceId,
     pub sender: Sender,
     pub submission: Result<Submission, Malformed>,
-    pub done: oneshot::Sender<Result<Receipt, Refusal>>,
+    pub done: oneshot::Sender<Result<Receipt, BridgeError>>,
 }
 
-/// A delivery that has its verdict, subject to the commit.
-struct Judged {
+/// A delivery that has its status, subject to the commit.
+struct Accepted {
     workspace: WorkspaceId,
     id: Option<MessageId>,
-    verdict: Result<Verdict, Refusal>,
-    done: oneshot::Sender<Result<Receipt, Refusal>>,
+    status: Result<ReceiptStatus, BridgeError>,
+    done: oneshot::Sender<Result<Receipt, BridgeError>>,
 }
 
 pub(crate) struct Writer {
     core: Core,
     inputs: Receiver<Input>,
     own_queue: WeakSender<Input>,
-    outlets: Vec<Outlet>,
+    subscribers: Vec<Subscriber>,
     reorder: Reorder<Delivery>,
-    judged: Vec<Judged>,
+    accepted: Vec<Accepted>,
     completions: Vec<Completion>,
 }
 
 impl Writer {
     pub fn new(core: Core, inputs: Receiver<Input>, own_queue: WeakSender<Input>) -> Writer {
-        let (outlets, judged, completions) = Default::default();
-        Writer { core, inputs, own_queue, outlets, reorder: Reorder::new(), judged, completions }
+        let (subscribers, accepted, completions) = Default::default();
+        Writer {
+            core,
+            inputs,
+            own_queue,
+            subscribers,
+            reorder: Reorder::new(),
+            accepted,
+            completions,
+        }
     }
 
     pub fn run(mut self) {
@@ -83,7 +91,7 @@ impl Writer {
         self.scrub(true);
     }
 
-    /// Sleeps until there is input, or until a deadline and then gives none.
+    /// Sleeps until there is input, or until a deadline and then returns none.
     fn wait(&self) -> Option<Input> {
         let Some(deadline) = self.core.deadline().into_iter().chain(self.reorder.deadline()).min()
         else {
@@ -105,17 +113,17 @@ impl Writer {
         self.deliver_overdue();
     }
 
-    /// Says whether to go on.
+    /// Returns whether to go on.
     fn apply(&mut self, input: Input) -> bool {
         match input {
             Input::Delivery(delivery) => self.admit(*delivery),
             Input::Job(job) => self.completions.push(job(&mut self.core)),
-            Input::Listen(mut outlet, done) => {
-                // The outlet must not see uncommitted state, nor anything twice.
+            Input::Subscribe(mut subscriber, done) => {
+                // The subscriber must not see uncommitted state, nor anything twice.
                 self.commit();
-                let told = self.core.retained().map(|events| outlet(&events));
-                self.outlets.push(outlet);
-                done.send(told.map_err(Refusal::from)).ok();
+                let sent = self.core.retained().map(|events| subscriber(&events));
+                self.subscribers.push(subscriber);
+                done.send(sent.map_err(BridgeError::from)).ok();
             }
             Input::Stop => return false,
         }
@@ -130,7 +138,7 @@ impl Writer {
         let name = |id: &MessageId| (delivery.workspace.clone(), id.clone());
         let mut is_missing = |id: &MessageId| {
             let mailbox = self.core.mailbox(&delivery.workspace);
-            mailbox.is_ok_and(|mailbox| matches!(mailbox.has(id), Ok(false)))
+            mailbox.is_ok_and(|mailbox| matches!(mailbox.history().has(id), Ok(false)))
         };
         let is_early = is_missing(prev) && id.as_ref().is_none_or(is_missing);
         if !is_early || self.reorder.was_rejected(&name(prev)) {
@@ -150,14 +158,14 @@ impl Writer {
 
     /// Puts a message into its mailbox, and after it those that waited for it.
     fn deliver(&mut self, first: Delivery) {
-        let mut line = VecDeque::from([first]);
-        while let Some(Delivery { workspace, sender, submission, done }) = line.pop_front() {
-            let (id, verdict) = self.core.judge(&workspace, &sender, submission);
-            if let (Some(id), Ok(verdict)) = (&id, &verdict) {
-                let stored = matches!(verdict, Verdict::Stored { .. });
-                line.extend(self.reorder.settle((workspace.clone(), id.clone()), stored));
+        let mut queue = VecDeque::from([first]);
+        while let Some(Delivery { workspace, sender, submission, done }) = queue.pop_front() {
+            let (id, status) = self.core.accept(&workspace, &sender, submission);
+            if let (Some(id), Ok(status)) = (&id, &status) {
+                let stored = matches!(status, ReceiptStatus::Stored { .. });
+                queue.extend(self.reorder.release_after((workspace.clone(), id.clone()), stored));
             }
-            self.judged.push(Judged { workspace, id, verdict, done });
+            self.accepted.push(Accepted { workspace, id, status, done });
         }
     }
 
@@ -170,35 +178,38 @@ impl Writer {
             }
         };
 
-        let mut acknowledgements = Vec::with_capacity(self.judged.len());
-        for Judged { workspace, id, verdict, done } in self.judged.drain(..) {
-            let verdict = outcome.clone().map_err(Refusal::from).and(verdict);
-            let told = match &verdict {
-                Ok(verdict) => Some(verdict.clone()),
-                Err(refusal) => refusal.is_transient().then(|| refusal.verdict()),
+        let mut acknowledgements = Vec::with_capacity(self.accepted.len());
+        for Accepted { workspace, id, status, done } in self.accepted.drain(..) {
+            let status = outcome.clone().map_err(BridgeError::from).and(status);
+            let published = match &status {
+                Ok(status) => Some(status.clone()),
+                Err(error) => error.is_transient().then(|| error.receipt_status()),
             };
-            let receipt = |verdict| Receipt { id: id.clone(), verdict };
-            events.extend(told.map(|it| Event::Workspace(workspace, News::Receipt(receipt(it)))));
-            acknowledgements.push((done, verdict.map(receipt)));
+            let receipt = |status| Receipt { id: id.clone(), status };
+            events.extend(
+                published
+                    .map(|it| Event::Workspace(workspace, WorkspaceEvent::Receipt(receipt(it)))),
+            );
+            acknowledgements.push((done, status.map(receipt)));
         }
 
         if events.iter().any(Event::is_deletion) {
             self.scrub(false);
         }
         if !events.is_empty() {
-            self.outlets.iter_mut().for_each(|outlet| outlet(&events));
+            self.subscribers.iter_mut().for_each(|subscriber| subscriber(&events));
         }
         for (done, receipt) in acknowledgements {
             done.send(receipt).ok();
         }
         for completion in self.completions.drain(..) {
-            completion(outcome.as_ref().copied());
+            completion(outcome.as_ref().map(|()| &*self.core.store));
         }
     }
 
     /// A failure loses nothing: the scrub stays due.
     fn scrub(&mut self, is_closing: bool) {
-        if let Err(error) = self.core.store.scrub_if_due(is_closing) {
+        if let Err(error) = self.core.scrub_if_due(is_closing) {
             tracing::warn!("deleted text may remain in the file for now: {error}");
         }
     }

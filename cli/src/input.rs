@@ -6,7 +6,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use mship_protocol::{BadText, check_text, limits, tidy};
+use mship_protocol::{BadText, check_text, limits, normalize_text};
 
 /// Stands in for any longer time, which a clock could not count to.
 const FOREVER: Duration = Duration::from_secs(365 * 24 * 60 * 60);
@@ -29,7 +29,7 @@ fn read_stdin() -> Result<String> {
     if bytes.len() == most {
         return Err(BadText::TooLarge.into());
     }
-    Ok(tidy(decode(&bytes)?))
+    Ok(normalize_text(decode(&bytes)?))
 }
 
 /// The text of a file, without the byte order mark that some editors put first.

@@ -8,7 +8,6 @@ mod hooks;
 mod input;
 mod output;
 mod progress;
-mod serve;
 
 use std::{env, process::ExitCode};
 

@@ -1,5 +1,7 @@
-//! The host's side of the phone: the embedded [`app`], [`pairing`] and [`push`].
+//! The host's side of the phone.
+//!
+//! [`app`] serves the TypeScript app in `phone/app`, which the build script embeds. [`push`] sends
+//! notifications while the app is closed, by Web Push or ntfy.
 
 pub mod app;
-pub mod pairing;
 pub mod push;

@@ -133,7 +133,7 @@ pub(crate) fn random_text<const BYTES: usize>() -> String {
     data_encoding::BASE32_DNSSEC.encode(&random_bytes::<BYTES>())
 }
 
-pub(crate) fn random_bytes<const BYTES: usize>() -> [u8; BYTES] {
+pub fn random_bytes<const BYTES: usize>() -> [u8; BYTES] {
     let mut bytes = [0; BYTES];
     getrandom::fill(&mut bytes).expect("the system has a source of randomness");
     bytes

@@ -1,14 +1,19 @@
-//! What travels between operator, bridge and agent: topics, wire types, limits and sealing. No I/O.
+//! What travels between operator, host and agent. No I/O.
+//!
+//! An operator publishes a [`Submission`] to a workspace's inbox, and gets a [`Receipt`]. Stored,
+//! it is a [`Message`] in a [`Thread`], and clients follow each [`Change`]. Everything else is a
+//! request. Two tables define the protocol: [`Channel::spec`] has the topics, and [`requests`] has
+//! the requests. [`seal`] encrypts both for an external broker.
 //!
 //! `docs/protocol.md` describes the same things for clients in other languages.
 
-pub mod calls;
 mod cursor;
 mod device;
+mod error;
 mod id;
 pub mod limits;
 mod message;
-mod request;
+pub mod requests;
 pub mod seal;
 mod submission;
 mod thread;
@@ -17,17 +22,23 @@ mod workspace;
 
 pub use cursor::{BadCursor, Cursor, Since};
 pub use device::{Device, DeviceRole, Secret, SecretHash};
-pub use id::{BadId, DeviceName, Epoch, HostId, MessageId, RequestId, Seq, ThreadId, WorkspaceId};
+pub use error::{ErrorCode, WireError};
+pub use id::*;
 pub use message::{Answer, BadDecision, Decision, Kind, Message, Reply, Role};
-pub use request::{Call, Request, Response};
-pub use submission::{BadText, Malformed, Receipt, Submission, Verdict, check_text, tidy};
+pub use requests::{Call, Request, Response};
+pub use submission::*;
 pub use thread::{Card, Change, Thread, preview};
-pub use topic::{Channel, Topic};
+pub use topic::{Channel, ChannelSpec, Readers, Topic};
 pub use workspace::{Counts, Listener, ListenerState, State};
 
 /// Serialises a wire type.
 pub fn to_json<T: serde::Serialize + ?Sized>(value: &T) -> Vec<u8> {
     serde_json::to_vec(value).expect("wire types have only string keys")
+}
+
+/// Serialises a wire type, to be embedded in another.
+pub fn to_raw_json<T: serde::Serialize>(value: &T) -> Box<serde_json::value::RawValue> {
+    serde_json::value::to_raw_value(value).expect("wire types have only string keys")
 }
 
 /// For `skip_serializing_if`.

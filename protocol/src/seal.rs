@@ -12,7 +12,7 @@ use data_encoding::{BASE64URL_NOPAD, HEXLOWER};
 use hkdf::Hkdf;
 use serde::{Deserialize, Serialize};
 use sha2::Sha256;
-use x25519_dalek::{PublicKey, StaticSecret};
+use x25519_dalek::StaticSecret;
 
 use crate::id::random_bytes;
 
@@ -34,35 +34,39 @@ pub enum Direction {
     ToDevice = 2,
 }
 
-/// 32 bytes of a secret or a public key, in base64url on the wire. `Debug` hides them.
+/// 32 bytes, in base64url on the wire. `Debug` hides them.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
-pub struct Bits([u8; 32]);
+pub struct SecretKey([u8; 32]);
 
-impl Bits {
-    pub fn random() -> Bits {
-        Bits(random_bytes())
+/// An X25519 public key, which has the same form on the wire.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PublicKey(SecretKey);
+
+impl SecretKey {
+    pub fn random() -> SecretKey {
+        SecretKey(random_bytes())
     }
 }
 
-impl TryFrom<String> for Bits {
+impl TryFrom<String> for SecretKey {
     type Error = &'static str;
 
-    fn try_from(text: String) -> Result<Bits, Self::Error> {
+    fn try_from(text: String) -> Result<SecretKey, Self::Error> {
         let bytes = BASE64URL_NOPAD.decode(text.as_bytes()).ok().and_then(|it| it.try_into().ok());
-        bytes.map(Bits).ok_or("expected 32 bytes in base64url")
+        bytes.map(SecretKey).ok_or("expected 32 bytes in base64url")
     }
 }
 
-impl From<Bits> for String {
-    fn from(bits: Bits) -> String {
-        BASE64URL_NOPAD.encode(&bits.0)
+impl From<SecretKey> for String {
+    fn from(key: SecretKey) -> String {
+        BASE64URL_NOPAD.encode(&key.0)
     }
 }
 
-impl fmt::Debug for Bits {
+impl fmt::Debug for SecretKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Bits(..)")
+        f.write_str("SecretKey(..)")
     }
 }
 
@@ -84,7 +88,7 @@ pub struct Key {
 }
 
 impl Key {
-    pub fn new(secret: &Bits) -> Key {
+    pub fn new(secret: &SecretKey) -> Key {
         let cipher: [u8; 32] = derive(None, &secret.0, &[b"mship/1 cipher"]);
         let id = KeyId(derive(None, &secret.0, &[b"mship/1 id"]));
         Key { id, cipher: XChaCha20Poly1305::new(&cipher.into()) }
@@ -104,7 +108,7 @@ impl Key {
         [&MAGIC[..], &self.id.0, &nonce, &body.expect("a packet is far below 256 GiB")].concat()
     }
 
-    /// Gives none unless it was sealed with this key, for this direction and this topic.
+    /// Returns none unless it was sealed with this key, for this direction and this topic.
     pub fn open(&self, direction: Direction, topic: &str, sealed: &Envelope) -> Option<Vec<u8>> {
         let aad = &self.associated_data(direction, topic);
         let plain = self.cipher.decrypt(&sealed.nonce.into(), Payload { msg: sealed.body, aad });
@@ -136,25 +140,30 @@ impl<'a> Envelope<'a> {
 pub struct Handshake(StaticSecret);
 
 impl Handshake {
-    pub fn new(private: Bits) -> Handshake {
+    pub fn new(private: SecretKey) -> Handshake {
         Handshake(private.0.into())
     }
 
-    pub fn public_key(&self) -> Bits {
-        Bits(PublicKey::from(&self.0).to_bytes())
+    pub fn public_key(&self) -> PublicKey {
+        PublicKey(SecretKey(x25519_dalek::PublicKey::from(&self.0).to_bytes()))
     }
 
-    /// The device's secret. `sending` is the direction in which this side sends. Gives none if
+    /// The device's secret. `sending` is the direction in which this side sends. Returns none if
     /// `theirs` is one of the points that would make the result known to all.
-    pub fn finish(self, sending: Direction, invitation: &Bits, theirs: &Bits) -> Option<Bits> {
-        let ours = self.public_key();
+    pub fn finish(
+        self,
+        sending: Direction,
+        invitation: &SecretKey,
+        theirs: &PublicKey,
+    ) -> Option<SecretKey> {
+        let (PublicKey(ours), PublicKey(theirs)) = (self.public_key(), theirs);
         let (device, host) = match sending {
             Direction::ToHost => (&ours, theirs),
             Direction::ToDevice => (theirs, &ours),
         };
         let shared = self.0.diffie_hellman(&theirs.0.into());
         let info: [&[u8]; 3] = [b"mship/1 device", &device.0, &host.0];
-        let secret = Bits(derive(Some(&invitation.0), shared.as_bytes(), &info));
+        let secret = SecretKey(derive(Some(&invitation.0), shared.as_bytes(), &info));
         shared.was_contributory().then_some(secret)
     }
 }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, value::RawValue};
 use sha2::{Digest, Sha256};
 
-use crate::{Answer, MessageId, Seq, ThreadId, is_default, limits, to_json};
+use crate::{Answer, ErrorCode, MessageId, Seq, ThreadId, WireError, is_default, limits, to_json};
 
 /// An operator's message before it is stored.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -31,6 +31,20 @@ pub struct Malformed {
     /// The payload's id, if that much could be read.
     pub id: Option<MessageId>,
     pub cause: String,
+    pub code: ErrorCode,
+}
+
+impl Malformed {
+    pub fn new(id: Option<MessageId>, cause: impl Into<String>) -> Malformed {
+        Malformed { id, cause: cause.into(), code: ErrorCode::Invalid }
+    }
+
+    /// For a payload of `bytes`, which is over the limit, on `inbox/<topic_id>`.
+    pub fn too_large(topic_id: Option<&str>, bytes: usize) -> Malformed {
+        let limit = limits::PACKET_BYTES;
+        let cause = format!("the packet is too large: {bytes} bytes, and the limit is {limit}");
+        Malformed { id: topic_id.and_then(|id| id.parse().ok()), cause, code: ErrorCode::TooLarge }
+    }
 }
 
 const FIELDS: [&str; 7] = ["id", "thread_id", "subject", "text", "after", "prev", "answer"];
@@ -42,22 +56,29 @@ type Fields<'a> = BTreeMap<&'static str, &'a RawValue>;
 impl Submission {
     /// Reads a payload from `inbox`, or from `inbox/<topic_id>`.
     pub fn parse(payload: &[u8], topic_id: Option<&str>) -> Result<Submission, Malformed> {
+        if payload.len() > limits::PACKET_BYTES {
+            return Err(Malformed::too_large(topic_id, payload.len()));
+        }
         let id = topic_id
             .map(str::parse::<MessageId>)
             .transpose()
-            .map_err(|error| Malformed { id: None, cause: format!("topic: {error}") })?;
-        let malformed = |cause: String| Malformed { id: id.clone(), cause };
+            .map_err(|error| Malformed::new(None, format!("topic: {error}")))?;
+        let malformed = |cause: String| Malformed::new(id.clone(), cause);
 
         let text = str::from_utf8(payload)
             .map_err(|error| malformed(format!("the payload is not UTF-8: {error}")))?
             .trim_start_matches('\u{feff}');
         let Some(fields) = message_fields(text) else {
-            return Ok(Submission { id, text: Some(tidy(text)), ..Submission::default() });
+            return Ok(Submission {
+                id,
+                text: Some(normalize_text(text)),
+                ..Submission::default()
+            });
         };
 
         let named = fields.get("id").and_then(|id| serde_json::from_str(id.get()).ok());
         let submission = Submission::from_fields(fields)
-            .map_err(|cause| Malformed { id: named.or(id.clone()), cause })?;
+            .map_err(|cause| Malformed::new(named.or(id.clone()), cause))?;
         match (&submission.id, &id) {
             (Some(inner), Some(outer)) if inner != outer => {
                 Err(malformed(format!("id: '{inner}' is not the id in the topic")))
@@ -107,7 +128,7 @@ fn message_fields(text: &str) -> Option<Fields<'_>> {
 
 /// Bare text without what an editor or a pipe adds: carriage returns at the ends of lines, and
 /// blank lines around it.
-pub fn tidy(text: &str) -> String {
+pub fn normalize_text(text: &str) -> String {
     let lines: Vec<_> = text.trim_end().lines().skip_while(|line| line.trim().is_empty()).collect();
     lines.join("\n")
 }
@@ -139,16 +160,17 @@ pub struct Receipt {
     /// None if a rejected message had no usable id.
     pub id: Option<MessageId>,
     #[serde(flatten)]
-    pub verdict: Verdict,
+    pub status: ReceiptStatus,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "status", rename_all = "snake_case")]
-pub enum Verdict {
+pub enum ReceiptStatus {
     /// The message is on disk.
     Stored { thread_id: ThreadId, seq: Seq },
     Rejected {
-        error: String,
+        #[serde(flatten)]
+        error: WireError,
         /// The fault is the host's, such as a full disk: the same message may succeed later.
         #[serde(default, skip_serializing_if = "is_default")]
         retry: bool,

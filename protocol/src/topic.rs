@@ -1,4 +1,4 @@
-//! The topics under `ws/`.
+//! The topics under `ws/`: their names, who reads them, and which are retained and sealed.
 
 use std::fmt;
 
@@ -20,19 +20,69 @@ pub struct Topic<'a> {
 pub enum Channel<'a> {
     /// `inbox`, or `inbox/<message-id>`.
     Inbox(Option<&'a str>),
-    Receipt,
-    Reply,
-    Change,
-    Listener,
-    State,
-    /// Tells this machine's waiters to ask again: mail came, or the lease changed hands.
-    Wake,
-    /// Probes that a bridge sends itself through an external broker.
-    Link,
     /// `request/<client>`.
     Request(&'a str),
     /// `response/<client>`.
     Response(&'a str),
+    Receipt,
+    Change,
+    Reply,
+    State,
+    Listener,
+    /// Tells this machine's waiters to ask again: mail came, or the lease changed hands.
+    Wake,
+    /// Probes that a host sends itself through an external broker.
+    Link,
+}
+
+/// Who receives a topic at the embedded broker. Each includes those before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Readers {
+    Host,
+    Operators,
+    Dashboards,
+}
+
+/// One row of the table of topics.
+pub struct ChannelSpec {
+    pub name: &'static str,
+    pub readers: Readers,
+    /// The host retains its latest payload.
+    pub retained: bool,
+    /// It is encrypted on its way through an external broker.
+    pub sealed: bool,
+}
+
+impl Channel<'_> {
+    /// The channels on which the host publishes of its own accord.
+    pub const OUTGOING: [Channel<'static>; 7] = {
+        use Channel::*;
+        [Receipt, Change, Reply, State, Listener, Wake, Link]
+    };
+
+    #[rustfmt::skip]
+    pub fn spec(self) -> ChannelSpec {
+        use Readers::*;
+        let (name, readers, retained, sealed) = match self {
+            Channel::Inbox(_)    => ("inbox",    Host,       false, true),
+            Channel::Request(_)  => ("request",  Host,       false, true),
+            // The connection that asked gets its response without a subscription.
+            Channel::Response(_) => ("response", Host,       false, true),
+            Channel::Receipt     => ("receipt",  Operators,  false, true),
+            Channel::Change      => ("change",   Operators,  false, true),
+            Channel::Reply       => ("reply",    Operators,  true,  true),
+            Channel::State       => ("state",    Dashboards, true,  false),
+            Channel::Listener    => ("listener", Dashboards, true,  false),
+            Channel::Wake        => ("wake",     Host,       false, false),
+            Channel::Link        => ("link",     Host,       false, false),
+        };
+        ChannelSpec { name, readers, retained, sealed }
+    }
+
+    /// This channel's topic in `workspace`.
+    pub fn of(self, workspace: &WorkspaceId) -> String {
+        Topic { workspace: Some(workspace.clone()), channel: self }.to_string()
+    }
 }
 
 impl<'a> Topic<'a> {
@@ -44,15 +94,9 @@ impl<'a> Topic<'a> {
         let workspace = levels.next()?;
         let channel = match (levels.next()?, levels.next(), levels.next()) {
             ("inbox", id, None) => Channel::Inbox(id),
-            ("receipt", None, _) => Channel::Receipt,
-            ("reply", None, _) => Channel::Reply,
-            ("change", None, _) => Channel::Change,
-            ("listener", None, _) => Channel::Listener,
-            ("state", None, _) => Channel::State,
-            ("wake", None, _) => Channel::Wake,
-            ("link", None, _) => Channel::Link,
             ("request", Some(client), None) => Channel::Request(client),
             ("response", Some(client), None) => Channel::Response(client),
+            (name, None, _) => Channel::OUTGOING.into_iter().find(|it| it.spec().name == name)?,
             _ => return None,
         };
         let workspace = match (workspace, channel) {
@@ -63,29 +107,15 @@ impl<'a> Topic<'a> {
     }
 }
 
-impl Channel<'_> {
-    /// This channel's topic in `workspace`.
-    pub fn of(self, workspace: &WorkspaceId) -> String {
-        Topic { workspace: Some(workspace.clone()), channel: self }.to_string()
-    }
-}
-
 impl fmt::Display for Topic<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let workspace = self.workspace.as_ref().map_or(HOST, WorkspaceId::as_str);
-        write!(f, "{}{workspace}/", Self::ROOT)?;
+        write!(f, "{}{workspace}/{}", Self::ROOT, self.channel.spec().name)?;
         match self.channel {
-            Channel::Inbox(None) => f.write_str("inbox"),
-            Channel::Inbox(Some(id)) => write!(f, "inbox/{id}"),
-            Channel::Receipt => f.write_str("receipt"),
-            Channel::Reply => f.write_str("reply"),
-            Channel::Change => f.write_str("change"),
-            Channel::Listener => f.write_str("listener"),
-            Channel::State => f.write_str("state"),
-            Channel::Wake => f.write_str("wake"),
-            Channel::Link => f.write_str("link"),
-            Channel::Request(client) => write!(f, "request/{client}"),
-            Channel::Response(client) => write!(f, "response/{client}"),
+            Channel::Inbox(Some(last)) | Channel::Request(last) | Channel::Response(last) => {
+                write!(f, "/{last}")
+            }
+            _ => Ok(()),
         }
     }
 }

@@ -7,7 +7,7 @@ use mship_harness::{
     brokers::{Broker, free_port, login, program},
     text, topic,
 };
-use mship_protocol::seal::Bits;
+use mship_protocol::seal::SecretKey;
 use serde_json::json;
 
 use crate::{
@@ -61,7 +61,7 @@ fn the_shipped_set_up_carries_a_conversation_and_serves_the_app() {
     let connect = |broker: &Broker, user| Peer::connect(broker.address(), Some(&login(user)));
 
     let first = serve();
-    let key = Operator::pair(connect(&broker, "phone"), &invite(&site), Bits::random()).ok();
+    let key = Operator::pair(connect(&broker, "phone"), &invite(&site), SecretKey::random()).ok();
     first.stop();
     let message = json!({"id": "m1", "text": "Kept over a restart"});
     Operator::new(connect(&broker, "phone"), key.clone()).leave(&message);

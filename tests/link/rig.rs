@@ -1,7 +1,7 @@
 //! A host, a broker and a way for an operator to reach the one through the other.
 
 use mship_harness::{Background, Credential, Serve, Site, brokers::Broker, text};
-use mship_protocol::seal::{Bits, Key};
+use mship_protocol::seal::{Key, SecretKey};
 use serde_json::Value;
 
 use crate::operator::{Operator, invite};
@@ -54,7 +54,7 @@ impl Rig {
     }
 
     pub fn pair(&self) -> Key {
-        Operator::pair(self.broker().connect(), &invite(&self.site), Bits::random()).unwrap()
+        Operator::pair(self.broker().connect(), &invite(&self.site), SecretKey::random()).unwrap()
     }
 
     /// Starts `serve`, and waits for its link.

@@ -1,12 +1,12 @@
 //! What a broker, or anyone who may use it, can do to a sealed conversation: nothing.
 
 use mship_harness::{Background, Peer, brokers::Broker, text, topic};
-use mship_protocol::seal::{Bits, Direction, Key};
+use mship_protocol::seal::{Direction, Key, SecretKey};
 use rumqttc::Publish;
 use serde_json::json;
 
 use crate::{
-    operator::{Operator, bits, invitation, invite},
+    operator::{Operator, invitation, invite, parse_key},
     rig::Rig,
 };
 
@@ -98,9 +98,9 @@ fn forged_and_moved_messages_change_nothing() {
     let genuine = key.seal(Direction::ToHost, &inbox, message);
     let mut changed = genuine.clone();
     changed[40] ^= 1;
-    let mut impostor = Key::new(&Bits::random()).seal(Direction::ToHost, &inbox, message);
+    let mut impostor = Key::new(&SecretKey::random()).seal(Direction::ToHost, &inbox, message);
     impostor[..10].copy_from_slice(&genuine[..10]);
-    let invitation = Key::new(&bits(&invite(&rig.site)["secret"]));
+    let invitation = Key::new(&parse_key(&invite(&rig.site)["secret"]));
 
     let mut peer = rig.broker().connect();
     for (to, payload) in [
@@ -115,7 +115,10 @@ fn forged_and_moved_messages_change_nothing() {
         rig.expect_log("dropped a forged, moved or revoked");
     }
     assert!(
-        peer.publish(&inbox, Key::new(&Bits::random()).seal(Direction::ToHost, &inbox, message))
+        peer.publish(
+            &inbox,
+            Key::new(&SecretKey::random()).seal(Direction::ToHost, &inbox, message)
+        )
     );
     rig.expect_log("unknown key");
     assert_eq!(rig.subjects(), [""; 0]);
@@ -161,15 +164,15 @@ fn a_revoked_device_neither_writes_nor_reads_what_follows() {
 #[ignore = "needs mosquitto"]
 fn an_invitation_pairs_one_device_and_does_nothing_else() {
     let rig = Rig::sealed(Broker::mosquitto());
-    let (invitation, private) = (invite(&rig.site), Bits::random());
+    let (invitation, private) = (invite(&rig.site), SecretKey::random());
     let pair = |private| Operator::pair(rig.broker().connect(), &invitation, private);
-    let holder = Key::new(&bits(&invitation["secret"]));
+    let holder = Key::new(&parse_key(&invitation["secret"]));
     let peek = Operator::new(rig.broker().connect(), Some(holder)).request("threads", json!({}));
     assert!(text(&peek, "error").contains("can only pair"));
 
     let key = pair(private.clone()).unwrap();
     assert_eq!(pair(private).unwrap().id(), key.id(), "a lost response can be asked for again");
-    assert!(pair(Bits::random()).err().unwrap().contains("used or expired"));
+    assert!(pair(SecretKey::random()).err().unwrap().contains("used or expired"));
     let hello = Operator::new(rig.broker().connect(), Some(key)).request("hello", json!({}));
     assert_eq!(hello["result"]["device"], "phone-2");
     assert_eq!(rig.site.json(&["device", "list"]).as_array().unwrap().len(), 2);
@@ -181,7 +184,7 @@ fn a_confined_device_gets_nothing_of_another_workspace() {
     let mut rig = Rig::sealed(Broker::mosquitto());
     rig.add_workspace("other");
     let invitation = invitation(&rig.site.json(&["pair", "--workspace", "work"]));
-    let key = Operator::pair(rig.broker().connect(), &invitation, Bits::random()).unwrap();
+    let key = Operator::pair(rig.broker().connect(), &invitation, SecretKey::random()).unwrap();
     let (id, mut spy) = (key.id().to_string(), spy(&rig));
     let mut confined = Operator::new(rig.broker().connect(), Some(key));
 

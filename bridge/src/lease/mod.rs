@@ -6,8 +6,9 @@ mod tests;
 use std::{collections::VecDeque, time::Duration};
 
 use mship_os::Process;
-use mship_protocol::{ListenerState, RequestId, calls::agent::ClaimMode};
-use serde::{Deserialize, Serialize};
+use mship_protocol::{ListenerState, RequestId, requests::agent::ClaimMode};
+
+use crate::schema::{Agent, Working};
 
 /// How long a working agent keeps the lease with no command or hook.
 pub const IDLE_LIMIT: Duration = Duration::from_secs(10 * 60);
@@ -15,28 +16,12 @@ pub const IDLE_LIMIT: Duration = Duration::from_secs(10 * 60);
 /// How many former holders a lease remembers.
 const SUCCEEDED: usize = 64;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Agent {
-    /// Every caller whose agent's process is not known.
-    Anonymous,
-    Known(Process),
-}
-
 /// One run of `inbox wait` or of an idle hook.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Waiter {
     pub id: RequestId,
     pub pid: u32,
     pub agent: Agent,
-}
-
-/// A known agent's hold on the lease, which is what outlives `serve`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Working {
-    pub agent: Process,
-    /// The machine's uptime at the agent's last command.
-    pub active: Duration,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -48,15 +33,15 @@ pub enum Denied {
 #[derive(Debug, Default)]
 pub struct Lease {
     working: Option<Working>,
-    /// The waiter that held the lease last, which tells a thawed one whether it was succeeded.
-    waiter: Option<(Waiter, Standing)>,
+    /// The waiter that held the lease last, which tells one that was frozen whether it was succeeded.
+    waiter: Option<(Waiter, WaiterState)>,
     /// The waiters before that one, latest first. One that never heard that it had the lease
     /// repeats its first claim, which must not be granted a second time.
     succeeded: VecDeque<RequestId>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Standing {
+enum WaiterState {
     Listening,
     Ended,
     Orphaned,
@@ -72,7 +57,10 @@ impl Lease {
     }
 
     pub fn listening(&self) -> Option<&Waiter> {
-        self.waiter.as_ref().filter(|(_, it)| *it == Standing::Listening).map(|(waiter, _)| waiter)
+        self.waiter
+            .as_ref()
+            .filter(|(_, it)| *it == WaiterState::Listening)
+            .map(|(waiter, _)| waiter)
     }
 
     pub fn holder(&self) -> Option<Agent> {
@@ -96,7 +84,7 @@ impl Lease {
 
     pub fn claim(&mut self, waiter: Waiter, mode: ClaimMode, now: Duration) -> Result<(), Denied> {
         let rival = match &self.waiter {
-            Some((last, Standing::Orphaned)) if last.id == waiter.id => {
+            Some((last, WaiterState::Orphaned)) if last.id == waiter.id => {
                 return Err(Denied::AgentGone);
             }
             Some((last, _)) if last.id != waiter.id => Some(last),
@@ -124,23 +112,23 @@ impl Lease {
             self.succeeded.push_front(rival.id.clone());
         }
         self.hold(waiter.agent, now);
-        self.waiter = Some((waiter, Standing::Listening));
+        self.waiter = Some((waiter, WaiterState::Listening));
         Ok(())
     }
 
     /// Ends a wait. A known agent goes on holding the lease, unless its waiter `died`.
     pub fn release(&mut self, waiter: &RequestId, died: bool) {
-        if let Some((last, standing @ Standing::Listening)) = &mut self.waiter
+        if let Some((last, state @ WaiterState::Listening)) = &mut self.waiter
             && last.id == *waiter
         {
-            *standing = Standing::Ended;
+            *state = WaiterState::Ended;
             if died {
                 self.working = None;
             }
         }
     }
 
-    /// Gives a free lease to a known agent that a hook is handing mail.
+    /// Returns a free lease to a known agent that a hook is handing mail.
     pub fn take_if_free(&mut self, agent: Agent, now: Duration) {
         if self.holder().is_none() {
             self.hold(agent, now);
@@ -156,10 +144,10 @@ impl Lease {
 
     pub fn agent_exited(&mut self, process: Process) {
         self.working.take_if(|working| working.agent == process);
-        if let Some((waiter, standing)) = &mut self.waiter
+        if let Some((waiter, state)) = &mut self.waiter
             && waiter.agent == Agent::Known(process)
         {
-            *standing = Standing::Orphaned;
+            *state = WaiterState::Orphaned;
         }
     }
 

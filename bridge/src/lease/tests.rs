@@ -1,4 +1,4 @@
-use mship_protocol::calls::agent::ClaimMode::{Polite, Queue, Replace, Resume, Takeover};
+use mship_protocol::requests::agent::ClaimMode::{Polite, Queue, Replace, Resume, Takeover};
 
 use super::*;
 

@@ -4,13 +4,14 @@
 //! Such a caller may write, but marks nothing.
 
 use mship_protocol::{
-    Kind, MessageId, Role, Seq, Thread, ThreadId, calls::agent::Respond, check_text, limits,
+    Kind, MessageId, Role, Seq, Thread, ThreadId, check_text, limits, requests::agent::Respond,
 };
 
-use super::{Content, Mailbox, THREADS, UNANSWERED};
+use super::Mailbox;
 use crate::{
-    Refusal,
-    lease::Agent,
+    BridgeError,
+    schema::Agent,
+    schema::{Origin, THREADS, UNANSWERED},
     store::{Order, StoreError},
 };
 
@@ -29,19 +30,19 @@ impl Mailbox<'_> {
         id: MessageId,
         call: Respond,
         agent: Option<Agent>,
-    ) -> Result<Thread, Refusal> {
-        if let Some(used) = self.used(&id)? {
-            return Ok(self.thread(&used.thread)?.into());
+    ) -> Result<Thread, BridgeError> {
+        if let Some(used) = self.history().used(&id)? {
+            return Ok(self.history().thread(&used.thread)?.into());
         }
-        let before = self.find(&call.thread)?;
+        let before = self.history().find(&call.thread)?;
         check_text(&call.text)?;
         match (call.kind, &call.decision) {
             (Kind::Decision, Some(decision)) => decision.check()?,
             (Kind::Note | Kind::NeedsYou, None) => {}
-            _ => return Err(Refusal::BadRequest("only a decision has options".into())),
+            _ => return Err(BridgeError::BadRequest("only a decision has options".into())),
         }
         if call.kind != Kind::Note && before.cards.len() >= limits::OPEN_CARDS {
-            return Err(Refusal::TooManyCards);
+            return Err(BridgeError::TooManyCards);
         }
 
         let mut thread = before.clone();
@@ -52,26 +53,26 @@ impl Mailbox<'_> {
         let mut message = self.draft(&thread, id, Role::Agent, call.text);
         message.kind = call.kind;
         message.decision = call.decision;
-        self.append(Some(&before), thread, message, Content::Written);
-        Ok(self.thread(&before.id)?.into())
+        self.append(Some(&before), thread, message, Origin::Written);
+        Ok(self.history().thread(&before.id)?.into())
     }
 
     /// Writes a note that answers nothing under the newest unanswered mail, once for that mail.
-    pub fn report_stall(&mut self, text: String) -> Result<(), Refusal> {
+    pub fn report_stall(&mut self, text: String) -> Result<(), BridgeError> {
         let newest = self.store.scan(UNANSWERED.of(self.id), .., Order::Descending)?.next();
         let Some(id) = newest.transpose()? else { return Ok(()) };
-        let mail = self.thread(&id)?.last_mail;
+        let mail = self.history().thread(&id)?.last_mail;
         let once = format!("stall-{mail}").parse().expect("a word and a number make an id");
         let note = Respond { thread: id.to_string(), text, kind: Kind::Note, decision: None };
         self.respond(once, note, None).map(drop)
     }
 
     /// Answers what the agent was shown, without a message.
-    pub fn ack(&mut self, prefix: &str, agent: Option<Agent>) -> Result<Thread, Refusal> {
-        let thread = self.find(prefix)?;
+    pub fn ack(&mut self, prefix: &str, agent: Option<Agent>) -> Result<Thread, BridgeError> {
+        let thread = self.history().find(prefix)?;
         if let Some(agent) = agent {
             self.update(&thread, |thread| thread.answer(agent));
         }
-        Ok(self.thread(&thread.id)?.into())
+        Ok(self.history().thread(&thread.id)?.into())
     }
 }

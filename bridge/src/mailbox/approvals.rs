@@ -3,30 +3,16 @@
 use itertools::Itertools;
 use mship_os::Process;
 use mship_protocol::{
-    Kind, Message, MessageId, Role, Seq, ThreadId,
-    calls::hooks::{Choice, OpenApproval, Outcome, ReadApproval, ToolCall},
-    check_text, limits, preview,
+    Kind, Message, MessageId, Role, Seq, ThreadId, check_text, limits, preview,
+    requests::hooks::{Choice, OpenApproval, Outcome, ReadApproval},
 };
-use serde::{Deserialize, Serialize};
 
-use super::{Content, Mailbox, THREADS, ThreadRow};
+use super::Mailbox;
 use crate::{
-    Agent, News, Refusal,
-    store::{StoreError, Table},
+    BridgeError, WorkspaceEvent,
+    schema::{APPROVALS, Agent, Approval, Origin, THREADS, ThreadRow},
+    store::StoreError,
 };
-
-/// The approvals whose hooks still wait.
-const APPROVALS: Table<ThreadId, Approval> = Table::new("approval");
-
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Approval {
-    thread: ThreadId,
-    cards: Vec<MessageId>,
-    pub hook: Process,
-    pub agent: Agent,
-    pub call: ToolCall,
-    pub in_subagent: bool,
-}
 
 impl Mailbox<'_> {
     /// Opens the thread `id`, once, with the cards of `call`.
@@ -36,15 +22,15 @@ impl Mailbox<'_> {
         call: OpenApproval,
         hook: Process,
         agent: Agent,
-    ) -> Result<ThreadId, Refusal> {
+    ) -> Result<ThreadId, BridgeError> {
         let OpenApproval { subject, cards, call, in_subagent } = call;
         let thread = ThreadId::from(id.clone());
-        if self.has(&id)? {
+        if self.history().has(&id)? {
             return Ok(thread);
         }
         if !(1..=limits::OPEN_CARDS).contains(&cards.len()) {
             let rule = format!("an approval has 1 to {} cards", limits::OPEN_CARDS);
-            return Err(Refusal::BadRequest(rule));
+            return Err(BridgeError::BadRequest(rule));
         }
         for card in &cards {
             check_text(&card.text)?;
@@ -63,8 +49,8 @@ impl Mailbox<'_> {
                 approval: true,
                 ..self.draft(&row, id.clone(), Role::Agent, card.text)
             };
-            self.append(before.as_ref(), row, message, Content::Written);
-            before = Some(self.thread(&thread)?);
+            self.append(before.as_ref(), row, message, Origin::Written);
+            before = Some(self.history().thread(&thread)?);
         }
         let approval =
             Approval { thread: thread.clone(), cards: ids, hook, agent, call, in_subagent };
@@ -97,7 +83,8 @@ impl Mailbox<'_> {
         let Some(thread) = self.store.get(THREADS.of(self.id), &approval.thread)? else {
             return Ok(Outcome::Undecided);
         };
-        let messages = self.walk_back(thread.last, Seq(0)).filter_ok(|message| message.approval);
+        let messages =
+            self.history().walk_back(thread.last, Seq(0)).filter_ok(|message| message.approval);
         let messages: Vec<_> = messages.try_collect()?;
         if messages.iter().flat_map(|message| &message.answer).any(|answer| answer.dismiss) {
             return Ok(Outcome::Undecided);
@@ -106,7 +93,7 @@ impl Mailbox<'_> {
         Ok(choices.collect::<Option<_>>().map_or(Outcome::Waiting, Outcome::Answered))
     }
 
-    /// Ends the approvals that `is_over` picks, and gives the others.
+    /// Ends the approvals that `is_over` picks, and returns the others.
     pub(crate) fn end_approvals(
         &mut self,
         is_over: impl Fn(&Approval) -> bool,
@@ -117,7 +104,7 @@ impl Mailbox<'_> {
         Ok(open)
     }
 
-    /// Withdraws the cards that are still open. Prompts are many, so the thread is also put away,
+    /// Withdraws the cards that are still open. Prompts are many, so the thread is also archived,
     /// unless a conversation has begun in it.
     fn end_approval(&mut self, approval: &Approval) -> Result<(), StoreError> {
         if let Some(thread) = self.store.get(THREADS.of(self.id), &approval.thread)? {
@@ -130,7 +117,7 @@ impl Mailbox<'_> {
             });
         }
         self.store.remove(APPROVALS.of(self.id), &approval.thread);
-        self.tell(News::Wake);
+        self.emit(WorkspaceEvent::Wake);
         Ok(())
     }
 }

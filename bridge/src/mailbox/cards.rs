@@ -3,8 +3,11 @@
 use itertools::Itertools;
 use mship_protocol::{Answer, Decision, Kind, Message, Seq, ThreadId, preview};
 
-use super::{MESSAGES, Mailbox, ThreadRow};
-use crate::{Refusal, Sender};
+use super::Mailbox;
+use crate::{
+    BridgeError, Sender,
+    schema::{MESSAGES, ThreadRow},
+};
 
 /// The parts of a message that closes a card.
 pub(super) struct Closing {
@@ -21,20 +24,20 @@ impl Mailbox<'_> {
         named_thread: Option<ThreadId>,
         comment: &str,
         sender: &Sender,
-    ) -> Result<(ThreadRow, Closing), Refusal> {
-        let unknown = || Refusal::NoCard(answer.card.clone());
-        let seq = self.used(&answer.card)?.ok_or_else(unknown)?.seq;
+    ) -> Result<(ThreadRow, Closing), BridgeError> {
+        let unknown = || BridgeError::NoCard(answer.card.clone());
+        let seq = self.history().used(&answer.card)?.ok_or_else(unknown)?.seq;
         let card = self.store.get(MESSAGES.of(self.id), &seq)?;
         let card = card.filter(|card| card.kind != Kind::Note).ok_or_else(unknown)?;
         if let Some(named) = named_thread.filter(|named| *named != card.thread_id) {
-            return Err(Refusal::CardElsewhere(card.id, named));
+            return Err(BridgeError::CardElsewhere(card.id, named));
         }
-        let thread = self.thread(&card.thread_id)?;
+        let thread = self.history().thread(&card.thread_id)?;
         if !thread.cards.iter().any(|open| open.id == card.id) {
-            return Err(Refusal::CardClosed(card.id));
+            return Err(BridgeError::CardClosed(card.id));
         }
         if card.approval && sender.device().is_none() {
-            return Err(Refusal::NeedsOperator);
+            return Err(BridgeError::NeedsOperator);
         }
         Ok((thread, close(&card, answer, comment)?))
     }
@@ -45,7 +48,7 @@ impl Mailbox<'_> {
         thread: &ThreadRow,
         text: &str,
         after: Option<Seq>,
-    ) -> Result<Option<Closing>, Refusal> {
+    ) -> Result<Option<Closing>, BridgeError> {
         let [open] = &thread.cards[..] else { return Ok(None) };
         let card = self.store.need(MESSAGES.of(self.id), &open.seq)?;
         if card.approval || after.is_some_and(|after| after < card.seq) {
@@ -66,19 +69,19 @@ fn pick(decision: &Decision, text: &str) -> Option<usize> {
     options().position(|option| option == text).or_else(loosely)
 }
 
-fn close(card: &Message, mut answer: Answer, comment: &str) -> Result<Closing, Refusal> {
+fn close(card: &Message, mut answer: Answer, comment: &str) -> Result<Closing, BridgeError> {
     answer.options = answer.options.into_iter().unique().collect();
     let comment = Some(comment).filter(|comment| !comment.trim().is_empty());
     let choice = match &card.decision {
         _ if answer.dismiss && !answer.options.is_empty() => {
-            return Err(Refusal::DismissedWithOptions);
+            return Err(BridgeError::DismissedWithOptions);
         }
         _ if answer.dismiss => {
             Some(format!("Dismissed without an answer: {}", preview(&card.text)))
         }
         Some(decision) => choose(decision, &answer.options, comment.is_some())?,
         None => match answer.options.first() {
-            Some(index) => return Err(Refusal::NoOption(*index)),
+            Some(index) => return Err(BridgeError::NoOption(*index)),
             None => comment.is_none().then(|| "Done".to_owned()),
         },
     };
@@ -87,16 +90,20 @@ fn close(card: &Message, mut answer: Answer, comment: &str) -> Result<Closing, R
 }
 
 /// The chosen options' own text, one a line.
-fn choose(decision: &Decision, chosen: &[usize], typed: bool) -> Result<Option<String>, Refusal> {
-    let text = |index: &usize| decision.options.get(*index).ok_or(Refusal::NoOption(*index));
+fn choose(
+    decision: &Decision,
+    chosen: &[usize],
+    typed: bool,
+) -> Result<Option<String>, BridgeError> {
+    let text = |index: &usize| decision.options.get(*index).ok_or(BridgeError::NoOption(*index));
     let texts: Vec<_> = chosen.iter().map(text).try_collect()?;
     match texts.len() {
         _ if typed && !decision.allow_free_text => {
-            Err(Refusal::NoFreeText(decision.options.clone()))
+            Err(BridgeError::NoFreeText(decision.options.clone()))
         }
         0 if typed => Ok(None),
-        0 => Err(Refusal::NoChoice(decision.options.clone())),
-        2.. if !decision.multi => Err(Refusal::OneOption),
+        0 => Err(BridgeError::NoChoice(decision.options.clone())),
+        2.. if !decision.multi => Err(BridgeError::OneOption),
         _ => Ok(Some(texts.into_iter().join("\n"))),
     }
 }

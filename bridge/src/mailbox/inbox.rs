@@ -2,12 +2,13 @@
 
 use mship_protocol::{
     Seq, Since,
-    calls::agent::{InboxPage, Select, Unanswered},
+    requests::agent::{InboxPage, Select, Unanswered},
 };
 
-use super::{CAUGHT_UP, MESSAGES, Mailbox, THREADS, ThreadRow, UNANSWERED, page};
+use super::{Mailbox, page};
 use crate::{
-    lease::Agent,
+    schema::Agent,
+    schema::{CAUGHT_UP, MESSAGES, THREADS, ThreadRow, UNANSWERED},
     store::{Order, StoreError},
 };
 
@@ -30,7 +31,7 @@ impl Mailbox<'_> {
                 return Ok((position, None));
             }
             let answered = thread.answered;
-            let page = self.page_of(thread, position, answered, None)?;
+            let page = self.history().page_of(thread, position, answered, None)?;
             Ok((position, Some(Unanswered { page, shown_to_you })))
         });
         let (threads, next) = page::fill_forward(rows, None)?;
@@ -39,7 +40,7 @@ impl Mailbox<'_> {
 
     pub fn empty_inbox(&self) -> InboxPage {
         let unanswered = self.head.counts.awaiting_reply;
-        InboxPage { threads: Vec::new(), next: None, unanswered, cursor: self.cursor() }
+        InboxPage { threads: Vec::new(), next: None, unanswered, cursor: self.history().cursor() }
     }
 
     /// Whether `agent` has been shown mail that is still unanswered.
@@ -49,7 +50,7 @@ impl Mailbox<'_> {
         })
     }
 
-    /// Moves `agent`'s place past the threads that it has now been shown.
+    /// Moves `agent`'s position past the threads that it has now been shown.
     pub fn catch_up(&mut self, agent: Agent) -> Result<(), StoreError> {
         let threads = self.unanswered(self.caught_up(agent)?)?;
         let last = itertools::process_results(threads, |threads| {

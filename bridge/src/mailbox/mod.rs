@@ -1,57 +1,33 @@
 //! One workspace's threads and the rules that change them. No sockets; the time is passed in.
 //!
 //! Every change goes through [`Mailbox::record`], which numbers it, keeps the indexes and counts
-//! in step, and queues its news.
+//! in step, and queues its event.
 
 mod answer;
 mod approvals;
 mod cards;
+mod history;
 mod ids;
 mod inbox;
+mod manage;
 mod notices;
 mod page;
-mod read;
 mod receive;
 mod thread;
-mod tidy;
 mod transfer;
 
 use jiff::Timestamp;
 use mship_protocol::{
-    Change, Counts, Cursor, Epoch, Message, MessageId, Reply, Role, Seq, State, ThreadId,
-    WorkspaceId,
+    Change, Counts, Epoch, Message, MessageId, Reply, Role, Seq, ThreadId, WorkspaceId,
 };
-use serde::{Deserialize, Serialize};
 
 use crate::{
-    Agent, Event, News, Refusal,
-    store::{Order, Store, StoreError, Table},
+    Event, WorkspaceEvent,
+    schema::{CHANGED, HEAD, Head, MESSAGES, Origin, RECENT, THREADS, ThreadRow, UNANSWERED},
+    store::{Store, StoreError, Table},
 };
-use ids::Content;
+pub use history::History;
 pub use notices::Notice;
-use thread::ThreadRow;
-
-const HEAD: Table<(), Head> = Table::new("head");
-const MESSAGES: Table<Seq, Message> = Table::new("message");
-const THREADS: Table<ThreadId, ThreadRow> = Table::new("thread");
-/// Each thread under its latest message.
-const RECENT: Table<Seq, ThreadId> = Table::new("recent");
-/// Each thread that awaits a reply, under its latest mail.
-const UNANSWERED: Table<Seq, ThreadId> = Table::new("unanswered");
-/// The latest reader, and a place in `UNANSWERED` up to which it has been shown everything. It
-/// keeps the look for new mail, which every hook makes, free of the mail that is merely unanswered.
-const CAUGHT_UP: Table<(), (Agent, Seq)> = Table::new("caught_up");
-/// Each thread, deleted ones too, under its latest change.
-const CHANGED: Table<Seq, (Seq, ThreadId)> = Table::new("changed");
-
-#[derive(Debug, Serialize, Deserialize)]
-struct Head {
-    epoch: Epoch,
-    seq: Seq,
-    counts: Counts,
-    /// The message that `reply` retains.
-    reply: Option<Seq>,
-}
 
 pub struct Mailbox<'a> {
     store: &'a mut Store,
@@ -69,51 +45,15 @@ impl<'a> Mailbox<'a> {
         id: &'a WorkspaceId,
         now: Timestamp,
     ) -> Result<Mailbox<'a>, StoreError> {
-        let head = store.get(HEAD.of(id), &())?.unwrap_or_else(|| {
-            let counts = Counts::default();
-            let head = Head { epoch: Epoch::random(), seq: Seq(0), counts, reply: None };
-            store.put(HEAD.of(id), &(), &head);
-            head
-        });
+        let new =
+            || Head { epoch: Epoch::random(), seq: Seq(0), counts: Counts::default(), reply: None };
+        let head = store.get_or_put(HEAD.of(id), &(), new)?;
         Ok(Mailbox { store, events, id, head, now })
     }
 
-    pub fn state(&self) -> State {
-        State { counts: self.head.counts, seq: self.head.seq }
-    }
-
-    pub fn cursor(&self) -> Cursor {
-        Cursor { epoch: self.head.epoch.clone(), seq: self.head.seq }
-    }
-
-    fn thread(&self, id: &ThreadId) -> Result<ThreadRow, Refusal> {
-        self.store.get(THREADS.of(self.id), id)?.ok_or_else(|| Refusal::NoThread(id.to_string()))
-    }
-
-    /// The id of the thread that `prefix` names: its own id, or else the beginning of only one.
-    pub fn resolve(&self, prefix: &str) -> Result<ThreadId, Refusal> {
-        Ok(self.find(prefix)?.id)
-    }
-
-    fn find(&self, prefix: &str) -> Result<ThreadRow, Refusal> {
-        let unknown = || Refusal::NoThread(prefix.to_owned());
-        let start: ThreadId = prefix.parse().map_err(|_| unknown())?;
-        let mut rows = self.store.scan(THREADS.of(self.id), &start.., Order::Ascending)?;
-        let mut next_match = || -> Result<_, StoreError> {
-            Ok(rows.next().transpose()?.filter(|row| row.id.as_str().starts_with(prefix)))
-        };
-        let first = next_match()?.ok_or_else(unknown)?;
-        if first.id == start {
-            return Ok(first);
-        }
-        // Whoever names a deleted thread does not mean another whose id begins the same.
-        if self.used(&start.clone().into())?.is_some_and(|used| used.thread == start) {
-            return Err(unknown());
-        }
-        match next_match()? {
-            Some(_) => Err(Refusal::AmbiguousThread(prefix.to_owned())),
-            None => Ok(first),
-        }
+    /// The reading side, uncommitted changes included.
+    pub fn history(&self) -> History<'_> {
+        History { store: self.store, id: self.id, head: &self.head }
     }
 
     /// A plain message that would come next in `thread`.
@@ -139,27 +79,27 @@ impl<'a> Mailbox<'a> {
         before: Option<&ThreadRow>,
         mut thread: ThreadRow,
         message: Message,
-        content: Content,
+        origin: Origin,
     ) {
         thread.push(&message);
-        self.store_message(before, thread, message, content);
+        self.store_message(before, thread, message, origin);
     }
 
-    /// Stores a message that `thread` has taken in.
+    /// Stores a message that was already pushed onto `thread`.
     fn store_message(
         &mut self,
         before: Option<&ThreadRow>,
         mut thread: ThreadRow,
         message: Message,
-        content: Content,
+        origin: Origin,
     ) {
         self.store.put(MESSAGES.of(self.id), &message.seq, &message);
-        if message.role == Role::Agent && content != Content::Imported {
+        if message.role == Role::Agent && origin != Origin::Imported {
             self.head.reply = Some(message.seq);
             let reply = Reply { message: message.clone(), subject: thread.subject.clone() };
-            self.tell(News::Reply(Some(Box::new(reply))));
+            self.emit(WorkspaceEvent::Reply(Some(Box::new(reply))));
         }
-        self.use_id(&message, &mut thread, content);
+        self.use_id(&message, &mut thread, origin);
         self.record(thread.id.clone(), before, Some(thread), Some(message));
     }
 
@@ -203,7 +143,7 @@ impl<'a> Mailbox<'a> {
             None => self.store.remove(THREADS.of(self.id), &id),
         }
         let change = Change { seq, thread_id: id, thread: after.map(Into::into), message };
-        self.tell(News::Change(Box::new(change)));
+        self.emit(WorkspaceEvent::Change(Box::new(change)));
     }
 
     fn reindex(
@@ -213,12 +153,16 @@ impl<'a> Mailbox<'a> {
         [old, new]: [Option<Seq>; 2],
     ) {
         if old != new {
-            old.inspect(|old| self.store.remove(index.of(self.id), old));
-            new.inspect(|new| self.store.put(index.of(self.id), new, id));
+            if let Some(old) = old {
+                self.store.remove(index.of(self.id), &old);
+            }
+            if let Some(new) = new {
+                self.store.put(index.of(self.id), &new, id);
+            }
         }
     }
 
-    fn tell(&mut self, news: News) {
-        self.events.push(Event::Workspace(self.id.clone(), news));
+    fn emit(&mut self, event: WorkspaceEvent) {
+        self.events.push(Event::Workspace(self.id.clone(), event));
     }
 }

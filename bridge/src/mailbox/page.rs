@@ -9,7 +9,7 @@ use crate::store::StoreError;
 /// The most rows that one page looks at, matching or not: a few milliseconds of work.
 const SCAN_ROWS: usize = 2000;
 
-/// Fills a page from `rows`, each of which is a position and perhaps an item. Also gives the
+/// Fills a page from `rows`, each of which is a position and perhaps an item. Also returns the
 /// position of the first row left out.
 pub(super) fn fill<T: Serialize>(
     rows: impl Iterator<Item = Result<(Seq, Option<T>), StoreError>>,
@@ -28,7 +28,7 @@ pub(super) fn fill<T: Serialize>(
     Ok((items, None))
 }
 
-/// Like [`fill`], for rows in rising order. The position that it gives is the next page's `after`.
+/// Like [`fill`], for rows in rising order. The position that it returns is the next page's `after`.
 pub(super) fn fill_forward<T: Serialize>(
     rows: impl Iterator<Item = Result<(Seq, Option<T>), StoreError>>,
     limit: Option<usize>,

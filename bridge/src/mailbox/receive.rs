@@ -2,8 +2,11 @@
 
 use mship_protocol::{MessageId, Role, Seq, Submission, ThreadId, check_text, limits, preview};
 
-use super::{Content, Mailbox, ThreadRow};
-use crate::{Refusal, Sender};
+use super::Mailbox;
+use crate::{
+    BridgeError, Sender,
+    schema::{Origin, ThreadRow},
+};
 
 impl Mailbox<'_> {
     /// Stores a message once, however often it is sent, and says where it is.
@@ -11,16 +14,16 @@ impl Mailbox<'_> {
         &mut self,
         submission: Submission,
         sender: &Sender,
-    ) -> Result<(ThreadId, Seq), Refusal> {
-        let content = Content::Submitted(submission.fingerprint());
+    ) -> Result<(ThreadId, Seq), BridgeError> {
+        let origin = Origin::Submitted(submission.fingerprint());
         if let Some(id) = &submission.id
-            && let Some(used) = self.used(id)?
+            && let Some(used) = self.history().used(id)?
         {
-            let is_resend = used.content == content || used.content == Content::Erased;
+            let is_resend = used.origin == origin || used.origin == Origin::Erased;
             return if is_resend {
                 Ok((used.thread, used.seq))
             } else {
-                Err(Refusal::IdTaken(id.clone()))
+                Err(BridgeError::IdTaken(id.clone()))
             };
         }
 
@@ -37,7 +40,7 @@ impl Mailbox<'_> {
                 (Some(thread), Some(closing))
             }
             (None, Some(thread_id)) => {
-                let thread = self.thread(&thread_id)?;
+                let thread = self.history().thread(&thread_id)?;
                 let closing = self.close_by_text(&thread, &text, after)?;
                 (Some(thread), closing)
             }
@@ -56,16 +59,16 @@ impl Mailbox<'_> {
         }
         thread.see(after.unwrap_or(Seq::MAX));
         let place = (thread.id.clone(), message.seq);
-        self.append(before.as_ref(), thread, message, content);
+        self.append(before.as_ref(), thread, message, origin);
         Ok(place)
     }
 }
 
-fn subject_of(given: Option<String>, text: &str) -> Result<String, Refusal> {
+fn subject_of(given: Option<String>, text: &str) -> Result<String, BridgeError> {
     match given.as_deref().map(str::trim) {
         None | Some("") => Ok(preview(text)),
         Some(subject) if subject.chars().count() > limits::SUBJECT_CHARS => {
-            Err(Refusal::LongSubject)
+            Err(BridgeError::LongSubject)
         }
         Some(subject) => Ok(subject.to_owned()),
     }

@@ -1,54 +1,12 @@
 //! The stored state of one thread.
 
 use jiff::Timestamp;
-use mship_protocol::{
-    Card, Counts, Kind, Message, Role, Seq, Thread, ThreadId, is_default, preview,
-};
-use serde::{Deserialize, Serialize};
+use mship_protocol::{Card, Counts, Kind, Message, Role, Seq, Thread, ThreadId, preview};
 
-use super::Content;
-use crate::lease::Agent;
+use crate::schema::{Agent, Origin, ThreadRow};
 
 /// How many agents a thread remembers having been shown to. A forgotten one is shown it again.
 const READERS: usize = 4;
-
-/// Messages are shown, answered and seen in order, so one sequence number marks each frontier.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct ThreadRow {
-    pub id: ThreadId,
-    pub subject: String,
-    pub preview: String,
-    pub created_at: Timestamp,
-    pub updated_at: Timestamp,
-    /// The latest change.
-    pub seq: Seq,
-    /// The opening message.
-    pub first: Seq,
-    /// What the thread's id was used for.
-    pub opening: Content,
-    /// The latest message.
-    pub last: Seq,
-    /// The latest message that an agent has to deal with.
-    pub last_mail: Seq,
-    /// The agent's latest message.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub last_reply: Seq,
-    /// How far any agent has been shown the mail.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub shown: Seq,
-    /// How far each agent has been shown the unanswered mail, the latest reader last.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub readers: Vec<(Agent, Seq)>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub answered: Seq,
-    /// How far the operator has read.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub seen: Seq,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub cards: Vec<Card>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub archived: bool,
-}
 
 impl ThreadRow {
     /// A thread that is about to get its opening message.
@@ -62,7 +20,7 @@ impl ThreadRow {
             updated_at: now,
             seq: none,
             first: none,
-            opening: Content::Written,
+            opening: Origin::Written,
             last: none,
             last_mail: none,
             last_reply: none,
@@ -75,7 +33,7 @@ impl ThreadRow {
         }
     }
 
-    /// Takes in the thread's next message.
+    /// Adds the thread's next message.
     pub fn push(&mut self, message: &Message) {
         if self.first == Seq(0) {
             self.first = message.seq;

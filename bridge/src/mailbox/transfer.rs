@@ -1,14 +1,14 @@
 //! History goes out as records, and comes back in.
 
 use mship_protocol::{
-    Message, MessageId, Role, Seq,
-    calls::transfer::{Imported, Progress, Record, RecordPage},
-    limits,
+    Message, MessageId, Role, Seq, limits,
+    requests::transfer::{Imported, Progress, Record, RecordPage},
 };
 
-use super::{Content, MESSAGES, Mailbox, THREADS, ThreadRow, page};
+use super::{History, Mailbox, page};
 use crate::{
-    Refusal,
+    BridgeError,
+    schema::{MESSAGES, Origin, THREADS, ThreadRow},
     store::{Order, StoreError},
 };
 
@@ -16,7 +16,7 @@ use crate::{
 /// JavaScript.
 const HIGHEST_KEPT: Seq = Seq(1 << 48);
 
-impl Mailbox<'_> {
+impl History<'_> {
     pub fn export(&self, after: Seq) -> Result<RecordPage, StoreError> {
         let messages = self.store.scan(MESSAGES.of(self.id), after.next().., Order::Ascending)?;
         let rows = messages.map(|message| {
@@ -35,44 +35,47 @@ impl Mailbox<'_> {
             Role::Agent if message.seq <= thread.seen => Progress::Shown,
             Role::Human | Role::Agent => Progress::Stored,
         };
-        let fingerprint = match self.content(&message, &thread)? {
-            Content::Submitted(fingerprint) => Some(fingerprint),
+        let fingerprint = match self.origin(&message, &thread)? {
+            Origin::Submitted(fingerprint) => Some(fingerprint),
             _ => None,
         };
         let open = thread.cards.iter().any(|card| card.id == message.id);
         let (subject, archived) = (thread.subject, thread.archived);
         Ok(Record { message, subject, progress, archived, fingerprint, open })
     }
+}
 
-    /// Adds a record to the end of its thread. It is history, so nobody is sent it as a reply.
-    pub fn import(&mut self, record: Record) -> Result<Imported, StoreError> {
-        match self.restore(record) {
-            Err(Refusal::Store(error)) => Err(error),
-            outcome => Ok(outcome.unwrap_or_else(|refusal| Imported::Refused(refusal.cause()))),
-        }
+impl Mailbox<'_> {
+    /// Adds each record to the end of its thread. It is history, so nobody is sent it as a reply.
+    pub fn import(&mut self, records: Vec<Record>) -> Result<Vec<Imported>, BridgeError> {
+        let import = |record| match self.restore(record) {
+            Err(error) if !error.is_transient() => Ok(Imported::Refused(error.text())),
+            outcome => outcome,
+        };
+        records.into_iter().map(import).collect()
     }
 
-    fn restore(&mut self, record: Record) -> Result<Imported, Refusal> {
+    fn restore(&mut self, record: Record) -> Result<Imported, BridgeError> {
         let Record { mut message, subject, progress, archived, fingerprint, open } = record;
-        if let Some(used) = self.used(&message.id)? {
+        if let Some(used) = self.history().used(&message.id)? {
             let stored = self.store.get(MESSAGES.of(self.id), &used.seq)?;
             let differs =
                 |it: Message| it.thread_id != message.thread_id || it.text != message.text;
             if stored.is_some_and(differs) {
-                return Err(Refusal::IdTaken(message.id));
+                return Err(BridgeError::IdTaken(message.id));
             }
             return Ok(Imported::Known);
         }
         if subject.chars().count() > limits::SUBJECT_CHARS {
-            return Err(Refusal::LongSubject);
+            return Err(BridgeError::LongSubject);
         }
 
         let id = message.thread_id.clone();
         let before = self.store.get(THREADS.of(self.id), &id)?;
         let opening = MessageId::from(id.clone());
-        match self.used(&opening)?.filter(|_| before.is_none()) {
-            Some(used) if used.content == Content::Erased => return Ok(Imported::Known),
-            Some(_) => return Err(Refusal::IdTaken(opening)),
+        match self.history().used(&opening)?.filter(|_| before.is_none()) {
+            Some(used) if used.origin == Origin::Erased => return Ok(Imported::Known),
+            Some(_) => return Err(BridgeError::IdTaken(opening)),
             None => {}
         }
         let mut thread = before
@@ -80,9 +83,10 @@ impl Mailbox<'_> {
             .unwrap_or_else(|| ThreadRow::new(id.clone(), subject, message.created_at));
 
         self.head.seq = self.head.seq.max(Seq(message.seq.min(HIGHEST_KEPT).0.saturating_sub(1)));
-        (message.seq, message.follows) = (self.head.seq.next(), thread.last);
+        message.seq = self.head.seq.next();
+        message.follows = thread.last;
 
-        // Frontiers cover all before them, so none may move past mail that is still waiting.
+        // `shown` and `answered` cover all before them, so neither may move past mail that is still waiting.
         let may_advance = message.is_mail() && !thread.awaiting_reply();
         let may_show = message.is_mail() && thread.shown >= thread.last_mail;
         thread.push(&message);
@@ -100,8 +104,8 @@ impl Mailbox<'_> {
             thread.cards.retain(|card| card.id != message.id);
         }
         thread.archived = archived;
-        let content = fingerprint.filter(|_| message.role == Role::Human).map(Content::Submitted);
-        self.store_message(before.as_ref(), thread, message, content.unwrap_or(Content::Imported));
+        let origin = fingerprint.filter(|_| message.role == Role::Human).map(Origin::Submitted);
+        self.store_message(before.as_ref(), thread, message, origin.unwrap_or(Origin::Imported));
         Ok(Imported::Added)
     }
 }

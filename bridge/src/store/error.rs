@@ -1,47 +1,39 @@
 //! How the store can fail.
 
-use std::path::{Path, PathBuf};
-
-use super::FORMAT;
+use std::path::PathBuf;
 
 #[derive(Clone, Debug, thiserror::Error)]
-#[error("the store {} {fault}", path.display())]
+#[error("the store {} {kind}", path.display())]
 pub struct StoreError {
     pub path: PathBuf,
-    pub fault: Fault,
+    pub kind: StoreErrorKind,
 }
 
 #[derive(Clone, Debug, thiserror::Error)]
-pub enum Fault {
+pub enum StoreErrorKind {
     #[error("is in use by another process")]
     Locked,
-    #[error("has format {0}, and this mship knows formats up to {FORMAT}: upgrade mship")]
-    Newer(u64),
+    #[error("has format {found}, and this mship knows formats up to {latest}: upgrade mship")]
+    Newer { found: u64, latest: u64 },
     #[error("is damaged ({0}); restore it from a backup, or move it away to start afresh")]
     Damaged(String),
     #[error("cannot be read or written: {0}")]
     Io(String),
 }
 
-impl Fault {
-    pub(super) fn at(self, path: &Path) -> StoreError {
-        StoreError { path: path.to_owned(), fault: self }
-    }
-}
-
-impl<E: Into<redb::Error>> From<E> for Fault {
-    fn from(error: E) -> Fault {
+impl<E: Into<redb::Error>> From<E> for StoreErrorKind {
+    fn from(error: E) -> StoreErrorKind {
         use std::io::ErrorKind::{InvalidData, UnexpectedEof};
         match error.into() {
-            redb::Error::DatabaseAlreadyOpen => Fault::Locked,
+            redb::Error::DatabaseAlreadyOpen => StoreErrorKind::Locked,
             redb::Error::Io(error) if matches!(error.kind(), InvalidData | UnexpectedEof) => {
-                Fault::Damaged(error.to_string())
+                StoreErrorKind::Damaged(error.to_string())
             }
-            redb::Error::Io(error) => Fault::Io(error.to_string()),
+            redb::Error::Io(error) => StoreErrorKind::Io(error.to_string()),
             error @ (redb::Error::PreviousIo | redb::Error::Backend(_)) => {
-                Fault::Io(error.to_string())
+                StoreErrorKind::Io(error.to_string())
             }
-            error => Fault::Damaged(error.to_string()),
+            error => StoreErrorKind::Damaged(error.to_string()),
         }
     }
 }

@@ -4,8 +4,7 @@ use std::{marker::PhantomData, ops::Bound};
 
 use mship_protocol::{DeviceName, MessageId, RequestId, Seq, ThreadId, WorkspaceId};
 
-/// Rows of JSON values `V`, ordered by `K`. The name and the shape of `V` are part of the store's
-/// format: a new field needs a default, and anything else a migration.
+/// Rows of JSON values `V`, ordered by `K`.
 pub struct Table<'a, K, V> {
     name: &'static str,
     scope: &'a str,

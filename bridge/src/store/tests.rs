@@ -1,5 +1,6 @@
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
 use mship_protocol::{Seq, WorkspaceId};
 use proptest::{prelude::*, test_runner::RngSeed};
 
@@ -14,6 +15,8 @@ enum Step {
     Remove(u64, u64),
     Scan(u64, u64),
     Commit,
+    /// Writes and removes a run of keys, and rolls that back.
+    Undone(u64, u64),
     /// The disk fills, or the power fails, so many operations into a commit.
     FailedCommit {
         operations: usize,
@@ -27,6 +30,7 @@ fn step() -> impl Strategy<Value = Step> {
         4 => (0..200u64, length()).prop_map(|(from, length)| Step::Put(from, length)),
         2 => (0..200u64, length()).prop_map(|(from, length)| Step::Remove(from, length)),
         2 => (0..200u64, 0..200u64).prop_map(|(from, to)| Step::Scan(from, to)),
+        2 => (0..200u64, length()).prop_map(|(from, length)| Step::Undone(from, length)),
         3 => Just(Step::Commit),
         2 => (0..12usize, any::<Option<u64>>())
             .prop_map(|(operations, power)| Step::FailedCommit { operations, power }),
@@ -67,6 +71,15 @@ proptest! {
                     prop_assert_eq!(scan(Order::Descending), expected.rev().collect_vec());
                     let one = store.get(NOTES, &Seq(from)).unwrap();
                     prop_assert_eq!(one.as_ref(), written.get(&from));
+                }
+                Step::Undone(from, length) => {
+                    let savepoint = store.savepoint();
+                    for key in from..from + length {
+                        store.put(NOTES, &Seq(key), &"undone".into());
+                        store.remove(NOTES, &Seq(key / 2));
+                    }
+                    store.roll_back(savepoint);
+                    prop_assert!(store.all(NOTES).unwrap().iter().eq(written.values()));
                 }
                 Step::Commit => {
                     store.commit().unwrap();
@@ -122,4 +135,46 @@ fn tables_of_similar_names_and_workspaces_do_not_overlap() {
     for (index, table) in tables.into_iter().enumerate() {
         assert_eq!(store.all(table).unwrap(), [index.to_string()]);
     }
+}
+
+#[test]
+fn a_snapshot_is_unchanged_by_later_commits_folds_and_rewrites() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut store = Store::open(&folder.path().join("store.redb"), &[]).unwrap();
+    let fill = |store: &mut Store, rows, text: &str| {
+        (0..rows).for_each(|key| store.put(NOTES, &Seq(key), &text.into()));
+        store.commit().unwrap();
+    };
+    fill(&mut store, 2000, "folded");
+    fill(&mut store, 10, "in the journal");
+    let (snapshot, before) = (Rows::clone(&store), store.all(NOTES).unwrap());
+    fill(&mut store, 5, "later");
+    fill(&mut store, 3000, "later");
+    store.rewrite().unwrap();
+    assert_eq!(snapshot.all(NOTES).unwrap(), before);
+    assert_eq!(store.all(NOTES).unwrap(), ["later"; 3000]);
+}
+
+fn append_mark<const MARK: char>(store: &mut Store) -> Result<(), StoreError> {
+    let note = store.need(NOTES, &Seq(0))?;
+    store.put(NOTES, &Seq(0), &format!("{note}{MARK}"));
+    Ok(())
+}
+
+#[test]
+fn migrations_run_once_in_order_and_all_or_not_at_all() {
+    let disk = Unreliable::default();
+    let mut store = disk.open_with(&[]).unwrap();
+    store.put(NOTES, &Seq(0), &"1".into());
+    store.commit().unwrap();
+    drop(store);
+    let note = |migrations: &[Migration]| disk.open_with(migrations)?.need(NOTES, &Seq(0));
+    let fails: Migration = |store| store.need(NOTES, &Seq(1)).map(drop);
+
+    assert!(note(&[append_mark::<'2'>, fails]).is_err());
+    assert_eq!(note(&[]).unwrap(), "1");
+    assert_eq!(note(&[append_mark::<'2'>]).unwrap(), "12");
+    assert_eq!(note(&[fails, append_mark::<'3'>, append_mark::<'4'>]).unwrap(), "1234");
+    assert_eq!(note(&[fails; 3]).unwrap(), "1234");
+    assert!(matches!(note(&[]).unwrap_err().kind, StoreErrorKind::Newer { found: 4, latest: 1 }));
 }

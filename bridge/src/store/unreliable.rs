@@ -7,7 +7,7 @@ use std::{
 
 use redb::{BackendError, StorageBackend};
 
-use super::Store;
+use super::{Disk, Migration, Store, StoreError};
 
 #[derive(Clone, Debug, Default)]
 pub struct Unreliable(Arc<Mutex<Medium>>);
@@ -26,8 +26,13 @@ struct Medium {
 
 impl Unreliable {
     pub fn open(&self) -> Store {
+        self.open_with(crate::schema::MIGRATIONS).unwrap()
+    }
+
+    pub fn open_with(&self, migrations: &[Migration]) -> Result<Store, StoreError> {
         let medium = self.clone();
-        Store::with_backend(move || medium.clone()).unwrap()
+        let connect = move |format| Disk::open_backend(medium.clone(), format);
+        Store::new("(in memory)".as_ref(), Box::new(connect), migrations)
     }
 
     /// Makes writing fail after so many more operations, or with none, work again.

@@ -16,7 +16,7 @@ const CLIENT: &str = "cli";
 
 /// What a connection that outlives one request is opened with.
 #[derive(Clone, Default)]
-pub struct Standing {
+pub struct ConnectOptions {
     /// A topic to follow.
     pub filter: Option<String>,
     /// The request that the broker makes for us if we die.
@@ -28,7 +28,7 @@ pub struct Connection {
     events: EventLoop,
     requests: String,
     /// The latest publish on the followed topic that came while we waited for a response.
-    overtaken: Option<Publish>,
+    buffered: Option<Publish>,
 }
 
 pub type Lost = Box<ConnectionError>;
@@ -37,22 +37,22 @@ impl Connection {
     pub async fn open(
         socket: &Path,
         workspace: Option<WorkspaceId>,
-        standing: &Standing,
+        connect_options: &ConnectOptions,
     ) -> Result<Connection, Lost> {
         let requests = Topic { workspace, channel: Channel::Request(CLIENT) }.to_string();
         let mut options = MqttOptions::new("", socket.to_string_lossy(), 0);
         options.set_transport(Transport::Unix).set_keep_alive(KEEP_ALIVE);
         options.set_max_packet_size(limits::PACKET_BYTES, limits::PACKET_BYTES);
-        if let Some(will) = &standing.will {
+        if let Some(will) = &connect_options.will {
             options.set_last_will(LastWill::new(&requests, to_json(will), QoS::AtMostOnce, false));
         }
         let (client, mut events) = AsyncClient::new(options, 4);
         events.poll().await?;
-        if let Some(filter) = &standing.filter {
+        if let Some(filter) = &connect_options.filter {
             let queued = client.try_subscribe(filter, QoS::AtMostOnce);
             queued.map_err(|_| ConnectionError::RequestsDone)?;
         }
-        Ok(Connection { client, events, requests, overtaken: None })
+        Ok(Connection { client, events, requests, buffered: None })
     }
 
     /// The response is the acknowledgement, so the request goes at QoS 0.
@@ -64,7 +64,7 @@ impl Connection {
             let publish = self.next_publish().await?;
             let topic = Topic::parse(&publish.topic);
             if !topic.is_some_and(|topic| matches!(topic.channel, Channel::Response(_))) {
-                self.overtaken = Some(publish);
+                self.buffered = Some(publish);
             } else if let Ok(response) = serde_json::from_slice::<Response>(&publish.payload)
                 && response.id.as_ref().is_none_or(|id| *id == request.id)
             {
@@ -76,7 +76,7 @@ impl Connection {
     /// The next publish on the followed topic. Of those that came during requests, only the latest
     /// is given. Cancel safe, except in the midst of writing a ping.
     pub async fn followed(&mut self) -> Result<Publish, Lost> {
-        match self.overtaken.take() {
+        match self.buffered.take() {
             Some(publish) => Ok(publish),
             None => self.next_publish().await,
         }

@@ -6,7 +6,7 @@ use anyhow::Result;
 use itertools::Itertools;
 use mship_protocol::{
     Cursor, Message, Seq, Thread, ThreadId,
-    calls::{
+    requests::{
         agent::{Inbox, InboxPage, Shown},
         operator::{MessagePage, Messages},
     },

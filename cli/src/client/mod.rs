@@ -11,38 +11,42 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Result, anyhow, bail};
-use mship_bridge::{
-    Bridge, Sender,
-    store::{Fault, Store, StoreError},
+use anyhow::{Result, bail};
+use mship_bridge::{Bridge, Sender};
+use mship_config::{Home, Registry, Settings};
+use mship_daemon::Dispatcher;
+use mship_protocol::{
+    Call, Request, Response, WorkspaceId,
+    requests::host::{About, ServeInfo},
+    to_json,
 };
-use mship_config::{Home, Registry};
-use mship_protocol::{Call, Request, Response, WorkspaceId, to_json};
 use rumqttc::ConnectionError;
 use tokio::runtime::{self, Runtime};
 
-use connection::{Connection, Lost, Standing};
+use connection::{ConnectOptions, Connection, Lost};
 pub use mail::{Mail, MailThread};
 pub use waiter::{Waiter, Woken};
 pub use watcher::Watcher;
 
 /// How long to keep trying while another process holds the store and no `serve` answers.
-pub const PATIENCE: Duration = Duration::from_secs(10);
+pub const STORE_TIMEOUT: Duration = Duration::from_secs(10);
 /// The pause between those tries. Neither a socket nor redb's lock can be waited for.
 pub const RETRY: Duration = Duration::from_millis(10);
 
 /// The lock that `serve` holds from before it opens the store until it ends.
 pub const SERVE_LOCK: &str = "serve";
 
+pub type Running = ServeInfo<Settings>;
+
 pub struct Client {
     connection: Option<Connection>,
     /// The bridge in this process, while it has the store.
-    bridge: Option<Bridge>,
+    bridge: Option<Dispatcher>,
     runtime: Runtime,
     home: Home,
     workspace: Option<WorkspaceId>,
     agent_pid: Option<u32>,
-    standing: Standing,
+    connect_options: ConnectOptions,
 }
 
 impl Client {
@@ -59,7 +63,7 @@ impl Client {
             home,
             workspace,
             agent_pid,
-            standing: Standing::default(),
+            connect_options: ConnectOptions::default(),
         })
     }
 
@@ -71,19 +75,19 @@ impl Client {
             if let Some(bridge) = &self.bridge {
                 let sender = Sender::Local { pid: process::id() };
                 let (workspace, payload) = (self.workspace.clone(), to_json(&request));
-                let asked = async { bridge.request(workspace, sender, &payload).await.await };
-                return output::<C>(self.runtime.block_on(asked));
+                let response = self.runtime.block_on(bridge.request(workspace, sender, &payload));
+                return Ok(response.output::<C>()?);
             }
             let lost = match self.ask_serve(&request)? {
-                Ok(response) => return output::<C>(response),
+                Ok(response) => return Ok(response.output::<C>()?),
                 Err(lost) => lost,
             };
-            // A `serve` that is starting has first claim, or busy commands could keep it out for good.
+            // A `serve` that is starting has priority, or busy commands could keep it out for good.
             if self.home.lock_file(SERVE_LOCK)?.try_lock_shared().is_ok() {
-                self.bridge = start_bridge(&self.home)?;
+                self.bridge = start_bridge(&self.home)?.map(Dispatcher::without_serve);
             }
             if self.bridge.is_none() {
-                if began.elapsed() > PATIENCE {
+                if began.elapsed() > STORE_TIMEOUT {
                     let store = self.home.store();
                     bail!(
                         "{} is in use, and 'mship serve' does not answer: {lost}",
@@ -95,16 +99,24 @@ impl Client {
         }
     }
 
-    /// Makes a request of `serve` alone. Gives none if it cannot be reached.
+    /// Makes a request of `serve` alone. Returns none if it cannot be reached.
     pub fn call_serve<C: Call>(&mut self, call: &C) -> Result<Option<C::Output>> {
         self.close_store();
         let response = self.ask_serve(&Request::new(call, self.agent_pid))?;
-        response.ok().map(output::<C>).transpose()
+        Ok(response.ok().map(Response::output::<C>).transpose()?)
+    }
+
+    /// What the running `serve` says of itself, if there is one.
+    pub fn running_serve(&mut self) -> Result<Option<Running>> {
+        let Some(ServeInfo { pid, http, mqtt, settings }) = self.call_serve(&About {})? else {
+            return Ok(None);
+        };
+        Ok(Some(Running { pid, http, mqtt, settings: serde_json::from_value(settings)? }))
     }
 
     /// Lets go of the store, if this process has it. Do this before waiting or printing.
     pub fn close_store(&mut self) {
-        if let Some(bridge) = self.bridge.take() {
+        if let Some(Dispatcher { bridge, .. }) = self.bridge.take() {
             // Every response has already reported any failure.
             self.runtime.block_on(bridge.stop()).ok();
         }
@@ -116,7 +128,9 @@ impl Client {
         let answer: Result<_, Lost> = self.runtime.block_on(async {
             let mut connection = match self.connection.take() {
                 Some(connection) => connection,
-                None => Connection::open(&socket, self.workspace.clone(), &self.standing).await?,
+                None => {
+                    Connection::open(&socket, self.workspace.clone(), &self.connect_options).await?
+                }
             };
             let response = connection.request(request).await?;
             self.connection = Some(connection);
@@ -142,17 +156,9 @@ impl Drop for Client {
     }
 }
 
-/// Starts a bridge for every workspace, or gives none if another process has the store.
+/// Starts a bridge for every workspace, or returns none if another process has the store.
 pub fn start_bridge(home: &Home) -> Result<Option<Bridge>> {
     home.prepare()?;
-    let store = match Store::open(&home.store()) {
-        Err(StoreError { fault: Fault::Locked, .. }) => return Ok(None),
-        store => store?,
-    };
     // Read under the store's lock: whoever registers a workspace later has to tell this bridge.
-    Ok(Some(Bridge::start(store, Registry::load(home)?.ids())?))
-}
-
-fn output<C: Call>(response: Response) -> Result<C::Output> {
-    response.output::<C>().map_err(|error| anyhow!(error))
+    Bridge::start(&home.store(), || Ok(Registry::load(home)?.ids().collect()))
 }

@@ -6,12 +6,12 @@ use anyhow::{Result, bail};
 use mship_os::Process;
 use mship_protocol::{
     Call, Channel, Cursor, Request, RequestId, Seq,
-    calls::agent::{Claim, ClaimMode, Claimed, Inbox, Release, Select, Shown},
+    requests::agent::{Claim, ClaimMode, Claimed, Inbox, Release, Select, Shown},
 };
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
-use super::{Client, Mail, RETRY, Standing, mail::SHOWN_AT_ONCE, output};
+use super::{Client, ConnectOptions, Mail, RETRY, mail::SHOWN_AT_ONCE};
 
 /// Tries to connect come ever less often while no `serve` runs, down to this.
 const LONGEST_PAUSE: Duration = Duration::from_millis(250);
@@ -37,7 +37,7 @@ pub struct Waiter {
 impl Waiter {
     pub fn new(mut client: Client) -> Waiter {
         let id = RequestId::random();
-        client.standing = Standing {
+        client.connect_options = ConnectOptions {
             filter: client.workspace.as_ref().map(|workspace| Channel::Wake.of(workspace)),
             will: Some(Request::new(
                 &Release { waiter: id.clone(), died: true, shown: Shown::default() },
@@ -117,12 +117,16 @@ impl Waiter {
     }
 
     /// Makes a request of `serve`, and if that goes away, of the next one under the same id: it
-    /// may have been applied. Gives none at the deadline.
-    pub fn insist<C: Call>(&mut self, call: &C, deadline: Instant) -> Result<Option<C::Output>> {
+    /// may have been applied. Returns none at the deadline.
+    pub fn call_until<C: Call>(
+        &mut self,
+        call: &C,
+        deadline: Instant,
+    ) -> Result<Option<C::Output>> {
         let request = Request::new(call, self.client.agent_pid);
         loop {
             match self.client.ask_serve(&request)? {
-                Ok(response) => return output::<C>(response).map(Some),
+                Ok(response) => return Ok(Some(response.output::<C>()?)),
                 Err(_) if self.sleep(deadline)? => {}
                 Err(_) => return Ok(None),
             }
@@ -130,7 +134,7 @@ impl Waiter {
     }
 
     /// Waits for a reason to ask again: a wake, a lost connection, or with no connection, the end
-    /// of a pause. Gives false at the deadline or an interruption.
+    /// of a pause. Returns false at the deadline or an interruption.
     pub fn sleep(&mut self, deadline: Instant) -> Result<bool> {
         self.client.close_store();
         let Client { runtime, connection, .. } = &mut self.client;

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, thread, time::Duration};
 use anyhow::Result;
 use mship_protocol::{
     Change, Channel, Seq, Thread,
-    calls::{
+    requests::{
         host::Status,
         operator::{Messages, Sync},
     },
@@ -27,7 +27,7 @@ pub struct Watcher {
 impl Watcher {
     /// Starts after `since`, or else from now.
     pub fn new(mut client: Client, since: Option<Seq>) -> Result<Watcher> {
-        client.standing.filter = client.workspace.as_ref().map(|id| Channel::Change.of(id));
+        client.connect_options.filter = client.workspace.as_ref().map(|id| Channel::Change.of(id));
         let now = client.call(&Status {})?.state.seq;
         client.close_store();
         if client.connection.is_none() {
@@ -103,7 +103,7 @@ impl Watcher {
         }
     }
 
-    /// Gives false with no `serve`.
+    /// Returns false with no `serve`.
     fn add_messages(
         &mut self,
         thread: &Thread,

@@ -1,7 +1,7 @@
 //! `mship ack`
 
 use anyhow::Result;
-use mship_protocol::calls::agent::Ack;
+use mship_protocol::requests::agent::Ack;
 
 use super::reply::still_waiting;
 use crate::{context::Context, output};
@@ -16,7 +16,9 @@ pub struct Args {
 impl Args {
     pub fn run(self, context: &Context) -> Result<()> {
         let answered = context.client()?.call(&Ack { thread: self.thread })?;
-        still_waiting(&answered).inspect(|notice| output::warn(notice));
+        if let Some(notice) = still_waiting(&answered) {
+            output::warn(notice);
+        }
         context.print(&answered, |it| format!("acknowledged {}", it.thread))
     }
 }

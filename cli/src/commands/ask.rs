@@ -1,7 +1,7 @@
 //! `mship ask`
 
 use anyhow::Result;
-use mship_protocol::{Decision, Kind, calls::agent::Respond};
+use mship_protocol::{Decision, Kind, requests::agent::Respond};
 
 use super::{Usage, reply::still_waiting};
 use crate::{context::Context, input, output};
@@ -48,7 +48,9 @@ impl Args {
         let (text, decision) = (input::text(self.question)?, Some(decision));
         let call = Respond { thread: self.thread, text, kind: Kind::Decision, decision };
         let answered = context.client()?.call(&call)?;
-        still_waiting(&answered).inspect(|notice| output::warn(notice));
+        if let Some(notice) = still_waiting(&answered) {
+            output::warn(notice);
+        }
         output::text(&format!("asked {}: {count} options", answered.thread))
     }
 }

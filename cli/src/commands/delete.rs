@@ -3,7 +3,7 @@
 use anyhow::Result;
 use mship_protocol::{
     Seq,
-    calls::operator::{Delete, Messages},
+    requests::operator::{Delete, Messages},
 };
 use serde_json::json;
 

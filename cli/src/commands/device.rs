@@ -3,7 +3,7 @@
 use anyhow::Result;
 use mship_protocol::{
     Device, DeviceName, DeviceRole, Secret,
-    calls::host::{AddDevice, Devices, RevokeDevice},
+    requests::host::{AddDevice, Devices, RevokeDevice},
 };
 use serde_json::json;
 

@@ -1,7 +1,7 @@
 //! `mship export`
 
 use anyhow::Result;
-use mship_protocol::{Seq, calls::transfer::Export};
+use mship_protocol::{Seq, requests::transfer::Export};
 
 use crate::{context::Context, output, progress::Progress};
 

@@ -4,7 +4,7 @@ use anyhow::Result;
 use itertools::Itertools;
 use mship_protocol::{
     Seq,
-    calls::agent::{Inbox, Select},
+    requests::agent::{Inbox, Select},
 };
 
 use super::wait;
@@ -37,7 +37,7 @@ impl Args {
     }
 }
 
-/// Gives all unanswered mail to `write`.
+/// Returns all unanswered mail to `write`.
 pub fn show(mut client: Client, write: impl FnOnce(&Vec<MailThread>) -> Result<()>) -> Result<()> {
     let all = Inbox { select: Select::Unanswered, after: Seq(0), hand_over: false };
     let mail = client.mail(&all)?;

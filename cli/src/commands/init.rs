@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::Result;
 use mship_config::{Registry, Workspace};
-use mship_protocol::{WorkspaceId, calls::host::Serve};
+use mship_protocol::{WorkspaceId, requests::host::Serve};
 
 use crate::context::Context;
 

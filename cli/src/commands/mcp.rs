@@ -5,9 +5,8 @@ use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context as _, Result};
 use mship_protocol::{
-    Decision, Kind,
-    calls::agent::{Ack, Answered, ClaimMode, Respond},
-    check_text,
+    Decision, Kind, check_text,
+    requests::agent::{Ack, Answered, ClaimMode, Respond},
 };
 use rmcp::{
     ServerHandler, ServiceExt, handler::server::wrapper::Parameters, schemars, tool, tool_handler,
@@ -98,7 +97,7 @@ struct AskArgs {
 }
 
 /// The text of a tool's result, or of its failure.
-type Told = Result<String, String>;
+type ToolResult = Result<String, String>;
 
 struct Tools {
     context: Arc<Context>,
@@ -108,7 +107,7 @@ struct Tools {
 impl Tools {
     /// Shows every unanswered message from the operator, newest thread first.
     #[tool(annotations(read_only_hint = true, open_world_hint = false))]
-    async fn inbox(&self, cancel: CancellationToken) -> Told {
+    async fn inbox(&self, cancel: CancellationToken) -> ToolResult {
         self.run(cancel, |client, out| inbox::show(client, |threads| out.json(threads))).await
     }
 
@@ -119,7 +118,7 @@ impl Tools {
         &self,
         Parameters(args): Parameters<WaitArgs>,
         cancel: CancellationToken,
-    ) -> Told {
+    ) -> ToolResult {
         self.run(cancel, move |client, out| {
             let since = args.since.map(|since| since.parse()).transpose()?;
             let timeout = Duration::from_secs(args.timeout.unwrap_or(50).into());
@@ -136,7 +135,7 @@ impl Tools {
         &self,
         Parameters(args): Parameters<ThreadArgs>,
         cancel: CancellationToken,
-    ) -> Told {
+    ) -> ToolResult {
         self.run(cancel, |client, out| messages::show(client, args.thread, |it| out.json(it))).await
     }
 
@@ -146,7 +145,7 @@ impl Tools {
         &self,
         Parameters(args): Parameters<ThreadsArgs>,
         cancel: CancellationToken,
-    ) -> Told {
+    ) -> ToolResult {
         self.run(cancel, move |mut client, out| {
             out.json(&threads::list(&mut client, args.search, args.limit.or(Some(50)))?)
         })
@@ -159,7 +158,7 @@ impl Tools {
         &self,
         Parameters(args): Parameters<ReplyArgs>,
         cancel: CancellationToken,
-    ) -> Told {
+    ) -> ToolResult {
         let kind = if args.needs_you { Kind::NeedsYou } else { Kind::Note };
         let call = Respond { thread: args.thread, text: args.text, kind, decision: None };
         self.respond("replied to", call, cancel).await
@@ -167,7 +166,11 @@ impl Tools {
 
     /// Asks the operator for a decision. Their choice comes later, as new mail in the thread.
     #[tool(annotations(destructive_hint = false, open_world_hint = false))]
-    async fn ask(&self, Parameters(args): Parameters<AskArgs>, cancel: CancellationToken) -> Told {
+    async fn ask(
+        &self,
+        Parameters(args): Parameters<AskArgs>,
+        cancel: CancellationToken,
+    ) -> ToolResult {
         let AskArgs { thread, question, options, recommend, no_free_text, multi } = args;
         let decision =
             Decision { options, recommended: recommend, allow_free_text: !no_free_text, multi };
@@ -182,13 +185,18 @@ impl Tools {
         &self,
         Parameters(args): Parameters<ThreadArgs>,
         cancel: CancellationToken,
-    ) -> Told {
+    ) -> ToolResult {
         let call = Ack { thread: args.thread };
         self.run(cancel, move |mut client, out| out.answered("acknowledged", &client.call(&call)?))
             .await
     }
 
-    async fn respond(&self, done: &'static str, call: Respond, cancel: CancellationToken) -> Told {
+    async fn respond(
+        &self,
+        done: &'static str,
+        call: Respond,
+        cancel: CancellationToken,
+    ) -> ToolResult {
         self.run(cancel, move |mut client, out| {
             check_text(&call.text)?;
             call.decision.iter().try_for_each(Decision::check)?;
@@ -203,7 +211,7 @@ impl Tools {
         &self,
         cancel: CancellationToken,
         command: impl FnOnce(Client, &mut Output) -> Result<()> + Send + 'static,
-    ) -> Told {
+    ) -> ToolResult {
         let context = self.context.clone();
         let ran = tokio::task::spawn_blocking(move || {
             let mut out = Output { text: String::new(), cancel };

@@ -28,7 +28,7 @@ impl Args {
     }
 }
 
-/// Gives the whole thread that `prefix` names to `write`.
+/// Returns the whole thread that `prefix` names to `write`.
 pub fn show(
     mut client: Client,
     prefix: String,

@@ -9,13 +9,14 @@ mod doctor;
 mod export;
 mod import;
 mod inbox;
-pub mod init;
+mod init;
 mod manual;
 mod mcp;
 mod messages;
-pub mod pair;
+mod pair;
 mod reply;
 mod send;
+mod serve;
 mod service;
 mod status;
 mod threads;
@@ -25,7 +26,7 @@ mod workspace;
 
 use anyhow::Result;
 
-use crate::{context::Context, exit::Exit, hooks, serve};
+use crate::{context::Context, exit::Exit, hooks};
 
 // Hooks run after every tool call, so only the chosen command's arguments are built.
 #[derive(clap::Subcommand)]

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use mship_protocol::{
     Kind,
-    calls::agent::{Answered, Respond},
+    requests::agent::{Answered, Respond},
 };
 
 use crate::{context::Context, input, output};
@@ -29,7 +29,9 @@ impl Args {
         let text = input::text(self.text)?;
         let call = Respond { thread: self.thread, text, kind, decision: None };
         let answered = context.client()?.call(&call)?;
-        still_waiting(&answered).inspect(|notice| output::warn(notice));
+        if let Some(notice) = still_waiting(&answered) {
+            output::warn(notice);
+        }
         output::text(&format!("replied to {}", answered.thread))
     }
 }

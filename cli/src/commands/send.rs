@@ -1,8 +1,8 @@
 //! `mship send`
 
 use anyhow::Result;
-use mship_bridge::Refusal;
-use mship_protocol::{Submission, Verdict, calls::host::Submit};
+use mship_bridge::BridgeError;
+use mship_protocol::{ReceiptStatus, Submission, requests::host::Submit};
 
 use crate::{context::Context, exit::Exit, input, output};
 
@@ -24,7 +24,7 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, context: &Context) -> Result<Exit> {
-        let thread_id = self.thread.map(|id| id.parse().map_err(|_| Refusal::NoThread(id)));
+        let thread_id = self.thread.map(|id| id.parse().map_err(|_| BridgeError::NoThread(id)));
         let submission = Submission {
             thread_id: thread_id.transpose()?,
             subject: self.subject,
@@ -32,12 +32,12 @@ impl Args {
             ..Submission::default()
         };
         let receipt = context.client()?.call(&Submit(submission))?;
-        match &receipt.verdict {
-            Verdict::Stored { thread_id, .. } => {
+        match &receipt.status {
+            ReceiptStatus::Stored { thread_id, .. } => {
                 context.print(&receipt, |_| format!("stored in thread {thread_id}"))?;
                 Ok(Exit::Success)
             }
-            Verdict::Rejected { error, .. } => {
+            ReceiptStatus::Rejected { error, .. } => {
                 output::warn(error);
                 Exit::after(context.print(&receipt, |_| "rejected".to_owned()), false)
             }

@@ -6,19 +6,14 @@ use anyhow::Result;
 use mship_config::Workspace;
 use mship_protocol::{
     Listener, ListenerState,
-    calls::{
+    requests::{
         host::Status,
         link::{LinkStatus, Links},
     },
 };
 use serde::Serialize;
 
-use crate::{
-    context::Context,
-    exit::Exit,
-    output,
-    serve::{About, Running},
-};
+use crate::{client::Running, context::Context, exit::Exit, output};
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  mship status --json")]
@@ -47,7 +42,7 @@ impl Args {
     pub fn run(self, context: &Context) -> Result<Exit> {
         let workspace = context.workspace_if_any(Path::new("."))?;
         let mut client = context.client_of(workspace.as_ref())?;
-        let serve = client.call_serve(&About {})?;
+        let serve = client.running_serve()?;
         let listener = match (&serve, &workspace) {
             (Some(_), Some(_)) => client.call_serve(&Status {})?.map(|status| status.listener),
             _ => None,

@@ -5,7 +5,7 @@ use std::{cmp::Reverse, collections::HashMap};
 use anyhow::Result;
 use itertools::Itertools;
 use jiff::Timestamp;
-use mship_protocol::{Card, Seq, Thread, ThreadId, calls::operator::Threads};
+use mship_protocol::{Card, Seq, Thread, ThreadId, requests::operator::Threads};
 use serde::Serialize;
 
 use crate::{client::Client, context::Context, output};

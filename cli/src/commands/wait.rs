@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use mship_protocol::{
     Since,
-    calls::agent::{ClaimMode, Select},
+    requests::agent::{ClaimMode, Select},
 };
 use serde_json::{Value, json};
 

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use mship_config::{Registry, Workspace};
-use mship_protocol::calls::{host::Serve, transfer::Purge};
+use mship_protocol::requests::{host::Serve, transfer::Purge};
 
 use crate::{context::Context, output};
 

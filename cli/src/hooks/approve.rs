@@ -7,12 +7,11 @@ use std::time::{Duration, Instant};
 use anyhow::{Context as _, Result};
 use itertools::Itertools;
 use mship_protocol::{
-    Decision,
-    calls::{
+    Decision, check_text,
+    requests::{
         hooks::{ApprovalCard, Choice, OpenApproval, Outcome, ReadApproval},
         host::Status,
     },
-    check_text,
 };
 use serde_json::{Value, json};
 
@@ -63,7 +62,9 @@ impl Args {
         let mut waiter = Waiter::new(run.client()?);
         // With no `serve`, no phone would receive the card.
         let Some(_) = waiter.client.call_serve(&Status {})? else { return Ok(None) };
-        let Some(thread) = waiter.insist(approval, deadline)?.flatten() else { return Ok(None) };
+        let Some(thread) = waiter.call_until(approval, deadline)?.flatten() else {
+            return Ok(None);
+        };
         let mut read = ReadApproval { thread, give_up: false };
         while !read.give_up {
             read.give_up = !waiter.sleep(deadline)?;

@@ -1,6 +1,6 @@
 //! A prompt of the harness, as cards for the operator.
 
-use mship_protocol::calls::hooks::{ApprovalCard, Choice};
+use mship_protocol::requests::hooks::{ApprovalCard, Choice};
 use serde_json::Value;
 
 use crate::output;

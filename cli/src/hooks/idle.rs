@@ -11,7 +11,7 @@ use anyhow::{Context as _, Result};
 use mship_config::Home;
 use mship_os::Process;
 use mship_protocol::{
-    calls::agent::{ClaimMode, Claimed, Select},
+    requests::agent::{ClaimMode, Claimed, Select},
     to_json,
 };
 use rustix::process::{Pid, Signal, kill_process};

@@ -25,7 +25,7 @@ use std::{
 use anyhow::Result;
 use clap::Subcommand;
 use mship_config::Workspace;
-use mship_protocol::calls::hooks::ToolCall;
+use mship_protocol::requests::hooks::ToolCall;
 use serde_json::Value;
 
 use crate::{

@@ -8,7 +8,7 @@ use std::{
 use anyhow::{Context as _, Result};
 use mship_protocol::{
     Seq,
-    calls::{
+    requests::{
         agent::{Inbox, Select},
         hooks::{ReportStall, Withdraw},
     },

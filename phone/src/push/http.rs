@@ -3,15 +3,18 @@
 use std::{
     error::Error,
     iter,
+    sync::Arc,
     time::{Duration, SystemTime},
 };
 
 use itertools::Itertools;
+use mship_protocol::requests::push::PushOutcome;
 use reqwest::{Client, RequestBuilder, Response, StatusCode, header, redirect::Policy};
+use rustls::crypto::CryptoProvider;
 use tokio::{sync::OnceCell, task::spawn_blocking};
 use url::Url;
 
-use super::{calls::Outcome, guard::PublicOnly};
+use super::guard::PublicOnly;
 
 const CONNECT_TIME: Duration = Duration::from_secs(10);
 const REQUEST_TIME: Duration = Duration::from_secs(30);
@@ -32,8 +35,8 @@ pub enum Trust {
 #[derive(Default)]
 pub struct Clients([OnceCell<Client>; 2]);
 
-pub struct Answer {
-    pub outcome: Outcome,
+pub struct PushResponse {
+    pub outcome: PushOutcome,
     pub detail: String,
     pub status: Option<StatusCode>,
     pub retry_after: Option<Duration>,
@@ -45,7 +48,7 @@ impl Clients {
         &self,
         trust: Trust,
         request: impl FnOnce(&Client) -> RequestBuilder,
-    ) -> Answer {
+    ) -> PushResponse {
         let sent = async {
             let make = async || Ok::<_, Failure>(spawn_blocking(move || client(trust)).await??);
             let client = self.0[trust as usize].get_or_try_init(make).await?;
@@ -53,8 +56,8 @@ impl Clients {
             Ok::<_, Failure>(request(client).send().await.map_err(reqwest::Error::without_url)?)
         };
         match sent.await {
-            Ok(response) => Answer::read(response).await,
-            Err(error) => Answer::unsent(Outcome::Delayed, &*error),
+            Ok(response) => PushResponse::read(response).await,
+            Err(error) => PushResponse::unsent(PushOutcome::Delayed, &*error),
         }
     }
 }
@@ -62,14 +65,19 @@ impl Clients {
 /// Fetches a page named in the settings, to see whether it is there.
 pub async fn probe(url: Url) -> Result<(), String> {
     let answer = Clients::default().send(Trust::Settings, |client| client.get(url)).await;
-    if answer.outcome == Outcome::Accepted { Ok(()) } else { Err(answer.detail) }
+    if answer.outcome == PushOutcome::Accepted { Ok(()) } else { Err(answer.detail) }
 }
 
 type Failure = Box<dyn Error + Send + Sync>;
 
-fn client(trust: Trust) -> reqwest::Result<Client> {
+/// The cryptography of every TLS connection, in and out.
+pub fn crypto_provider() -> Arc<CryptoProvider> {
     #[expect(deprecated, reason = "ring has no post-quantum key exchange, but builds anywhere")]
-    rustls::crypto::ring::default_provider().install_default().ok();
+    Arc::new(rustls::crypto::ring::default_provider())
+}
+
+fn client(trust: Trust) -> reqwest::Result<Client> {
+    Arc::unwrap_or_clone(crypto_provider()).install_default().ok();
     let builder = Client::builder()
         .user_agent(concat!("mship/", env!("CARGO_PKG_VERSION")))
         .redirect(Policy::none())
@@ -82,18 +90,18 @@ fn client(trust: Trust) -> reqwest::Result<Client> {
     }
 }
 
-impl Answer {
-    pub fn unsent(outcome: Outcome, error: &(dyn Error + 'static)) -> Answer {
+impl PushResponse {
+    pub fn unsent(outcome: PushOutcome, error: &(dyn Error + 'static)) -> PushResponse {
         let detail = iter::successors(Some(error), |&error| error.source()).join(": ");
-        Answer { outcome, detail, status: None, retry_after: None }
+        PushResponse { outcome, detail, status: None, retry_after: None }
     }
 
-    async fn read(mut response: Response) -> Answer {
+    async fn read(mut response: Response) -> PushResponse {
         let status = response.status();
         let outcome = match status.as_u16() {
-            200..300 => Outcome::Accepted,
-            408 | 429 | 500.. => Outcome::Delayed,
-            _ => Outcome::Refused,
+            200..300 => PushOutcome::Accepted,
+            408 | 429 | 500.. => PushOutcome::Delayed,
+            _ => PushOutcome::Refused,
         };
         let retry_after = response.headers().get(header::RETRY_AFTER);
         let retry_after = retry_after.and_then(|value| pause(value.to_str().ok()?));
@@ -103,7 +111,7 @@ impl Answer {
             detail.push_str(": ");
             detail.extend(String::from_utf8_lossy(&reason).trim().chars().take(REASON_CHARS));
         }
-        Answer { outcome, detail, status: Some(status), retry_after }
+        PushResponse { outcome, detail, status: Some(status), retry_after }
     }
 }
 

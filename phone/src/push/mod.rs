@@ -1,36 +1,37 @@
 //! Push: tells the operator of the agent's messages when the app is closed.
 //!
-//! There is no queue. Each route keeps its place in each workspace in the store, and its courier
+//! There is no queue. Each route keeps its position in each workspace in the store, and its worker
 //! reads on from there, so a slow service holds up nothing else and a restart loses nothing.
 
-mod audience;
-mod calls;
-mod courier;
 mod guard;
 mod http;
 mod ntfy;
 mod preview;
-mod routes;
+mod visibility;
 mod webpush;
+mod worker;
 
 use std::{collections::HashMap, sync::Arc};
 
-use mship_bridge::{Access, Bridge, Context, Event, News, Refusal};
-use mship_protocol::{Call, Device, HostId, Reply, WorkspaceId};
+use mship_bridge::{
+    Bridge, BridgeError, Context, Event, WorkspaceEvent,
+    push::{self as routes, Route, Target},
+};
+use mship_protocol::{
+    HostId, Reply, WorkspaceId,
+    requests::push::{PushTest, PushUnsubscribe, RouteStatus, Subscription, VapidKey, Viewing},
+};
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
 use tokio_util::task::AbortOnDropHandle;
 use url::{Origin, Url};
 
-pub use calls::{Attempt, Outcome, PushStatus, RouteStatus};
-use calls::{PublicKey, PushKey, Subscribe, Test, Unsubscribe, Viewing};
-use courier::{Courier, Signals};
 use guard::NotPublic;
-pub use http::probe;
-use http::{Answer, Clients, Trust};
+use http::{Clients, PushResponse, Trust};
+pub use http::{crypto_provider, probe};
 pub use ntfy::{NoTopic, Ntfy};
-use routes::{Route, Target};
 use webpush::Vapid;
+use worker::{PushWorker, Signals};
 
 pub struct Options {
     /// Push services that need be neither HTTPS nor public.
@@ -38,44 +39,7 @@ pub struct Options {
     pub ntfy: Option<Ntfy>,
 }
 
-/// Adds the push operations to the bridge, and sends what is pending. Couriers end with the bridge.
-pub async fn start(bridge: &Bridge, options: Options) -> Result<(), Refusal> {
-    let has_ntfy = options.ntfy.is_some();
-    let (host, vapid, routes) = bridge
-        .run(move |core| {
-            if has_ntfy {
-                Route::Ntfy.open(core, None, Target::Ntfy)?;
-            } else {
-                Route::Ntfy.close(core);
-            }
-            Ok((core.host.clone(), Vapid::load(core)?, routes::prune(core)?))
-        })
-        .await?;
-    let shared =
-        Shared { bridge: bridge.clone(), host, vapid, options, clients: Clients::default() };
-    let pusher = Arc::new(Pusher {
-        shared: Arc::new(shared),
-        runtime: Handle::current(),
-        couriers: Mutex::default(),
-    });
-    for RouteStatus { device, .. } in routes {
-        pusher.courier(device.map_or(Route::Ntfy, Route::Device));
-    }
-
-    pusher
-        .serve(|pusher, _, _, PushKey {}| Ok(PublicKey { key: pusher.shared.vapid.public_key() }));
-    pusher.serve(Pusher::subscribe);
-    pusher.serve(|_, cx, device, Unsubscribe {}| {
-        Route::Device(device.name).close(cx.core);
-        Ok(())
-    });
-    pusher.serve(Pusher::test);
-    pusher.serve(Pusher::viewing);
-    bridge.route(Access::Local, |cx, PushStatus {}| routes::prune(cx.core));
-    bridge.listen(move |events| events.iter().for_each(|event| pusher.hear(event))).await
-}
-
-/// What all couriers use.
+/// What all workers use.
 struct Shared {
     bridge: Bridge,
     host: HostId,
@@ -92,89 +56,126 @@ impl Shared {
         guard::check(endpoint).map(|()| Trust::Device)
     }
 
-    async fn ntfy(&self, workspace: &WorkspaceId, reply: &Reply) -> Option<Answer> {
+    async fn ntfy(&self, workspace: &WorkspaceId, reply: &Reply) -> Option<PushResponse> {
         let ntfy = self.options.ntfy.as_ref()?;
         let request = |client: &_| ntfy.request(client, &self.host, workspace, reply);
         Some(self.clients.send(Trust::Settings, request).await)
     }
 }
 
-type Handler<C> = fn(&Pusher, &mut Context, Device, C) -> Result<<C as Call>::Output, Refusal>;
-type Couriers = HashMap<Route, (Arc<Signals>, AbortOnDropHandle<()>)>;
+type Workers = HashMap<Route, (Arc<Signals>, AbortOnDropHandle<()>)>;
 
-/// The side of push that runs on the bridge's writer, where nothing may wait.
-struct Pusher {
+/// Handles the push requests and the bridge's events. Both run on the writer, where nothing may wait.
+pub struct Pusher {
     shared: Arc<Shared>,
     runtime: Handle,
-    couriers: Mutex<Couriers>,
+    workers: Mutex<Workers>,
 }
 
 impl Pusher {
-    /// Adds an operation that an operator's device makes for itself.
-    fn serve<C: Call + 'static>(self: &Arc<Self>, handler: Handler<C>) {
-        let pusher = self.clone();
-        self.shared.bridge.route(Access::Operator, move |cx, call| {
-            let device = cx.sender.device().ok_or(Refusal::Forbidden)?.clone();
-            handler(&pusher, cx, device, call)
+    /// Starts a worker for each route, which sends what is pending. Workers end with the bridge.
+    pub async fn start(bridge: &Bridge, options: Options) -> Result<Arc<Pusher>, BridgeError> {
+        let has_ntfy = options.ntfy.is_some();
+        let (host, vapid, routes) = bridge
+            .run(move |core| {
+                if has_ntfy {
+                    Route::Ntfy.open(core, None, Target::Ntfy)?;
+                } else {
+                    Route::Ntfy.close(core);
+                }
+                Ok((core.host.clone(), Vapid::load(core)?, routes::prune(core)?))
+            })
+            .await?;
+        let shared =
+            Shared { bridge: bridge.clone(), host, vapid, options, clients: Clients::default() };
+        let pusher = Arc::new(Pusher {
+            shared: shared.into(),
+            runtime: Handle::current(),
+            workers: Mutex::default(),
         });
+        for RouteStatus { device, .. } in routes {
+            pusher.worker(device.map_or(Route::Ntfy, Route::Device));
+        }
+        let subscriber = pusher.clone();
+        bridge
+            .subscribe(move |events| events.iter().for_each(|it| subscriber.on_event(it)))
+            .await?;
+        Ok(pusher)
     }
 
-    fn subscribe(&self, cx: &mut Context, device: Device, call: Subscribe) -> Result<(), Refusal> {
-        let Subscribe(subscription) = call;
+    pub fn public_key(&self) -> VapidKey {
+        VapidKey { key: self.shared.vapid.public_key() }
+    }
+
+    pub fn subscribe(
+        &self,
+        cx: &mut Context,
+        subscription: Subscription,
+    ) -> Result<(), BridgeError> {
         self.shared.trust(&subscription.endpoint).map_err(bad_request)?;
-        subscription.encrypt(&[]).map_err(bad_request)?;
-        let route = Route::Device(device.name.clone());
+        webpush::encrypt(&subscription, &[]).map_err(bad_request)?;
+        let (route, device) = (route_of(cx)?, cx.caller.device()?.clone());
         if route.open(cx.core, Some(device), Target::WebPush(subscription))? {
-            self.courier(route).hurry();
+            self.worker(route).retry_now();
         }
         Ok(())
     }
 
-    fn test(&self, cx: &mut Context, device: Device, _: Test) -> Result<(), Refusal> {
-        let route = Route::Device(device.name);
+    pub fn unsubscribe(&self, cx: &mut Context, _: PushUnsubscribe) -> Result<(), BridgeError> {
+        route_of(cx).map(|route| route.close(cx.core))
+    }
+
+    pub fn test(&self, cx: &mut Context, _: PushTest) -> Result<(), BridgeError> {
+        let route = route_of(cx)?;
         route
             .target(cx.core)?
             .ok_or_else(|| bad_request("this device has no push subscription"))?;
-        self.courier(route).test();
+        self.worker(route).test();
         Ok(())
     }
 
-    fn viewing(&self, cx: &mut Context, device: Device, call: Viewing) -> Result<(), Refusal> {
+    pub fn viewing(&self, cx: &mut Context, call: Viewing) -> Result<(), BridgeError> {
         let confirmed = match call.seq {
             // A number from the future would mute messages that nobody has seen.
-            Some(seq) => Some((cx.workspace()?.clone(), seq.min(cx.mailbox()?.state().seq))),
+            Some(seq) => {
+                Some((cx.caller.workspace()?.clone(), seq.min(cx.mailbox()?.history().state().seq)))
+            }
             None => None,
         };
-        self.courier(Route::Device(device.name)).audience.report(call.visible, confirmed);
+        self.worker(route_of(cx)?).visibility.report(call.visible, confirmed);
         Ok(())
     }
 
-    fn hear(&self, event: &Event) {
+    fn on_event(&self, event: &Event) {
         match event {
-            Event::Workspace(_, News::Reply(Some(_)) | News::Served) => {
-                self.couriers.lock().values().for_each(|(signals, _)| signals.wake());
+            Event::Workspace(_, WorkspaceEvent::Reply(Some(_)) | WorkspaceEvent::Served) => {
+                self.workers.lock().values().for_each(|(signals, _)| signals.wake());
             }
             Event::Workspace(..) => {}
             Event::Revoked(name) => {
-                self.couriers.lock().remove(&Route::Device(name.clone()));
+                self.workers.lock().remove(&Route::Device(name.clone()));
                 let bridge = self.shared.bridge.clone();
                 self.runtime.spawn(async move { bridge.run(routes::prune).await });
             }
         }
     }
 
-    /// The signals of the route's courier, which is started if need be.
-    fn courier(&self, route: Route) -> Arc<Signals> {
-        let mut couriers = self.couriers.lock();
-        let (signals, _) = couriers.entry(route).or_insert_with_key(|route| {
+    /// The signals of the route's worker, which is started if need be.
+    fn worker(&self, route: Route) -> Arc<Signals> {
+        let mut workers = self.workers.lock();
+        let (signals, _) = workers.entry(route).or_insert_with_key(|route| {
             let signals = Arc::<Signals>::default();
-            let courier = Courier::new(route.clone(), self.shared.clone(), signals.clone());
-            (signals, AbortOnDropHandle::new(self.runtime.spawn(courier.run())))
+            let worker = PushWorker::new(route.clone(), self.shared.clone(), signals.clone());
+            (signals, AbortOnDropHandle::new(self.runtime.spawn(worker.run())))
         });
         signals.clone()
     }
 }
 
-fn bad_request(cause: impl ToString) -> Refusal {
-    Refusal::BadRequest(cause.to_string())
+fn route_of(cx: &Context) -> Result<Route, BridgeError> {
+    Ok(Route::Device(cx.caller.device()?.name.clone()))
+}
+
+fn bad_request(cause: impl ToString) -> BridgeError {
+    BridgeError::BadRequest(cause.to_string())
 }

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use data_encoding::BASE64URL_NOPAD;
 use jiff::Timestamp;
-use mship_bridge::{Core, Refusal, store::Table};
-use mship_protocol::{Secret, to_json};
+use mship_bridge::{BridgeError, Core, push};
+use mship_protocol::{Secret, requests::push::Subscription, to_json};
 use ring::{
     aead::{AES_128_GCM, Aad, LessSafeKey, Nonce, UnboundKey},
     agreement::{ECDH_P256, EphemeralPrivateKey, UnparsedPublicKey, agree_ephemeral},
@@ -14,12 +14,8 @@ use ring::{
     rand::{self, SystemRandom},
     signature::{ECDSA_P256_SHA256_FIXED_SIGNING as ES256, EcdsaKeyPair, KeyPair},
 };
-use serde::{Deserialize, Serialize};
 use serde_json::json;
 use url::{Origin, Url};
-
-/// Every subscription is bound to this key, so it is made once.
-const KEY: Table<(), Secret> = Table::new("push_key");
 
 /// Apple refuses a subject with a local name, and a real one would tell the service who we are.
 const SUBJECT: &str = "mailto:mship@example.com";
@@ -31,19 +27,6 @@ const TOKEN_REUSE: Duration = Duration::from_hours(6);
 const RECORD_BYTES: u32 = 4096;
 const AUTH_BYTES: usize = 16;
 
-/// What a browser's `PushSubscription.toJSON()` gives.
-#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Subscription {
-    pub endpoint: Url,
-    keys: Keys,
-}
-
-#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
-struct Keys {
-    p256dh: String,
-    auth: String,
-}
-
 #[derive(Debug, thiserror::Error)]
 #[error("the keys must be a P-256 point and {AUTH_BYTES} bytes, in base64url")]
 pub struct BadKeys;
@@ -54,33 +37,33 @@ impl From<Unspecified> for BadKeys {
     }
 }
 
-impl Subscription {
-    /// `payload` as the one record of an `aes128gcm` body.
-    pub fn encrypt(&self, payload: &[u8]) -> Result<Vec<u8>, BadKeys> {
-        let (theirs, auth) = (decode(&self.keys.p256dh)?, decode(&self.keys.auth)?);
-        let auth: [u8; AUTH_BYTES] = auth.try_into().map_err(|_| BadKeys)?;
-        let random = SystemRandom::new();
-        let private = EphemeralPrivateKey::generate(&ECDH_P256, &random)?;
-        let ours = private.compute_public_key()?;
-        let salt: [u8; 16] = rand::generate(&random)?.expose();
+/// `payload` as the one record of an `aes128gcm` body.
+pub fn encrypt(
+    Subscription { keys, .. }: &Subscription,
+    payload: &[u8],
+) -> Result<Vec<u8>, BadKeys> {
+    let (theirs, auth) = (decode(&keys.p256dh)?, decode(&keys.auth)?);
+    let auth: [u8; AUTH_BYTES] = auth.try_into().map_err(|_| BadKeys)?;
+    let random = SystemRandom::new();
+    let private = EphemeralPrivateKey::generate(&ECDH_P256, &random)?;
+    let ours = private.compute_public_key()?;
+    let salt: [u8; 16] = rand::generate(&random)?.expose();
 
-        let info = [b"WebPush: info\0", &*theirs, ours.as_ref()];
-        let peer = UnparsedPublicKey::new(&ECDH_P256, &theirs);
-        let secret: [u8; 32] = agree_ephemeral(private, &peer, |it| derive(&auth, it, &info))??;
-        let key: [u8; 16] = derive(&salt, &secret, &[b"Content-Encoding: aes128gcm\0"])?;
-        let nonce = derive(&salt, &secret, &[b"Content-Encoding: nonce\0"])?;
+    let info = [b"WebPush: info\0", &*theirs, ours.as_ref()];
+    let peer = UnparsedPublicKey::new(&ECDH_P256, &theirs);
+    let secret: [u8; 32] = agree_ephemeral(private, &peer, |it| derive(&auth, it, &info))??;
+    let key: [u8; 16] = derive(&salt, &secret, &[b"Content-Encoding: aes128gcm\0"])?;
+    let nonce = derive(&salt, &secret, &[b"Content-Encoding: nonce\0"])?;
 
-        // The byte 2 ends the last record.
-        let mut record = [payload, &[2]].concat();
-        LessSafeKey::new(UnboundKey::new(&AES_128_GCM, &key)?).seal_in_place_append_tag(
-            Nonce::assume_unique_for_key(nonce),
-            Aad::empty(),
-            &mut record,
-        )?;
-        let key_id = ours.as_ref();
-        Ok([&salt[..], &RECORD_BYTES.to_be_bytes(), &[key_id.len() as u8], key_id, &record]
-            .concat())
-    }
+    // The byte 2 ends the last record.
+    let mut record = [payload, &[2]].concat();
+    LessSafeKey::new(UnboundKey::new(&AES_128_GCM, &key)?).seal_in_place_append_tag(
+        Nonce::assume_unique_for_key(nonce),
+        Aad::empty(),
+        &mut record,
+    )?;
+    let key_id = ours.as_ref();
+    Ok([&salt[..], &RECORD_BYTES.to_be_bytes(), &[key_id.len() as u8], key_id, &record].concat())
 }
 
 fn decode(text: &str) -> Result<Vec<u8>, BadKeys> {
@@ -100,6 +83,11 @@ fn derive<const N: usize>(salt: &[u8], secret: &[u8], info: &[&[u8]]) -> Result<
     Ok(derived)
 }
 
+fn generate_key() -> Secret {
+    let pkcs8 = EcdsaKeyPair::generate_pkcs8(&ES256, &SystemRandom::new());
+    BASE64URL_NOPAD.encode(pkcs8.expect("the system has a source of randomness").as_ref()).into()
+}
+
 /// The key by which push services know this host.
 pub struct Vapid(EcdsaKeyPair);
 
@@ -112,17 +100,10 @@ pub struct Token {
 
 impl Vapid {
     /// The stored key, made now if there is none.
-    pub fn load(core: &mut Core) -> Result<Vapid, Refusal> {
-        let random = SystemRandom::new();
-        let stored = core.store.get(KEY, &())?;
-        let pkcs8 = stored.and_then(|stored| decode(stored.expose()).ok());
-        if let Some(Ok(key)) = pkcs8.map(|it| EcdsaKeyPair::from_pkcs8(&ES256, &it, &random)) {
-            return Ok(Vapid(key));
-        }
-        let pkcs8 = EcdsaKeyPair::generate_pkcs8(&ES256, &random);
-        let pkcs8 = pkcs8.expect("the system has a source of randomness");
-        core.store.put(KEY, &(), &BASE64URL_NOPAD.encode(pkcs8.as_ref()).into());
-        Vapid::load(core)
+    pub fn load(core: &mut Core) -> Result<Vapid, BridgeError> {
+        let pkcs8 = decode(push::key(core, generate_key)?.expose()).unwrap_or_default();
+        let key = EcdsaKeyPair::from_pkcs8(&ES256, &pkcs8, &SystemRandom::new());
+        Ok(Vapid(key.map_err(|error| core.damaged(format!("the push key: {error}")))?))
     }
 
     pub fn public_key(&self) -> String {

@@ -58,7 +58,7 @@ fn no_changed_or_cut_payload_opens() {
 
 #[test]
 fn each_seal_has_its_own_nonce() {
-    let key = Key::new(&Bits::random());
+    let key = Key::new(&SecretKey::random());
     let seal = || key.seal(Direction::ToHost, "ws/a/inbox", b"same");
     assert_ne!(seal(), seal());
 }
@@ -80,6 +80,9 @@ fn both_sides_of_a_pairing_reach_the_shared_secret() {
 
 #[test]
 fn a_low_order_point_pairs_nothing() {
-    let host = Handshake::new(Bits::random());
-    assert_eq!(host.finish(Direction::ToDevice, &Bits::random(), &Bits([0; 32])), None);
+    let host = Handshake::new(SecretKey::random());
+    assert_eq!(
+        host.finish(Direction::ToDevice, &SecretKey::random(), &PublicKey(SecretKey([0; 32]))),
+        None
+    );
 }

@@ -3,7 +3,7 @@
 use data_encoding::BASE64URL_NOPAD;
 use mship_protocol::{
     RequestId,
-    seal::{Bits, Direction, Envelope, Handshake, Key},
+    seal::{Direction, Envelope, Handshake, Key, SecretKey},
 };
 use serde_json::{Value, json};
 
@@ -20,7 +20,7 @@ pub fn invitation(printed: &Value) -> Value {
     serde_json::from_slice(&BASE64URL_NOPAD.decode(code.as_bytes()).unwrap()).unwrap()
 }
 
-pub fn bits(value: &Value) -> Bits {
+pub fn parse_key<K: serde::de::DeserializeOwned>(value: &Value) -> K {
     serde_json::from_value(value.clone()).unwrap_or_else(|error| panic!("{error}: {value}"))
 }
 
@@ -40,14 +40,14 @@ impl Operator {
     }
 
     /// Takes an invitation, and gives the device's key or the host's error.
-    pub fn pair(peer: Peer, invitation: &Value, private: Bits) -> Result<Key, String> {
-        let (secret, handshake) = (bits(&invitation["secret"]), Handshake::new(private));
+    pub fn pair(peer: Peer, invitation: &Value, private: SecretKey) -> Result<Key, String> {
+        let (secret, handshake) = (parse_key(&invitation["secret"]), Handshake::new(private));
         let args = json!({"name": "Phone", "public_key": handshake.public_key()});
         let response = Operator::new(peer, Some(Key::new(&secret))).request("pair", args);
         if let Some(error) = response["error"].as_str() {
             return Err(error.to_owned());
         }
-        let theirs = bits(&response["result"]["public_key"]);
+        let theirs = parse_key(&response["result"]["public_key"]);
         Ok(Key::new(&handshake.finish(Direction::ToHost, &secret, &theirs).unwrap()))
     }
 

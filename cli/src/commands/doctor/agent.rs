@@ -3,7 +3,7 @@
 use mship_config::Workspace;
 use mship_protocol::{
     ListenerState,
-    calls::host::{Status, WorkspaceStatus},
+    requests::host::{Status, WorkspaceStatus},
 };
 
 use super::{Check, Finding};

@@ -1,10 +1,10 @@
 //! Checks of this machine: settings, store, `serve` and the workspace.
 
 use mship_config::{ConfigError, Home, Settings, Workspace};
-use mship_protocol::{Device, calls::host::Devices};
+use mship_protocol::{Device, requests::host::Devices};
 
 use super::{Check, Finding};
-use crate::{client::Client, serve::Running};
+use crate::client::{Client, Running};
 
 pub fn settings(home: &Home, running: Option<&Running>) -> Finding {
     let (check, file) = (Check("settings"), home.settings());

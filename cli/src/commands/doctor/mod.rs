@@ -10,7 +10,7 @@ use anyhow::Result;
 use itertools::Itertools;
 use serde::Serialize;
 
-use crate::{context::Context, exit::Exit, output, serve::About};
+use crate::{context::Context, exit::Exit, output};
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  mship doctor")]
@@ -65,7 +65,7 @@ fn examine(context: &Context) -> Result<Vec<Finding>> {
     let found = context.workspace_if_any(Path::new("."));
     let workspace = found.as_ref().ok().and_then(Option::as_ref);
     let mut client = context.client_of(workspace)?;
-    let running = client.call_serve(&About {})?;
+    let running = client.running_serve()?;
     let (store, devices) = host::store(&context.home, &mut client);
     client.close_store();
 

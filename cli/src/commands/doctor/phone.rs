@@ -2,14 +2,21 @@
 
 use anyhow::Result;
 use itertools::Itertools;
-use mship_phone::push::{Attempt, Outcome, PushStatus, RouteStatus, probe};
+use mship_phone::push::probe;
 use mship_protocol::{
     Device, DeviceRole,
-    calls::link::{Cause, LinkState, LinkStatus, Links},
+    requests::{
+        link::{Cause, LinkState, LinkStatus, Links},
+        push::{Attempt, PushOutcome, PushStatus, RouteStatus},
+    },
 };
 
 use super::{Check, Finding};
-use crate::{client::Client, commands::pair::reach::Reach, output, serve::Running};
+use crate::{
+    client::{Client, Running},
+    commands::pair::address::AppAddress,
+    output,
+};
 
 pub fn address(Running { http, settings, .. }: &Running) -> Result<Finding> {
     let check = Check("address");
@@ -24,10 +31,10 @@ pub fn address(Running { http, settings, .. }: &Running) -> Result<Finding> {
             if let Err(left_out) = mship_phone::app::files() {
                 return Ok(check.warning("this build has no phone app", left_out));
             }
-            let reach = Reach::of(*http, settings);
-            match reach.advice() {
-                Some(advice) if public.is_none() => return Ok(check.warning(reach.url, advice)),
-                advice => (reach.url.join("healthz")?, advice),
+            let address = AppAddress::of(*http, settings);
+            match address.advice() {
+                Some(advice) if public.is_none() => return Ok(check.warning(address.url, advice)),
+                advice => (address.url.join("healthz")?, advice),
             }
         }
     };
@@ -94,12 +101,14 @@ fn route(RouteStatus { device, last, .. }: RouteStatus) -> Finding {
     };
     let detail = format!("{name}, {}: {}", output::local_time(at), output::inline(&detail));
     match (outcome, &device) {
-        (Outcome::Accepted, _) => check.ok(detail),
-        (Outcome::Delayed, _) => check.warning(detail, "check the network; it will be tried again"),
-        (Outcome::Refused | Outcome::Gone, Some(_)) => {
+        (PushOutcome::Accepted, _) => check.ok(detail),
+        (PushOutcome::Delayed, _) => {
+            check.warning(detail, "check the network; it will be tried again")
+        }
+        (PushOutcome::Refused | PushOutcome::Gone, Some(_)) => {
             check.failure(detail, "turn notifications off and on in the app's settings")
         }
-        (Outcome::Refused | Outcome::Gone, None) => {
+        (PushOutcome::Refused | PushOutcome::Gone, None) => {
             check.failure(detail, "check --ntfy and its token")
         }
     }

@@ -4,7 +4,7 @@ use std::io::{BufRead, Read};
 
 use anyhow::{Context, Result, anyhow, bail};
 use itertools::Itertools;
-use mship_protocol::{calls::transfer::Record, limits};
+use mship_protocol::{limits, requests::transfer::Record};
 
 use super::Importer;
 use crate::input;
@@ -32,7 +32,9 @@ pub fn read(
             }
             read => done += read,
         }
-        length.inspect(|length| importer.progress.show(done as u64, *length));
+        if let Some(length) = length {
+            importer.progress.show(done as u64, length);
+        }
 
         let records = parse(&line);
         has_record |= records.as_ref().is_ok_and(|records| !records.is_empty());

@@ -12,8 +12,9 @@ use std::{
 
 use anyhow::{Context as _, Result, ensure};
 use mship_protocol::{
-    calls::transfer::{Import, Imported, Record},
-    limits, to_json,
+    limits,
+    requests::transfer::{Import, Imported, Record},
+    to_json,
 };
 use serde::Serialize;
 

@@ -9,9 +9,8 @@ use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
 use jiff::Timestamp;
 use mship_protocol::{
-    Decision, Kind, Message, MessageId, Role, Seq, ThreadId,
-    calls::transfer::{Progress, Record},
-    limits,
+    Decision, Kind, Message, MessageId, Role, Seq, ThreadId, limits,
+    requests::transfer::{Progress, Record},
 };
 use serde::Deserialize;
 

@@ -4,17 +4,16 @@ use anyhow::{Context as _, Result};
 use itertools::Itertools;
 use jiff::Timestamp;
 use mship_protocol::{
-    WorkspaceId,
-    calls::link::{Invite, LinkState, Links},
-    limits,
+    WorkspaceId, limits,
+    requests::link::{Invite, LinkState, Links},
 };
 use url::Url;
 
 use super::{
     Invitation, NOT_SERVING,
-    reach::{Reach, is_loopback},
+    address::{AppAddress, is_loopback},
 };
-use crate::{client::Client, serve::Running};
+use crate::client::{Client, Running};
 
 /// For a host that has a broker, but no address of it that a browser can use.
 pub const NO_ADDRESS: &str = "To pair through the broker instead, start 'mship serve' with its \
@@ -34,7 +33,7 @@ pub fn invite(
     let code = client.call_serve(&invite)?.context(NOT_SERVING)?.code();
 
     let settings = &running.settings;
-    let app = Reach::of(running.http, settings);
+    let app = AppAddress::of(running.http, settings);
     let down = link.trouble.filter(|_| link.state == LinkState::Down);
     let obstacles = [
         down.map(|trouble| format!("The host cannot answer yet, since {trouble}.")),

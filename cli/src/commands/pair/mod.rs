@@ -1,8 +1,8 @@
 //! `mship pair`
 
+pub mod address;
 mod broker;
 mod display;
-pub mod reach;
 
 use std::io::{self, IsTerminal};
 
@@ -10,18 +10,19 @@ use anyhow::{Context as _, Result};
 use itertools::Itertools;
 use jiff::Timestamp;
 use mship_config::Home;
-use mship_phone::pairing::{Offer, OfferCode};
-use mship_protocol::{DeviceRole, WorkspaceId, calls::host::Devices};
+use mship_protocol::{
+    DeviceRole, WorkspaceId,
+    requests::host::{Devices, OfferCode, PairingCode},
+};
 use serde::Serialize;
 use url::Url;
 
 use crate::{
-    client::Client,
+    client::{Client, Running},
     context::Context,
     output,
-    serve::{About, Running},
 };
-use reach::Reach;
+use address::AppAddress;
 
 const NOT_SERVING: &str = "pairing needs 'mship serve'; start it, then try again";
 
@@ -73,7 +74,7 @@ pub fn offer_first(home: Home) -> Result<()> {
 }
 
 fn invite(client: &mut Client, workspace: Option<WorkspaceId>, direct: bool) -> Result<Invitation> {
-    let running = client.call_serve(&About {})?.context(NOT_SERVING)?;
+    let running = client.running_serve()?.context(NOT_SERVING)?;
     if let Some(broker) = running.settings.phone_broker().filter(|_| !direct) {
         return broker::invite(client, &running, &broker.0, workspace);
     }
@@ -91,20 +92,20 @@ fn invite_directly(
     running: &Running,
     workspace: Option<WorkspaceId>,
 ) -> Result<Invitation> {
-    let reach = Reach::of(running.http, &running.settings);
+    let address = AppAddress::of(running.http, &running.settings);
     let offer = client.call_serve(&OfferCode { workspace: workspace.clone() })?;
-    let Offer { code, expires_at } = offer.context(NOT_SERVING)?;
+    let PairingCode { code, expires_at } = offer.context(NOT_SERVING)?;
     if let Err(left_out) = mship_phone::app::files() {
         output::warn(left_out);
     }
     Ok(Invitation {
-        link: link(&reach.url, code.expose()),
+        link: link(&address.url, code.expose()),
         broker: None,
         code: code.expose().to_owned(),
         expires_at,
         workspace,
-        reachable: reach.is_reachable(),
-        advice: reach.advice(),
+        reachable: address.is_reachable(),
+        advice: address.advice(),
     })
 }
 

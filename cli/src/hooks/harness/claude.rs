@@ -6,7 +6,7 @@ use anyhow::{Context as _, Result};
 use itertools::Itertools;
 use mship_protocol::{
     Decision,
-    calls::hooks::{ApprovalCard, Choice},
+    requests::hooks::{ApprovalCard, Choice},
 };
 use serde::Deserialize;
 use serde_json::{Value, json};

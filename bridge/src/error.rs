@@ -1,0 +1,138 @@
+//! Why the bridge did not do what it was asked.
+
+use mship_protocol::{
+    BadDecision, BadText, DeviceName, ErrorCode, Malformed, MessageId, ReceiptStatus, Seq,
+    ThreadId, WireError, WorkspaceId, limits,
+};
+
+use crate::store::StoreError;
+
+/// Enough to name every option of a card of ordinary size.
+const TEXT_CHARS: usize = 4000;
+
+#[derive(Debug, thiserror::Error)]
+pub enum BridgeError {
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error("the mailbox has stopped")]
+    Stopped,
+
+    #[error("no workspace '{0}' is served here")]
+    NoWorkspace(WorkspaceId),
+    #[error("this credential may not do that")]
+    Forbidden,
+    #[error("no operation '{0}'")]
+    NoOperation(String),
+    #[error("bad request: {0}")]
+    BadRequest(String),
+    #[error("no device '{0}'")]
+    NoDevice(DeviceName),
+    #[error("a device named '{0}' exists already")]
+    DeviceExists(DeviceName),
+
+    #[error("the code is wrong, used or expired; run 'mship pair' for a new one")]
+    WrongCode,
+    #[error("an invitation can only pair")]
+    OnlyPair,
+    #[error("this device was revoked")]
+    Revoked,
+    #[error("stale ticket")]
+    StaleTicket,
+    #[error("the invitation is used or expired; run 'mship pair' for a new one")]
+    SpentInvitation,
+    #[error(
+        "this host takes only sealed messages from this broker; pair with 'mship pair', or start \
+        'mship serve' with --plain if the broker's access rules are yours"
+    )]
+    Unsealed,
+    /// The cause for which a message with this id was rejected before.
+    #[error("{0}")]
+    RejectedBefore(String),
+
+    #[error(transparent)]
+    Malformed(#[from] Malformed),
+    #[error(transparent)]
+    Text(#[from] BadText),
+    #[error("the subject is longer than {} characters", limits::SUBJECT_CHARS)]
+    LongSubject,
+    #[error("the id '{0}' belongs to a message with other content")]
+    IdTaken(MessageId),
+    #[error("no thread '{0}'")]
+    NoThread(String),
+    #[error("'{0}' begins more than one thread's id")]
+    AmbiguousThread(String),
+    #[error("thread '{0}' has no message {1}")]
+    NoMessage(ThreadId, Seq),
+
+    #[error(transparent)]
+    Decision(#[from] BadDecision),
+    #[error("the thread already has {} open cards", limits::OPEN_CARDS)]
+    TooManyCards,
+    #[error("no card '{0}'")]
+    NoCard(MessageId),
+    #[error("card '{0}' is not in thread '{1}'")]
+    CardElsewhere(MessageId, ThreadId),
+    #[error("card '{0}' is already closed")]
+    CardClosed(MessageId),
+    #[error("the card has no option {0}")]
+    NoOption(usize),
+    #[error("the card takes one option")]
+    OneOption,
+    #[error("the card takes no free text; choose from {0:?}")]
+    NoFreeText(Vec<String>),
+    #[error("the answer has no option and no text; choose from {0:?}")]
+    NoChoice(Vec<String>),
+    #[error("a dismissal takes no options")]
+    DismissedWithOptions,
+    #[error("only a device with an operator's credential can answer an approval")]
+    NeedsOperator,
+}
+
+impl BridgeError {
+    pub fn code(&self) -> ErrorCode {
+        use BridgeError::*;
+        match self {
+            Store(_) | Stopped => ErrorCode::Unavailable,
+            NoWorkspace(_) => ErrorCode::NoWorkspace,
+            Forbidden | OnlyPair | NeedsOperator => ErrorCode::Forbidden,
+            NoOperation(_) => ErrorCode::UnknownOperation,
+            NoDevice(_) => ErrorCode::NoDevice,
+            DeviceExists(_) => ErrorCode::DeviceExists,
+            WrongCode | SpentInvitation => ErrorCode::BadPairingCode,
+            Revoked => ErrorCode::Revoked,
+            StaleTicket => ErrorCode::StaleTicket,
+            Unsealed => ErrorCode::Unsealed,
+            RejectedBefore(_) => ErrorCode::RejectedBefore,
+            Malformed(malformed) => malformed.code,
+            Text(BadText::TooLarge) | LongSubject | TooManyCards => ErrorCode::TooLarge,
+            BadRequest(_) | Text(BadText::Empty) | Decision(_) => ErrorCode::Invalid,
+            IdTaken(_) => ErrorCode::IdTaken,
+            NoThread(_) => ErrorCode::NoThread,
+            AmbiguousThread(_) => ErrorCode::AmbiguousThread,
+            NoMessage(..) => ErrorCode::NoMessage,
+            NoCard(_) | CardElsewhere(..) => ErrorCode::NoCard,
+            CardClosed(_) => ErrorCode::CardClosed,
+            NoOption(_) | OneOption | NoFreeText(_) | NoChoice(_) | DismissedWithOptions => {
+                ErrorCode::BadAnswer
+            }
+        }
+    }
+
+    /// Whether the fault is the host's, so that the same request may succeed later.
+    pub fn is_transient(&self) -> bool {
+        self.code() == ErrorCode::Unavailable
+    }
+
+    /// The error as its sender reads it. It can quote bad input, so it is cut short.
+    pub fn text(&self) -> String {
+        self.to_string().chars().take(TEXT_CHARS).collect()
+    }
+
+    pub fn to_wire(&self) -> WireError {
+        WireError { error: self.text(), code: self.code() }
+    }
+
+    pub fn receipt_status(&self) -> ReceiptStatus {
+        ReceiptStatus::Rejected { error: self.to_wire(), retry: self.is_transient() }
+    }
+}

@@ -1,0 +1,60 @@
+//! The operator reads, archives and deletes threads.
+
+use itertools::Itertools;
+use mship_protocol::{
+    Seq, ThreadId,
+    requests::operator::{Archive, Seen},
+};
+
+use super::Mailbox;
+use crate::{
+    BridgeError, WorkspaceEvent,
+    schema::{MESSAGES, RECENT, SCRUB_DUE, THREADS},
+    store::Order,
+};
+
+/// Few enough that other work is not held up for long.
+const PURGED_AT_ONCE: usize = 1000;
+
+impl Mailbox<'_> {
+    pub fn see(&mut self, call: &Seen) -> Result<(), BridgeError> {
+        self.update(&self.history().thread(&call.thread)?, |thread| thread.see(call.through));
+        Ok(())
+    }
+
+    /// Archiving only tidies the operator's list: unanswered mail still reaches the agent.
+    pub fn archive(&mut self, call: &Archive) -> Result<(), BridgeError> {
+        self.update(&self.history().thread(&call.thread)?, |thread| {
+            thread.archived = call.archived
+        });
+        Ok(())
+    }
+
+    /// Removes a thread, if it is there. Its ids stay used, so no resend can bring it back.
+    pub fn delete(&mut self, id: &ThreadId) -> Result<(), BridgeError> {
+        let Some(thread) = self.store.get(THREADS.of(self.id), id)? else { return Ok(()) };
+        let messages = self.history().walk_back(thread.last, Seq(0));
+        let messages: Vec<_> = messages.map_ok(|it| (it.id, it.seq)).try_collect()?;
+        for (message, seq) in messages {
+            self.erase_id(&message, id, seq);
+            self.store.remove(MESSAGES.of(self.id), &seq);
+            if self.head.reply.take_if(|reply| *reply == seq).is_some() {
+                self.emit(WorkspaceEvent::Reply(None));
+            }
+        }
+        // An imported thread's id need not be one of its messages'.
+        self.erase_id(&id.clone().into(), id, thread.first);
+        self.record(id.clone(), Some(&thread), None, None);
+        self.store.put(SCRUB_DUE, &(), &());
+        Ok(())
+    }
+
+    /// Deletes some of the threads, and returns how many are left.
+    pub fn purge(&mut self) -> Result<u64, BridgeError> {
+        let ids = self.store.scan(RECENT.of(self.id), .., Order::Ascending)?;
+        for id in ids.take(PURGED_AT_ONCE).collect::<Result<Vec<_>, _>>()? {
+            self.delete(&id)?;
+        }
+        Ok(self.head.counts.threads)
+    }
+}

@@ -1,0 +1,223 @@
+//! Everything that the store holds: each table, the rows in it, and the migrations between formats.
+//!
+//! Rows are JSON. A new field with a default needs no migration; any other change does.
+
+use std::{
+    collections::{BTreeMap, VecDeque},
+    time::Duration,
+};
+
+use jiff::Timestamp;
+use mship_os::Process;
+use mship_protocol::{
+    Card, Counts, Device, DeviceName, Epoch, HostId, Message, MessageId, Secret, SecretHash, Seq,
+    ThreadId, WorkspaceId, is_default,
+    requests::{
+        hooks::ToolCall,
+        push::{Attempt, Subscription},
+    },
+    seal::SecretKey,
+};
+use serde::{Deserialize, Serialize};
+
+use crate::store::{Migration, Table};
+
+/// The first entry takes a store from format 1 to 2, the second from 2 to 3, and so on.
+pub const MIGRATIONS: &[Migration] = &[];
+
+// Each workspace has its own copy of these tables.
+
+pub const HEAD: Table<(), Head> = Table::new("head");
+pub const MESSAGES: Table<Seq, Message> = Table::new("message");
+pub const THREADS: Table<ThreadId, ThreadRow> = Table::new("thread");
+/// Every message id ever used, but those of opening messages.
+pub const IDS: Table<MessageId, UsedId> = Table::new("id");
+/// Each thread under its latest message.
+pub const RECENT: Table<Seq, ThreadId> = Table::new("recent");
+/// Each thread that awaits a reply, under its latest mail.
+pub const UNANSWERED: Table<Seq, ThreadId> = Table::new("unanswered");
+/// The latest reader, and a position in `UNANSWERED` up to which it has been shown everything. With
+/// it, a hook that looks for new mail does not scan the mail that is merely unanswered.
+pub const CAUGHT_UP: Table<(), (Agent, Seq)> = Table::new("caught_up");
+/// Each thread, deleted ones too, under its latest change.
+pub const CHANGED: Table<Seq, (Seq, ThreadId)> = Table::new("changed");
+/// The approvals whose hooks still wait.
+pub const APPROVALS: Table<ThreadId, Approval> = Table::new("approval");
+/// Why sealed messages were rejected. A broker can replay one after the cause has gone, and it must
+/// not be stored then, since its sender believes it rejected.
+pub const REJECTED: Table<MessageId, String> = Table::new("rejected");
+/// The ids given to messages that came from an external broker without one, newest first.
+pub const REDELIVERY_IDS: Table<(), VecDeque<RedeliveryId>> = Table::new("ledger");
+
+// The host has one of each of these.
+
+pub const HOST: Table<(), HostId> = Table::new("host");
+pub const AGENTS: Table<(), Vec<Process>> = Table::new("agents");
+pub const LEASES: Table<WorkspaceId, Option<Working>> = Table::new("lease");
+pub const DEVICES: Table<DeviceName, Credential> = Table::new("device");
+/// By key id. A row outlives its device's revocation, so that the device can be told of it.
+pub const KEYS: Table<String, DeviceKey> = Table::new("key");
+/// The embedded broker's persistent sessions, by `<device>/<client id>`.
+pub const SESSIONS: Table<String, SessionRow> = Table::new("session");
+/// The last reply that the external broker is known to have taken.
+pub const SENT: Table<WorkspaceId, Seq> = Table::new("sent");
+/// The VAPID key, in PKCS #8 and base64url. Every push subscription is bound to it.
+pub const PUSH_KEY: Table<(), Secret> = Table::new("push_key");
+/// By `device/<name>` or `ntfy`.
+pub const PUSH_ROUTES: Table<String, RouteRow> = Table::new("push_route");
+/// The second of the latest health check.
+pub const HEALTH: Table<(), i64> = Table::new("health");
+/// Present from a deletion until the file has been rewritten, so that a crash forgets no scrub.
+pub const SCRUB_DUE: Table<(), ()> = Table::new("traces");
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Head {
+    pub epoch: Epoch,
+    pub seq: Seq,
+    pub counts: Counts,
+    /// The message that `reply` retains.
+    pub reply: Option<Seq>,
+}
+
+/// Messages are shown, answered and seen in order, so one sequence number marks how far each got.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ThreadRow {
+    pub id: ThreadId,
+    pub subject: String,
+    pub preview: String,
+    pub created_at: Timestamp,
+    pub updated_at: Timestamp,
+    /// The latest change.
+    pub seq: Seq,
+    /// The opening message.
+    pub first: Seq,
+    /// Where the opening message came from.
+    pub opening: Origin,
+    /// The latest message.
+    pub last: Seq,
+    /// The latest message that an agent has to deal with.
+    pub last_mail: Seq,
+    /// The agent's latest message.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub last_reply: Seq,
+    /// How far any agent has been shown the mail.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub shown: Seq,
+    /// How far each agent has been shown the unanswered mail, the latest reader last.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub readers: Vec<(Agent, Seq)>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub answered: Seq,
+    /// How far the operator has read.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub seen: Seq,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cards: Vec<Card>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub archived: bool,
+}
+
+/// The message that an id was used for.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct UsedId {
+    pub thread: ThreadId,
+    pub seq: Seq,
+    #[serde(rename = "content")]
+    pub origin: Origin,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Origin {
+    /// An operator's submission, with its fingerprint.
+    Submitted(String),
+    /// A message written on the host.
+    Written,
+    /// History from elsewhere.
+    Imported,
+    /// Deleted with its thread. Even a fingerprint would give away a short text.
+    Erased,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Approval {
+    pub thread: ThreadId,
+    pub cards: Vec<MessageId>,
+    pub hook: Process,
+    pub agent: Agent,
+    pub call: ToolCall,
+    pub in_subagent: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Agent {
+    /// Every caller whose agent's process is not known.
+    Anonymous,
+    Known(Process),
+}
+
+/// A known agent's hold on the lease, which outlives `serve`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Working {
+    pub agent: Process,
+    /// The machine's uptime at the agent's last command.
+    pub active: Duration,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Credential {
+    pub device: Device,
+    pub secret: SecretHash,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct DeviceKey {
+    pub device: Device,
+    pub secret: SecretKey,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct SessionRow {
+    pub device: Device,
+    pub client_id: String,
+    /// The broker's `SavedSession`.
+    pub session: serde_json::Value,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct RedeliveryId {
+    /// The submission's fingerprint.
+    pub content: String,
+    pub packet: u16,
+    pub id: MessageId,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct RouteRow {
+    pub route: Route,
+    /// The credential that subscribed. Its name may be given out again.
+    pub owner: Option<Device>,
+    /// None once the subscription has ended.
+    pub target: Option<Target>,
+    pub opened_at: Timestamp,
+    /// Messages up to here are dealt with.
+    pub progress: BTreeMap<WorkspaceId, Seq>,
+    pub last: Option<Attempt>,
+}
+
+/// One way of notifying the operator. Each goes at its own pace.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Route {
+    Device(DeviceName),
+    Ntfy,
+}
+
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Target {
+    WebPush(Subscription),
+    /// The topic is a setting, and is not stored.
+    Ntfy,
+}

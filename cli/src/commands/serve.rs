@@ -1,0 +1,137 @@
+//! `mship serve`: starts the daemon, or adds this folder to the one that is running.
+
+use std::{fs::TryLockError, path::Path, thread, time::Instant};
+
+use anyhow::{Context as _, Result, bail};
+use mship_bridge::Bridge;
+use mship_config::{
+    Address, ConfigError, Home, Registry, Settings, Workspace, can_be_workspace, checkout_root,
+};
+use mship_daemon::{Daemon, log};
+use mship_protocol::{WorkspaceId, requests::host::ServeInfo};
+
+use super::{init, pair};
+use crate::{
+    client::{RETRY, Running, SERVE_LOCK, STORE_TIMEOUT, start_bridge},
+    context::Context,
+    output,
+};
+
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  mship serve --public-url https://laptop.example.ts.net")]
+pub struct Args {
+    /// The id for this folder's workspace [default: the folder's name with a random tail]
+    #[arg(long)]
+    id: Option<WorkspaceId>,
+
+    #[command(flatten)]
+    settings: Settings,
+}
+
+impl Args {
+    pub fn run(self, context: &Context) -> Result<()> {
+        let lock = context.home.lock_file(SERVE_LOCK)?;
+        let began = Instant::now();
+        loop {
+            match lock.try_lock() {
+                Ok(()) => return self.serve(context),
+                Err(TryLockError::Error(error)) => return Err(error).context("cannot take a lock"),
+                Err(TryLockError::WouldBlock) => {}
+            }
+            // The holder may be starting or stopping.
+            if let Some(running) = context.client_of(None)?.running_serve()? {
+                return self.join(context, &running);
+            }
+            if began.elapsed() > STORE_TIMEOUT {
+                bail!("another 'mship serve' is running, but does not answer");
+            }
+            thread::sleep(RETRY);
+        }
+    }
+
+    fn serve(self, context: &Context) -> Result<()> {
+        let _log = log::start();
+        let settings = self.settings.or(&Settings::load(&context.home)?);
+        let daemon = Daemon::bind(settings.clone())?;
+        let workspace = self.register(context)?;
+        daemon.run(&context.home, wait_for_store(&context.home)?, |info| {
+            // A closed terminal is no reason to stop serving.
+            output::text(&greeting(info, &settings, workspace.as_ref())).ok();
+            if let Err(left_out) = mship_phone::app::files() {
+                tracing::warn!("{left_out}");
+            }
+            let home = context.home.clone();
+            thread::spawn(|| pair::offer_first(home).map_err(output::warn));
+        })
+    }
+
+    fn join(&self, context: &Context, running: &Running) -> Result<()> {
+        let Running { pid, http, mqtt, settings } = running;
+        let (http, mqtt) = (Some(Address(*http)), Some(Address(*mqtt)));
+        let missing = self
+            .settings
+            .flags_not_in(&[settings, &Settings { http, mqtt, ..Settings::default() }]);
+        if !missing.is_empty() {
+            let flags = missing.join(", ");
+            bail!(
+                "'mship serve' is already running as pid {pid} with another {flags}; stop it first"
+            );
+        }
+        let mut said = format!("mship is already running as pid {pid}");
+        if let Some(workspace) = self.register(context)? {
+            init::announce(context, &workspace)?;
+            said += &format!(", and serves workspace {workspace}");
+        }
+        output::text(&said)
+    }
+
+    /// The workspace that `serve` was started in, registered now if need be. There is none in the
+    /// home folder or `/`, from where a service runs the workspaces that exist already.
+    fn register(&self, context: &Context) -> Result<Option<Workspace>, ConfigError> {
+        let name = context.named.as_deref().unwrap_or(".");
+        Registry::edit(&context.home, |registry| {
+            let folder = match (registry.named(name), Path::new(name).canonicalize()) {
+                (Ok(workspace), _) => workspace.path.clone(),
+                (Err(_), Ok(here)) => {
+                    checkout_root(&here).filter(|it| can_be_workspace(it)).unwrap_or(&here).into()
+                }
+                (Err(unknown), Err(_)) => return Err(unknown),
+            };
+            let is_optional = self.id.is_none() && !registry.workspaces.is_empty();
+            match registry.add(&folder, self.id.clone()) {
+                Err(ConfigError::TooWide(_)) if is_optional => Ok(None),
+                added => added.map(Some),
+            }
+        })
+    }
+}
+
+/// A one-shot command may have the store for a moment.
+fn wait_for_store(home: &Home) -> Result<Bridge> {
+    let began = Instant::now();
+    while began.elapsed() < STORE_TIMEOUT {
+        if let Some(bridge) = start_bridge(home)? {
+            return Ok(bridge);
+        }
+        thread::sleep(RETRY);
+    }
+    bail!("{} is in use by another process", home.store().display())
+}
+
+fn greeting(info: &ServeInfo, settings: &Settings, workspace: Option<&Workspace>) -> String {
+    let serving = match workspace {
+        Some(workspace) => format!("workspace {workspace}"),
+        None => "every registered workspace".to_owned(),
+    };
+    let ServeInfo { http, mqtt, .. } = info;
+    let link = settings.broker.as_ref().map(|broker| {
+        let how = if settings.plain == Some(true) { "plain" } else { "sealed" };
+        format!("  Link  {broker} ({how})\n")
+    });
+    let link = link.unwrap_or_default();
+    format!(
+        "mship is serving {serving}\n  HTTP  {http}\n  MQTT  {mqtt}\n{link}\
+        Try it from another terminal in the workspace:\n  \
+        mship send \"hello\" && mship inbox"
+    )
+}

@@ -1,0 +1,48 @@
+//! `POST /pair`: a device exchanges a code for a credential.
+
+use axum::{
+    Json,
+    extract::{DefaultBodyLimit, State, rejection::JsonRejection},
+    http::{StatusCode, header},
+    response::{IntoResponse, Response},
+    routing::{MethodRouter, post},
+};
+use mship_bridge::{Bridge, BridgeError};
+use mship_protocol::{ErrorCode, WireError};
+use serde::Deserialize;
+use serde_json::json;
+
+const BODY_BYTES: usize = 4096;
+
+#[derive(Deserialize)]
+struct PairRequest {
+    code: String,
+    name: Option<String>,
+}
+
+pub fn route(bridge: &Bridge) -> MethodRouter {
+    post(pair).layer(DefaultBodyLimit::max(BODY_BYTES)).with_state(bridge.clone())
+}
+
+async fn pair(
+    State(bridge): State<Bridge>,
+    request: Result<Json<PairRequest>, JsonRejection>,
+) -> Result<Response, (StatusCode, Json<WireError>)> {
+    let Json(PairRequest { code, name }) = request.map_err(|rejection| {
+        (
+            rejection.status(),
+            Json(WireError { error: rejection.to_string(), code: ErrorCode::Invalid }),
+        )
+    })?;
+    let credential = bridge.run(move |core| {
+        let (username, password) = core.redeem_code(&code, &name.unwrap_or_default())?;
+        Ok(json!({"username": username, "password": password, "host_id": core.host}))
+    });
+    match credential.await {
+        Ok(credential) => {
+            Ok(([(header::CACHE_CONTROL, "no-store")], Json(credential)).into_response())
+        }
+        Err(error @ BridgeError::WrongCode) => Err((StatusCode::FORBIDDEN, Json(error.to_wire()))),
+        Err(error) => Err((StatusCode::SERVICE_UNAVAILABLE, Json(error.to_wire()))),
+    }
+}

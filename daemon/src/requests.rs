@@ -1,0 +1,200 @@
+//! The handler of every request in `protocol/src/requests/mod.rs`. Both links dispatch here, and so
+//! does a command that finds no `serve`.
+
+use std::sync::Arc;
+
+use mship_bridge::{Bridge, BridgeError, Caller, Context, History, Sender, push};
+use mship_phone::push::Pusher;
+use mship_protocol::{
+    Call, Request, Response, WorkspaceId,
+    requests::{
+        Operation,
+        host::{ServeInfo, WorkspaceStatus},
+        link::Invitation,
+    },
+    to_raw_json,
+};
+use serde_json::value::RawValue;
+
+use crate::{link_status::LinkStatuses, options::PhoneAccess};
+
+type Outcome = Result<Box<RawValue>, BridgeError>;
+
+#[derive(Clone)]
+pub struct Dispatcher {
+    pub bridge: Bridge,
+    pub(crate) services: Option<Arc<Services>>,
+}
+
+/// What only a running `serve` has.
+pub(crate) struct Services {
+    pub info: ServeInfo,
+    pub pusher: Arc<Pusher>,
+    pub links: Arc<LinkStatuses>,
+    pub phone_access: Option<PhoneAccess>,
+}
+
+impl Dispatcher {
+    pub fn without_serve(bridge: Bridge) -> Dispatcher {
+        Dispatcher { bridge, services: None }
+    }
+
+    /// Answers the payload of a publish to `request/<client>`. Requests that write are applied in
+    /// the order in which these futures are first polled.
+    pub async fn request(
+        &self,
+        workspace: Option<WorkspaceId>,
+        sender: Sender,
+        payload: &[u8],
+    ) -> Response {
+        let Request { id, op, args, agent_pid } = match serde_json::from_slice(payload) {
+            Ok(request) => request,
+            Err(error) => {
+                return Response::new(
+                    None,
+                    Err(BridgeError::BadRequest(error.to_string()).to_wire()),
+                );
+            }
+        };
+        let caller = Caller { sender, request: id.clone(), workspace, agent_pid };
+        let outcome = match authorize(&caller, &op, args.as_deref()) {
+            Ok(operation) => self.dispatch(caller, operation).await,
+            Err(error) => Err(error),
+        };
+        Response::new(Some(id), outcome.map_err(|error| error.to_wire()))
+    }
+
+    async fn dispatch(&self, caller: Caller, operation: Operation) -> Outcome {
+        use Operation::*;
+        let it = Handler { bridge: &self.bridge, caller };
+        let services = || self.services.as_deref().ok_or(BridgeError::Stopped);
+        match operation {
+            Hello(call) => it.write(call, |cx, _| Ok(cx.hello())).await,
+            Sync(call) => it.read(call, |history, call| Ok(history.sync(&call)?)).await,
+            Threads(call) => it.read(call, |history, call| Ok(history.threads(&call)?)).await,
+            Messages(call) => it.read(call, |history, call| history.messages(&call)).await,
+            Seen(call) => it.write(call, |cx, call| cx.mailbox()?.see(&call)).await,
+            Archive(call) => it.write(call, |cx, call| cx.mailbox()?.archive(&call)).await,
+            Delete(call) => it.write(call, |cx, call| cx.mailbox()?.delete(&call.thread)).await,
+
+            Unpair(call) => {
+                it.write(call, |cx, _| cx.core.revoke_device(cx.caller.device()?.name.clone()))
+                    .await
+            }
+            PushKey(call) => result(&call, services()?.pusher.public_key()),
+            Subscription(call) => it.push(services()?, call, Pusher::subscribe).await,
+            PushUnsubscribe(call) => it.push(services()?, call, Pusher::unsubscribe).await,
+            PushTest(call) => it.push(services()?, call, Pusher::test).await,
+            Viewing(call) => it.push(services()?, call, Pusher::viewing).await,
+            Pair(call) => {
+                it.write(call, |cx, call| cx.core.accept_invitation(cx.caller.invitation()?, call))
+                    .await
+            }
+
+            Inbox(call) => it.write(call, |cx, call| cx.agent_view()?.inbox(&call)).await,
+            Shown(call) => it.write(call, |cx, call| cx.agent_view()?.shown(&call)).await,
+            Respond(call) => it.write(call, |cx, call| cx.agent_view()?.respond(call)).await,
+            Ack(call) => it.write(call, |cx, call| cx.agent_view()?.ack(&call)).await,
+            Claim(call) => it.write(call, |cx, call| cx.agent_view()?.claim(call)).await,
+            Release(call) => it.write(call, |cx, call| cx.agent_view()?.release(&call)).await,
+
+            OpenApproval(call) => it.write(call, |cx, call| cx.open_approval(call)).await,
+            ReadApproval(call) => it.write(call, |cx, call| cx.read_approval(&call)).await,
+            Withdraw(call) => it.write(call, |cx, call| cx.agent_view()?.withdraw(&call)).await,
+            ReportStall(call) => {
+                it.write(call, |cx, call| cx.agent_view()?.report_stall(call.text)).await
+            }
+
+            About(call) => result(&call, services()?.info.clone()),
+            Serve(call) => it.write(call, |cx, call| Ok(cx.core.set_served(call)?)).await,
+            Status(call) => result(&call, it.status().await?),
+            Links(call) => result(&call, services()?.links.all()),
+            PushStatus(call) => it.write(call, |cx, _| push::prune(cx.core)).await,
+            Submit(call) => it.write(call, |cx, call| cx.submit(call.0)).await,
+            AddDevice(call) => it.write(call, |cx, call| cx.core.add_device(call)).await,
+            Devices(call) => it.write(call, |cx, _| Ok(cx.core.devices()?)).await,
+            RevokeDevice(call) => it.write(call, |cx, call| cx.core.revoke_device(call.name)).await,
+            OfferCode(call) => {
+                it.write(call, |cx, call| Ok(cx.core.offer_code(call.workspace))).await
+            }
+            Invite(call) => {
+                let missing = || BridgeError::BadRequest("no broker is set for phones".into());
+                let PhoneAccess { url, login } =
+                    services()?.phone_access.clone().ok_or_else(missing)?;
+                let (username, password) = login.map(|it| (it.username, it.password)).unzip();
+                it.write(call, move |cx, call| {
+                    let (secret, host_id) = (cx.core.invite(&call)?, cx.core.host.clone());
+                    let (broker, password, workspace) =
+                        (url.into(), password.flatten(), call.through);
+                    Ok(Invitation { broker, username, password, host_id, workspace, secret })
+                })
+                .await
+            }
+            Export(call) => it.read(call, |history, call| Ok(history.export(call.after)?)).await,
+            Import(call) => it.write(call, |cx, call| cx.mailbox()?.import(call.records)).await,
+            Purge(call) => it.write(call, |cx, _| cx.mailbox()?.purge()).await,
+        }
+    }
+}
+
+/// Checks the caller's rights before the arguments, so that a refusal reveals nothing about those.
+fn authorize(caller: &Caller, op: &str, args: Option<&RawValue>) -> Result<Operation, BridgeError> {
+    match Operation::access(op) {
+        Some(access) if caller.sender.has(access, caller.workspace.as_ref()) => {
+            Operation::parse(op, args.map_or("{}", RawValue::get)).map_err(BridgeError::BadRequest)
+        }
+        _ if matches!(caller.sender, Sender::Invited(_)) => Err(BridgeError::OnlyPair),
+        Some(_) => Err(BridgeError::Forbidden),
+        None => Err(BridgeError::NoOperation(op.to_owned())),
+    }
+}
+
+/// `output` as JSON. The call is passed so that the compiler checks the type against the table.
+fn result<C: Call>(_: &C, output: C::Output) -> Outcome {
+    Ok(to_raw_json(&output))
+}
+
+/// Runs one request's handler on the right thread.
+struct Handler<'a> {
+    bridge: &'a Bridge,
+    caller: Caller,
+}
+
+impl Handler<'_> {
+    async fn write<C: Call + Send + 'static>(
+        self,
+        call: C,
+        handle: impl FnOnce(&mut Context, C) -> Result<C::Output, BridgeError> + Send + 'static,
+    ) -> Outcome {
+        let caller = self.caller;
+        self.bridge
+            .run(move |core| {
+                Ok(to_raw_json(&handle(&mut Context { core, caller: &caller }, call)?))
+            })
+            .await
+    }
+
+    async fn read<C: Call + Send + 'static>(
+        self,
+        call: C,
+        handle: fn(History, C) -> Result<C::Output, BridgeError>,
+    ) -> Outcome {
+        let workspace = self.caller.workspace()?.clone();
+        self.bridge.read(workspace, move |history| Ok(to_raw_json(&handle(history, call)?))).await
+    }
+
+    async fn push<C: Call<Output = ()> + Send + 'static>(
+        self,
+        services: &Services,
+        call: C,
+        handle: fn(&Pusher, &mut Context, C) -> Result<(), BridgeError>,
+    ) -> Outcome {
+        let pusher = services.pusher.clone();
+        self.write(call, move |cx, call| handle(&pusher, cx, call)).await
+    }
+
+    async fn status(self) -> Result<WorkspaceStatus, BridgeError> {
+        let workspace = self.caller.workspace()?.clone();
+        Ok(self.bridge.statuses(|_| vec![workspace]).await?.remove(0).1)
+    }
+}

@@ -1,0 +1,243 @@
+//! The task that takes one route's pushes to its service, in order, one at a time.
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
+
+use jiff::Timestamp;
+use mship_bridge::{
+    BridgeError,
+    push::{Next, Route, Target},
+};
+use mship_protocol::{
+    Reply, Seq, WorkspaceId,
+    requests::push::{Attempt, PushOutcome, Subscription},
+    to_json,
+};
+use reqwest::{StatusCode, header};
+use serde_json::json;
+use tokio::{
+    sync::{Notify, watch},
+    time::timeout,
+};
+use tracing::{debug, warn};
+
+use super::{
+    Shared,
+    http::PushResponse,
+    preview::Preview,
+    visibility::Visibility,
+    webpush::{self, Token},
+};
+
+/// How long a service keeps a push for a phone that is off.
+const TIME_TO_LIVE: Duration = Duration::from_hours(7 * 24);
+
+/// The pause after a failure doubles from the first to the last.
+const FIRST_PAUSE: Duration = Duration::from_secs(1);
+const LAST_PAUSE: Duration = Duration::from_mins(1);
+/// A service may ask for a longer one, up to this.
+const ASKED_PAUSE: Duration = Duration::from_hours(1);
+
+/// What the rest of `serve` tells a worker.
+#[derive(Default)]
+pub struct Signals {
+    pub visibility: Visibility,
+    work: Notify,
+    retry_now: watch::Sender<()>,
+    wants_test: AtomicBool,
+}
+
+impl Signals {
+    /// A message may be due.
+    pub fn wake(&self) {
+        self.work.notify_one();
+    }
+
+    /// The same, and a pause after a failure ends now.
+    pub fn retry_now(&self) {
+        self.retry_now.send_replace(());
+        self.wake();
+    }
+
+    pub fn test(&self) {
+        self.wants_test.store(true, Ordering::SeqCst);
+        self.retry_now();
+    }
+}
+
+pub struct PushWorker {
+    route: Route,
+    shared: Arc<Shared>,
+    signals: Arc<Signals>,
+    token: Option<Token>,
+}
+
+enum Step {
+    Idle,
+    Done,
+    /// With the pause that the service asked for.
+    Failed(Option<Duration>),
+}
+
+impl PushWorker {
+    pub fn new(route: Route, shared: Arc<Shared>, signals: Arc<Signals>) -> PushWorker {
+        PushWorker { route, shared, signals, token: None }
+    }
+
+    /// Runs until the bridge stops. If it is cancelled, a push in flight is sent again next time.
+    pub async fn run(mut self) {
+        let mut pause = FIRST_PAUSE;
+        loop {
+            let mut retry_now = self.signals.retry_now.subscribe();
+            let asked = match self.step().await {
+                Ok(Step::Failed(asked)) => asked.unwrap_or_default().min(ASKED_PAUSE),
+                Ok(step) => {
+                    pause = FIRST_PAUSE;
+                    if let Step::Idle = step {
+                        self.signals.work.notified().await;
+                    }
+                    continue;
+                }
+                Err(BridgeError::Stopped) => return,
+                Err(error) => {
+                    warn!("cannot push to {}: {error}", self.route);
+                    Duration::ZERO
+                }
+            };
+            timeout(pause.max(asked), retry_now.changed()).await.ok();
+            pause = LAST_PAUSE.min(pause * 2);
+        }
+    }
+
+    async fn step(&mut self) -> Result<Step, BridgeError> {
+        if self.signals.wants_test.swap(false, Ordering::SeqCst) {
+            return self.test().await;
+        }
+        let route = self.route.clone();
+        let (target, workspace, reply) =
+            match self.shared.bridge.run(move |core| route.next(core)).await? {
+                Next::Idle => return Ok(Step::Idle),
+                Next::Again => return Ok(Step::Done),
+                Next::Push(target, workspace, reply) => (target, workspace, reply),
+            };
+        let seq = reply.message.seq;
+        let age = Timestamp::now().duration_since(reply.message.created_at).try_into();
+        let answer = match self
+            .signals
+            .visibility
+            .has_seen(&workspace, seq, age.unwrap_or_default())
+            .await
+        {
+            true => None,
+            false => self.push(&target, &workspace, &reply).await,
+        };
+        self.record(target, Some((workspace, seq)), answer).await
+    }
+
+    /// A test is tried once, whether or not the app is in view.
+    async fn test(&mut self) -> Result<Step, BridgeError> {
+        let route = self.route.clone();
+        let target = self.shared.bridge.run(move |core| route.target(core)).await?;
+        let Some(Target::WebPush(subscription)) = target else { return Ok(Step::Done) };
+        let (host, body) = (&self.shared.host, "Notifications work.");
+        let payload = json!({"host_id": host, "title": "mship", "body": body});
+        let answer = self.web_push(&subscription, to_json(&payload)).await;
+        self.record(Target::WebPush(subscription), None, Some(answer)).await
+    }
+
+    async fn push(
+        &mut self,
+        target: &Target,
+        workspace: &WorkspaceId,
+        reply: &Reply,
+    ) -> Option<PushResponse> {
+        let shared = self.shared.clone();
+        let Target::WebPush(subscription) = target else {
+            return shared.ntfy(workspace, reply).await;
+        };
+        let (message, preview) = (&reply.message, Preview::of(reply));
+        let payload = |Preview { title, body, actions }: &Preview| {
+            to_json(&json!({
+                "host_id": shared.host, "workspace": workspace, "thread_id": message.thread_id,
+                "id": message.id, "seq": message.seq, "kind": message.kind,
+                "title": title, "body": body, "actions": actions,
+            }))
+        };
+        let answer = self.web_push(subscription, payload(&preview)).await;
+        if answer.status == Some(StatusCode::PAYLOAD_TOO_LARGE) {
+            return Some(self.web_push(subscription, payload(&preview.shrunk())).await);
+        }
+        Some(answer)
+    }
+
+    async fn web_push(&mut self, subscription: &Subscription, payload: Vec<u8>) -> PushResponse {
+        let endpoint = &subscription.endpoint;
+        // The settings may have changed since the device subscribed.
+        let (trust, body) =
+            match (self.shared.trust(endpoint), webpush::encrypt(subscription, &payload)) {
+                (Ok(trust), Ok(body)) => (trust, body),
+                (Err(error), _) => return PushResponse::unsent(PushOutcome::Refused, &error),
+                (_, Err(error)) => return PushResponse::unsent(PushOutcome::Refused, &error),
+            };
+        let token = self.shared.vapid.token(endpoint, Timestamp::now(), self.token.take());
+        let token = &self.token.insert(token).header;
+        let sent = self.shared.clients.send(trust, |client| {
+            client
+                .post(endpoint.clone())
+                .header(header::AUTHORIZATION, token)
+                .header(header::CONTENT_TYPE, "application/octet-stream")
+                .header(header::CONTENT_ENCODING, "aes128gcm")
+                .header("ttl", TIME_TO_LIVE.as_secs())
+                .header("urgency", "high")
+                .body(body)
+        });
+        let answer = sent.await;
+        match answer.status {
+            Some(StatusCode::NOT_FOUND | StatusCode::GONE) => {
+                PushResponse { outcome: PushOutcome::Gone, ..answer }
+            }
+            _ => answer,
+        }
+    }
+
+    /// Stores the service's answer, if it was asked, and passes `message` unless it is to be retried.
+    async fn record(
+        &self,
+        target: Target,
+        message: Option<(WorkspaceId, Seq)>,
+        answer: Option<PushResponse>,
+    ) -> Result<Step, BridgeError> {
+        let step = match &answer {
+            Some(PushResponse { outcome: PushOutcome::Delayed, retry_after, .. }) => {
+                Step::Failed(*retry_after)
+            }
+            _ => Step::Done,
+        };
+        let done = message.filter(|_| matches!(step, Step::Done));
+        let attempt = answer.map(|PushResponse { outcome, detail, .. }| Attempt {
+            at: Timestamp::now(),
+            outcome,
+            detail,
+        });
+        let (route, stored) = (self.route.clone(), attempt.clone());
+        self.shared.bridge.run(move |core| route.record(core, &target, done, stored)).await?;
+
+        if let Some(Attempt { outcome, detail, .. }) = attempt {
+            let route = &self.route;
+            match outcome {
+                PushOutcome::Accepted => debug!("pushed to {route}"),
+                PushOutcome::Delayed => warn!("a push to {route} is delayed: {detail:?}"),
+                PushOutcome::Refused => warn!("a push to {route} was refused: {detail:?}"),
+                PushOutcome::Gone => {
+                    warn!("the push subscription of {route} has ended: {detail:?}")
+                }
+            }
+        }
+        Ok(step)
+    }
+}

@@ -1,0 +1,47 @@
+//! Why a request or a message was refused.
+
+use serde::{Deserialize, Serialize};
+
+/// The failure of a request, or the rejection of a message.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[error("{error}")]
+pub struct WireError {
+    /// For people. Its wording can change.
+    pub error: String,
+    #[serde(default)]
+    pub code: ErrorCode,
+}
+
+/// For programs. A code keeps its meaning, and later versions may add more.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ErrorCode {
+    /// The host is at fault, as with a full disk. The same may succeed later.
+    Unavailable,
+    Forbidden,
+    Revoked,
+    Unsealed,
+    StaleTicket,
+    BadPairingCode,
+    UnknownOperation,
+    /// A value is missing, malformed or not allowed here.
+    Invalid,
+    TooLarge,
+    NoWorkspace,
+    NoThread,
+    AmbiguousThread,
+    NoMessage,
+    NoCard,
+    CardClosed,
+    /// The answer does not fit its card.
+    BadAnswer,
+    IdTaken,
+    /// A sealed message with this id was rejected earlier, for the reason in the text.
+    RejectedBefore,
+    NoDevice,
+    DeviceExists,
+    /// A code of a later version.
+    #[default]
+    #[serde(other)]
+    Unknown,
+}

@@ -1,0 +1,117 @@
+//! Every request: its name on the wire, its arguments, its result, and who may make it.
+//!
+//! `daemon/src/requests.rs` has the handler of each.
+
+pub mod agent;
+mod envelope;
+pub mod hooks;
+pub mod host;
+pub mod link;
+pub mod operator;
+pub mod push;
+pub mod transfer;
+
+use serde::{Serialize, de::DeserializeOwned};
+
+use self::{agent::*, hooks::*, host::*, link::*, operator::*, push::*, transfer::*};
+use crate::{Device, Receipt, ThreadId};
+pub use envelope::{Request, Response};
+
+/// The arguments of one request, which name it and the type of its result.
+pub trait Call: Serialize + DeserializeOwned {
+    const OP: &'static str;
+    type Output: Serialize + DeserializeOwned;
+}
+
+/// Who may make a request.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    /// Whoever may read and write conversations, commands on the host included.
+    Operator,
+    /// An operator's credential or a paired device, on its own behalf.
+    Device,
+    /// The holder of an invitation to pair.
+    Invited,
+    /// Commands on the host alone.
+    Local,
+}
+
+macro_rules! requests {
+    ($($access:ident $op:literal $args:ident -> $output:ty;)*) => {
+        $(impl Call for $args {
+            const OP: &'static str = $op;
+            type Output = $output;
+        })*
+
+        /// A request with its arguments parsed.
+        pub enum Operation {
+            $($args($args),)*
+        }
+
+        impl Operation {
+            /// Who may make the request `op`, or none if there is no such request.
+            pub fn access(op: &str) -> Option<Access> {
+                match op {
+                    $($op => Some(Access::$access),)*
+                    _ => None,
+                }
+            }
+
+            /// The error names the argument that is wrong.
+            pub fn parse(op: &str, args: &str) -> Result<Operation, String> {
+                let args = &mut serde_json::Deserializer::from_str(args);
+                match op {
+                    $($op => serde_path_to_error::deserialize(args).map(Operation::$args),)*
+                    _ => return Err(format!("no operation '{op}'")),
+                }
+                .map_err(|error| error.to_string())
+            }
+        }
+    };
+}
+
+requests! {
+    Operator "hello"            Hello           -> Welcome;
+    Operator "sync"             Sync            -> ChangePage;
+    Operator "threads"          Threads         -> ThreadPage;
+    Operator "messages"         Messages        -> MessagePage;
+    Operator "seen"             Seen            -> ();
+    Operator "archive"          Archive         -> ();
+    Operator "delete"           Delete          -> ();
+
+    Device   "unpair"           Unpair          -> ();
+    Device   "push_key"         PushKey         -> VapidKey;
+    Device   "push_subscribe"   Subscription    -> ();
+    Device   "push_unsubscribe" PushUnsubscribe -> ();
+    Device   "push_test"        PushTest        -> ();
+    Device   "viewing"          Viewing         -> ();
+
+    Invited  "pair"             Pair            -> Paired;
+
+    Local    "inbox"            Inbox           -> InboxPage;
+    Local    "shown"            Shown           -> ();
+    Local    "respond"          Respond         -> Answered;
+    Local    "ack"              Ack             -> Answered;
+    Local    "claim"            Claim           -> Claimed;
+    Local    "release"          Release         -> ();
+
+    Local    "open_approval"    OpenApproval    -> Option<ThreadId>;
+    Local    "read_approval"    ReadApproval    -> Outcome;
+    Local    "withdraw"         Withdraw        -> ();
+    Local    "report_stall"     ReportStall     -> ();
+
+    Local    "about"            About           -> ServeInfo;
+    Local    "serve"            Serve           -> ();
+    Local    "status"           Status          -> WorkspaceStatus;
+    Local    "links"            Links           -> Vec<LinkStatus>;
+    Local    "push_status"      PushStatus      -> Vec<RouteStatus>;
+    Local    "submit"           Submit          -> Receipt;
+    Local    "add_device"       AddDevice       -> ();
+    Local    "devices"          Devices         -> Vec<Device>;
+    Local    "revoke_device"    RevokeDevice    -> ();
+    Local    "offer_code"       OfferCode       -> PairingCode;
+    Local    "invite"           Invite          -> Invitation;
+    Local    "export"           Export          -> RecordPage;
+    Local    "import"           Import          -> Vec<Imported>;
+    Local    "purge"            Purge           -> u64;
+}

@@ -1,0 +1,110 @@
+//! Requests open to operators and to commands on the host: reading and managing conversations.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Change, DeviceName, Epoch, HostId, Message, Seq, Thread, ThreadId, WorkspaceId};
+
+/// Rises only with a change that would break a client of the version before.
+pub const PROTOCOL_VERSION: u32 = 1;
+
+/// What was added within this version. A host ignores fields that it does not know, so a client
+/// checks for a feature before it relies on it.
+pub const FEATURES: &[&str] = &["error_codes"];
+
+/// Asks who the host is and which workspaces the caller can reach.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Hello {}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Welcome {
+    /// [`PROTOCOL_VERSION`] and [`FEATURES`] of the host.
+    pub protocol: u32,
+    pub features: Vec<String>,
+    pub host_id: HostId,
+    pub host: String,
+    pub device: Option<DeviceName>,
+    pub workspaces: Vec<WorkspaceId>,
+}
+
+/// Asks for the latest change of each thread that changed after `since`, newest first.
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Sync {
+    pub since: Seq,
+    /// The `next` of the page before.
+    pub through: Option<Seq>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ChangePage {
+    pub epoch: Epoch,
+    pub seq: Seq,
+    pub changes: Vec<Change>,
+    pub next: Option<Seq>,
+}
+
+/// Lists threads, the one with the newest message first.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Threads {
+    /// Keeps the threads whose subject or messages contain this, in any letter case. They then
+    /// come in the order of their newest match, and one may stand on several pages.
+    pub search: Option<String>,
+    pub limit: Option<usize>,
+    /// The `next` of the page before.
+    pub through: Option<Seq>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ThreadPage {
+    pub threads: Vec<Thread>,
+    pub next: Option<Seq>,
+}
+
+/// Reads a thread backwards from its end.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Messages {
+    /// A thread's id, or a unique prefix of one.
+    pub thread: String,
+    /// The newest message wanted: a card's `seq`, a `follows`, or the `next` of the page before.
+    #[serde(default)]
+    pub through: Option<Seq>,
+    /// Leaves out this message and all before it.
+    #[serde(default)]
+    pub after: Seq,
+    #[serde(default)]
+    pub limit: Option<usize>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct MessagePage {
+    pub thread: Thread,
+    /// Oldest first.
+    pub messages: Vec<Message>,
+    /// Where the older messages go on.
+    pub next: Option<Seq>,
+}
+
+/// Says that the operator has read a thread up to a message.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Seen {
+    pub thread: ThreadId,
+    pub through: Seq,
+}
+
+/// Puts a thread away or brings it back. A new message brings it back too.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Archive {
+    pub thread: ThreadId,
+    pub archived: bool,
+}
+
+/// Removes a thread and its messages for good.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Delete {
+    pub thread: ThreadId,
+}
+
+/// Revokes the caller's own credential.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Unpair {}

@@ -1,0 +1,77 @@
+//! The requests that concern push.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use url::Url;
+
+use crate::{DeviceName, Seq};
+
+/// Asks for the key that a browser needs in order to subscribe.
+#[derive(Serialize, Deserialize)]
+pub struct PushKey {}
+
+#[derive(Serialize, Deserialize)]
+pub struct VapidKey {
+    pub key: String,
+}
+
+/// Sets the device's Web Push subscription, in the form of a browser's `PushSubscription.toJSON()`.
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Subscription {
+    pub endpoint: Url,
+    pub keys: SubscriptionKeys,
+}
+
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SubscriptionKeys {
+    pub p256dh: String,
+    pub auth: String,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct PushUnsubscribe {}
+
+/// Queues a test notification for the device.
+#[derive(Serialize, Deserialize)]
+pub struct PushTest {}
+
+/// Says whether the app is in view, and with `seq`, that it has shown that message.
+#[derive(Serialize, Deserialize)]
+pub struct Viewing {
+    pub visible: bool,
+    pub seq: Option<Seq>,
+}
+
+/// Asks the running `serve` for each route's latest attempt.
+#[derive(Serialize, Deserialize)]
+pub struct PushStatus {}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct RouteStatus {
+    /// The device that gets Web Push by this route, or none for ntfy.
+    pub device: Option<DeviceName>,
+    /// False once the push service has ended the subscription.
+    pub active: bool,
+    pub last: Option<Attempt>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Attempt {
+    pub at: Timestamp,
+    pub outcome: PushOutcome,
+    /// The service's status and reason, or why there was no answer. It is outside text.
+    pub detail: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum PushOutcome {
+    /// The service took the push, which says nothing of the phone.
+    Accepted,
+    /// It will be tried again.
+    Delayed,
+    /// It was given up, since trying again would not help.
+    Refused,
+    /// The subscription has ended.
+    Gone,
+}
