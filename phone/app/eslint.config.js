@@ -2,7 +2,7 @@ import js from "@eslint/js";
 import { defineConfig } from "eslint/config";
 import ts from "typescript-eslint";
 
-export default defineConfig({ ignores: ["dist", "test-results"] }, js.configs.recommended, {
+export default defineConfig({ ignores: ["dist", "test-results", "src/generated"] }, js.configs.recommended, {
   files: ["**/*.ts", "**/*.tsx"],
   extends: [ts.configs.strictTypeChecked],
   languageOptions: { parserOptions: { projectService: true } },

@@ -53,6 +53,7 @@ impl Device {
 
 /// A password. It cannot be logged by accident: it has no `Display`, and `Debug` hides it.
 #[derive(Clone, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Secret(String);
 
 impl Secret {

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 /// The failure of a request, or the rejection of a message.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 #[error("{error}")]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct WireError {
     /// For people. Its wording can change.
     pub error: String,
@@ -15,6 +16,7 @@ pub struct WireError {
 /// For programs. A code keeps its meaning, and later versions may add more.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub enum ErrorCode {
     /// The host is at fault, as with a full disk. The same may succeed later.
     Unavailable,

@@ -32,6 +32,7 @@ macro_rules! name {
         $(#[$doc])*
         #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
         #[serde(try_from = "String")]
+        #[cfg_attr(test, derive(ts_rs::TS))]
         pub struct $name(Arc<str>);
 
         impl $name {
@@ -143,6 +144,7 @@ pub fn random_bytes<const BYTES: usize>() -> [u8; BYTES] {
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
 )]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Seq(pub u64);
 
 impl Seq {

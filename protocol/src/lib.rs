@@ -18,6 +18,8 @@ pub mod seal;
 mod submission;
 mod thread;
 mod topic;
+#[cfg(test)]
+mod typescript;
 mod workspace;
 
 pub use cursor::{BadCursor, Cursor, Since};

@@ -8,6 +8,7 @@ use crate::{MessageId, Seq, ThreadId, is_default, limits};
 /// Who wrote a message.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub enum Role {
     Human,
     Agent,
@@ -15,6 +16,7 @@ pub enum Role {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub enum Kind {
     #[default]
     Note,
@@ -26,6 +28,7 @@ pub enum Kind {
 
 /// One message of a thread. It never changes once stored.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Message {
     pub id: MessageId,
     pub seq: Seq,
@@ -33,6 +36,7 @@ pub struct Message {
     pub role: Role,
     pub kind: Kind,
     pub text: String,
+    #[cfg_attr(test, ts(type = "string"))]
     pub created_at: Timestamp,
     pub decision: Option<Decision>,
     /// The message before this one in its thread; 0 for the opening message.
@@ -62,6 +66,7 @@ pub struct Reply {
 
 /// The choices on a decision card.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Decision {
     pub options: Vec<String>,
     pub recommended: Option<usize>,
@@ -110,6 +115,7 @@ impl Decision {
 
 /// The operator's response to one card.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Answer {
     pub card: MessageId,
     /// Indexes into the card's options, from 0.

@@ -37,10 +37,12 @@ pub enum Direction {
 /// 32 bytes, in base64url on the wire. `Debug` hides them.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
+#[cfg_attr(test, derive(ts_rs::TS), ts(type = "string"))]
 pub struct SecretKey([u8; 32]);
 
 /// An X25519 public key, which has the same form on the wire.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct PublicKey(SecretKey);
 
 impl SecretKey {

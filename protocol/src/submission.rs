@@ -11,6 +11,7 @@ use crate::{Answer, ErrorCode, MessageId, Seq, ThreadId, WireError, is_default, 
 /// An operator's message before it is stored.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
+#[cfg_attr(test, derive(ts_rs::TS), ts(optional_fields))]
 pub struct Submission {
     pub id: Option<MessageId>,
     /// None opens a thread.
@@ -156,6 +157,7 @@ pub fn check_text(text: &str) -> Result<(), BadText> {
 
 /// The payload of `receipt`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Receipt {
     /// None if a rejected message had no usable id.
     pub id: Option<MessageId>,
@@ -165,6 +167,7 @@ pub struct Receipt {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "status", rename_all = "snake_case")]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub enum ReceiptStatus {
     /// The message is on disk.
     Stored { thread_id: ThreadId, seq: Seq },

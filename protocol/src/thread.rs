@@ -7,10 +7,13 @@ use crate::{Kind, Message, MessageId, Seq, ThreadId, is_default, limits};
 
 /// Everything about a thread but its messages.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Thread {
     pub id: ThreadId,
     pub subject: String,
+    #[cfg_attr(test, ts(type = "string"))]
     pub created_at: Timestamp,
+    #[cfg_attr(test, ts(type = "string"))]
     pub updated_at: Timestamp,
     pub awaiting_reply: bool,
     pub needs_you: bool,
@@ -33,6 +36,7 @@ pub struct Thread {
 
 /// An open card: an agent's message that waits for the operator.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Card {
     pub id: MessageId,
     pub seq: Seq,
@@ -41,6 +45,7 @@ pub struct Card {
 
 /// The payload of `change`: what one sequence number did.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Change {
     pub seq: Seq,
     pub thread_id: ThreadId,

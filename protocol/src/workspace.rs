@@ -9,6 +9,7 @@ use crate::Seq;
 
 /// How many threads are in each condition.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Counts {
     pub awaiting_reply: u64,
     pub needs_you: u64,
@@ -34,6 +35,7 @@ impl Counts {
 
 /// The payload of `state`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct State {
     #[serde(flatten)]
     pub counts: Counts,
@@ -42,15 +44,18 @@ pub struct State {
 
 /// The payload of `listener`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Listener {
     pub state: ListenerState,
     /// The waiter while listening, the agent while working.
     pub pid: Option<u32>,
+    #[cfg_attr(test, ts(type = "string"))]
     pub since: Timestamp,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub enum ListenerState {
     /// A waiter is blocked, and mail wakes it at once.
     Listening,

@@ -7,10 +7,12 @@ use crate::{Call, ErrorCode, RequestId, WireError, is_default, to_raw_json};
 
 /// The payload of `request/<client>`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Request {
     pub id: RequestId,
     pub op: String,
     #[serde(default)]
+    #[cfg_attr(test, ts(type = "object"))]
     pub args: Option<Box<RawValue>>,
     /// The process that a command says is its agent. Ignored from the network.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -26,10 +28,12 @@ impl Request {
 
 /// The payload of `response/<client>`. It has an `error` and a `code` if the request failed.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Response {
     /// None if the request's id could not be read.
     pub id: Option<RequestId>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(test, ts(type = "unknown"))]
     pub result: Option<Box<RawValue>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,

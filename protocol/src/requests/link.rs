@@ -78,6 +78,7 @@ pub struct Invite {
 
 /// All that a device needs to find the host and pair with it, once.
 #[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Invitation {
     /// The broker's WebSocket address.
     pub broker: String,
@@ -98,6 +99,7 @@ impl Invitation {
 
 /// The one request that an invitation's key can seal.
 #[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Pair {
     /// A suggestion for the device's name.
     #[serde(default)]
@@ -106,6 +108,7 @@ pub struct Pair {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Paired {
     pub device: DeviceName,
     pub public_key: PublicKey,

@@ -43,6 +43,11 @@ macro_rules! requests {
             type Output = $output;
         })*
 
+        #[cfg(test)]
+        pub(crate) fn export_calls(module: &mut crate::typescript::Module) {
+            $(crate::typescript::export_call!(module, $access, $args);)*
+        }
+
         /// A request with its arguments parsed.
         pub enum Operation {
             $($args($args),)*

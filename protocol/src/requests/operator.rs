@@ -13,9 +13,11 @@ pub const FEATURES: &[&str] = &["error_codes"];
 
 /// Asks who the host is and which workspaces the caller can reach.
 #[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Hello {}
 
 #[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Welcome {
     /// [`PROTOCOL_VERSION`] and [`FEATURES`] of the host.
     pub protocol: u32,
@@ -29,6 +31,7 @@ pub struct Welcome {
 /// Asks for the latest change of each thread that changed after `since`, newest first.
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
+#[cfg_attr(test, derive(ts_rs::TS), ts(optional_fields))]
 pub struct Sync {
     pub since: Seq,
     /// The `next` of the page before.
@@ -36,6 +39,7 @@ pub struct Sync {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct ChangePage {
     pub epoch: Epoch,
     pub seq: Seq,
@@ -46,6 +50,7 @@ pub struct ChangePage {
 /// Lists threads, the one with the newest message first.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
+#[cfg_attr(test, derive(ts_rs::TS), ts(optional_fields))]
 pub struct Threads {
     /// Keeps the threads whose subject or messages contain this, in any letter case. They then
     /// come in the order of their newest match, and one may stand on several pages.
@@ -56,6 +61,7 @@ pub struct Threads {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct ThreadPage {
     pub threads: Vec<Thread>,
     pub next: Option<Seq>,
@@ -63,6 +69,7 @@ pub struct ThreadPage {
 
 /// Reads a thread backwards from its end.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS), ts(optional_fields))]
 pub struct Messages {
     /// A thread's id, or a unique prefix of one.
     pub thread: String,
@@ -77,6 +84,7 @@ pub struct Messages {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct MessagePage {
     pub thread: Thread,
     /// Oldest first.
@@ -87,6 +95,7 @@ pub struct MessagePage {
 
 /// Says that the operator has read a thread up to a message.
 #[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Seen {
     pub thread: ThreadId,
     pub through: Seq,
@@ -94,6 +103,7 @@ pub struct Seen {
 
 /// Puts a thread away or brings it back. A new message brings it back too.
 #[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Archive {
     pub thread: ThreadId,
     pub archived: bool,
@@ -101,10 +111,12 @@ pub struct Archive {
 
 /// Removes a thread and its messages for good.
 #[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Delete {
     pub thread: ThreadId,
 }
 
 /// Revokes the caller's own credential.
 #[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Unpair {}

@@ -8,35 +8,43 @@ use crate::{DeviceName, Seq};
 
 /// Asks for the key that a browser needs in order to subscribe.
 #[derive(Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct PushKey {}
 
 #[derive(Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct VapidKey {
     pub key: String,
 }
 
 /// Sets the device's Web Push subscription, in the form of a browser's `PushSubscription.toJSON()`.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Subscription {
+    #[cfg_attr(test, ts(type = "string"))]
     pub endpoint: Url,
     pub keys: SubscriptionKeys,
 }
 
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct SubscriptionKeys {
     pub p256dh: String,
     pub auth: String,
 }
 
 #[derive(Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct PushUnsubscribe {}
 
 /// Queues a test notification for the device.
 #[derive(Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct PushTest {}
 
 /// Says whether the app is in view, and with `seq`, that it has shown that message.
 #[derive(Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS), ts(optional_fields))]
 pub struct Viewing {
     pub visible: bool,
     pub seq: Option<Seq>,

@@ -1,0 +1,376 @@
+// Generated from protocol/src. Do not edit: run `MSHIP_GENERATE=1 cargo test -p mship-protocol typescript`.
+
+export const PROTOCOL_VERSION = 1;
+export const FEATURES = ["error_codes"] as const;
+export const TEXT_BYTES = 262144;
+export const SUBJECT_CHARS = 500;
+export const PREVIEW_CHARS = 120;
+
+/**
+ * The operator's response to one card.
+ */
+export type Answer = { card: MessageId,
+/**
+ * Indexes into the card's options, from 0.
+ */
+options: Array<number>,
+/**
+ * Closes the card without answering it.
+ */
+dismiss?: boolean, };
+
+/**
+ * Puts a thread away or brings it back. A new message brings it back too.
+ */
+export type Archive = { thread: ThreadId, archived: boolean, };
+
+/**
+ * An open card: an agent's message that waits for the operator.
+ */
+export type Card = { id: MessageId, seq: Seq, kind: Kind, };
+
+/**
+ * The payload of `change`: what one sequence number did.
+ */
+export type Change = { seq: Seq, thread_id: ThreadId,
+/**
+ * The thread as it now stands, or none if it was deleted.
+ */
+thread: Thread | null,
+/**
+ * The message that the change added.
+ */
+message?: Message | null, };
+
+export type ChangePage = { epoch: Epoch, seq: Seq, changes: Array<Change>, next: Seq | null, };
+
+/**
+ * The choices on a decision card.
+ */
+export type Decision = { options: Array<string>, recommended: number | null, allow_free_text: boolean, multi: boolean, };
+
+/**
+ * Removes a thread and its messages for good.
+ */
+export type Delete = { thread: ThreadId, };
+
+/**
+ * Names a device, and is its MQTT user name.
+ */
+export type DeviceName = string;
+
+/**
+ * Tells one run of sequence numbers from another, as after a store was replaced.
+ */
+export type Epoch = string;
+
+/**
+ * For programs. A code keeps its meaning, and later versions may add more.
+ */
+export type ErrorCode = "unavailable" | "forbidden" | "revoked" | "unsealed" | "stale_ticket" | "bad_pairing_code" | "unknown_operation" | "invalid" | "too_large" | "no_workspace" | "no_thread" | "ambiguous_thread" | "no_message" | "no_card" | "card_closed" | "bad_answer" | "id_taken" | "rejected_before" | "no_device" | "device_exists" | "unknown";
+
+/**
+ * Asks who the host is and which workspaces the caller can reach.
+ */
+export type Hello = Record<symbol, never>;
+
+/**
+ * Tells one host's store from another's.
+ */
+export type HostId = string;
+
+/**
+ * All that a device needs to find the host and pair with it, once.
+ */
+export type Invitation = {
+/**
+ * The broker's WebSocket address.
+ */
+broker: string,
+/**
+ * The devices' login at the broker, which is never the host's.
+ */
+username: string | null, password: Secret | null, host_id: HostId, workspace: WorkspaceId, secret: SecretKey, };
+
+export type Kind = "note" | "needs_you" | "decision";
+
+/**
+ * The payload of `listener`.
+ */
+export type Listener = { state: ListenerState,
+/**
+ * The waiter while listening, the agent while working.
+ */
+pid: number | null, since: string, };
+
+export type ListenerState = "listening" | "working" | "free" | "offline";
+
+/**
+ * One message of a thread. It never changes once stored.
+ */
+export type Message = { id: MessageId, seq: Seq, thread_id: ThreadId, role: Role, kind: Kind, text: string, created_at: string, decision: Decision | null,
+/**
+ * The message before this one in its thread; 0 for the opening message.
+ */
+follows: Seq,
+/**
+ * The card that this message closed.
+ */
+answer?: Answer | null,
+/**
+ * Marks a card that a hook waits on, and its answer. Neither goes through the inbox.
+ */
+approval?: boolean, };
+
+/**
+ * Names a message, for ever, within its workspace.
+ */
+export type MessageId = string;
+
+export type MessagePage = { thread: Thread,
+/**
+ * Oldest first.
+ */
+messages: Array<Message>,
+/**
+ * Where the older messages go on.
+ */
+next: Seq | null, };
+
+/**
+ * Reads a thread backwards from its end.
+ */
+export type Messages = {
+/**
+ * A thread's id, or a unique prefix of one.
+ */
+thread: string,
+/**
+ * The newest message wanted: a card's `seq`, a `follows`, or the `next` of the page before.
+ */
+through?: Seq,
+/**
+ * Leaves out this message and all before it.
+ */
+after: Seq, limit?: number, };
+
+/**
+ * The one request that an invitation's key can seal.
+ */
+export type Pair = {
+/**
+ * A suggestion for the device's name.
+ */
+name: string, public_key: PublicKey, };
+
+export type Paired = { device: DeviceName, public_key: PublicKey, };
+
+/**
+ * An X25519 public key, which has the same form on the wire.
+ */
+export type PublicKey = SecretKey;
+
+/**
+ * Asks for the key that a browser needs in order to subscribe.
+ */
+export type PushKey = Record<symbol, never>;
+
+/**
+ * Queues a test notification for the device.
+ */
+export type PushTest = Record<symbol, never>;
+
+export type PushUnsubscribe = Record<symbol, never>;
+
+/**
+ * The payload of `receipt`.
+ */
+export type Receipt = {
+/**
+ * None if a rejected message had no usable id.
+ */
+id: MessageId | null, } & ({ "status": "stored", thread_id: ThreadId, seq: Seq, } | { "status": "rejected",
+/**
+ * The fault is the host's, such as a full disk: the same message may succeed later.
+ */
+retry?: boolean,
+/**
+ * For people. Its wording can change.
+ */
+error: string, code: ErrorCode, });
+
+/**
+ * The payload of `request/<client>`.
+ */
+export type Request = { id: RequestId, op: string, args: object,
+/**
+ * The process that a command says is its agent. Ignored from the network.
+ */
+agent_pid?: number | null, };
+
+/**
+ * Pairs a response with its request.
+ */
+export type RequestId = string;
+
+/**
+ * The payload of `response/<client>`. It has an `error` and a `code` if the request failed.
+ */
+export type Response = {
+/**
+ * None if the request's id could not be read.
+ */
+id: RequestId | null, result?: unknown, error?: string | null, code?: ErrorCode | null, };
+
+/**
+ * Who wrote a message.
+ */
+export type Role = "human" | "agent";
+
+/**
+ * A password. It cannot be logged by accident: it has no `Display`, and `Debug` hides it.
+ */
+export type Secret = string;
+
+/**
+ * 32 bytes, in base64url on the wire. `Debug` hides them.
+ */
+export type SecretKey = string;
+
+/**
+ * Says that the operator has read a thread up to a message.
+ */
+export type Seen = { thread: ThreadId, through: Seq, };
+
+/**
+ * The place of a change in its workspace's history. The first change is 1; 0 is before it.
+ */
+export type Seq = number;
+
+/**
+ * The payload of `state`.
+ */
+export type State = { seq: Seq, awaiting_reply: number, needs_you: number, needs_decision: number, unseen: number, threads: number, };
+
+/**
+ * An operator's message before it is stored.
+ */
+export type Submission = { id?: MessageId,
+/**
+ * None opens a thread.
+ */
+thread_id?: ThreadId, subject?: string, text?: string,
+/**
+ * The last change that the sender had seen.
+ */
+after?: Seq,
+/**
+ * The sender's previous message, which should be stored first.
+ */
+prev?: MessageId, answer?: Answer, };
+
+/**
+ * Sets the device's Web Push subscription, in the form of a browser's `PushSubscription.toJSON()`.
+ */
+export type Subscription = { endpoint: string, keys: SubscriptionKeys, };
+
+export type SubscriptionKeys = { p256dh: string, auth: string, };
+
+/**
+ * Asks for the latest change of each thread that changed after `since`, newest first.
+ */
+export type Sync = { since: Seq,
+/**
+ * The `next` of the page before.
+ */
+through?: Seq, };
+
+/**
+ * Everything about a thread but its messages.
+ */
+export type Thread = { id: ThreadId, subject: string, created_at: string, updated_at: string, awaiting_reply: boolean, needs_you: boolean, needs_decision: boolean, unseen: boolean, archived: boolean,
+/**
+ * The latest change to the thread. Of two copies, the higher is the newer.
+ */
+seq: Seq,
+/**
+ * The latest message.
+ */
+last: Seq,
+/**
+ * The beginning of the latest message.
+ */
+preview: string,
+/**
+ * Operator messages up to here have been shown to an agent.
+ */
+shown: Seq,
+/**
+ * Operator messages up to here are answered.
+ */
+answered: Seq,
+/**
+ * The open cards, oldest first.
+ */
+cards: Array<Card>, };
+
+/**
+ * Names a thread. It is the id of the thread's opening message.
+ */
+export type ThreadId = string;
+
+export type ThreadPage = { threads: Array<Thread>, next: Seq | null, };
+
+/**
+ * Lists threads, the one with the newest message first.
+ */
+export type Threads = {
+/**
+ * Keeps the threads whose subject or messages contain this, in any letter case. They then
+ * come in the order of their newest match, and one may stand on several pages.
+ */
+search?: string, limit?: number,
+/**
+ * The `next` of the page before.
+ */
+through?: Seq, };
+
+/**
+ * Revokes the caller's own credential.
+ */
+export type Unpair = Record<symbol, never>;
+
+export type VapidKey = { key: string, };
+
+/**
+ * Says whether the app is in view, and with `seq`, that it has shown that message.
+ */
+export type Viewing = { visible: boolean, seq?: Seq, };
+
+export type Welcome = {
+/**
+ * [`PROTOCOL_VERSION`] and [`FEATURES`] of the host.
+ */
+protocol: number, features: Array<string>, host_id: HostId, host: string, device: DeviceName | null, workspaces: Array<WorkspaceId>, };
+
+/**
+ * Names a workspace in topics and in the store.
+ */
+export type WorkspaceId = string;
+
+export type Calls = {
+  hello: { args: Hello, result: Welcome },
+  sync: { args: Sync, result: ChangePage },
+  threads: { args: Threads, result: ThreadPage },
+  messages: { args: Messages, result: MessagePage },
+  seen: { args: Seen, result: null },
+  archive: { args: Archive, result: null },
+  delete: { args: Delete, result: null },
+  unpair: { args: Unpair, result: null },
+  push_key: { args: PushKey, result: VapidKey },
+  push_subscribe: { args: Subscription, result: null },
+  push_unsubscribe: { args: PushUnsubscribe, result: null },
+  push_test: { args: PushTest, result: null },
+  viewing: { args: Viewing, result: null },
+  pair: { args: Pair, result: Paired },
+};
