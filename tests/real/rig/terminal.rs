@@ -1,0 +1,99 @@
+//! A terminal window: a tmux server of its own, with one pane.
+
+use std::{
+    path::PathBuf,
+    process::{Command, Output},
+    thread,
+    time::Duration,
+};
+
+use rustix::process::Pid;
+
+use super::{eventually, processes};
+
+/// The screen shows this once the program has ended.
+pub const EXITED: &str = "[the program has exited]";
+
+/// The programs take an Enter that closely follows text for part of a paste.
+const PAUSE_BEFORE_ENTER: Duration = Duration::from_millis(800);
+
+pub struct Terminal {
+    socket: PathBuf,
+}
+
+impl Terminal {
+    pub(super) fn new(socket: PathBuf) -> Terminal {
+        Terminal { socket }
+    }
+
+    /// Runs `program` in a fresh window, with exactly its folder and variables.
+    pub(super) fn open(&self, program: &Command) {
+        self.close();
+        // As at a user's desk, a shell owns the terminal and outlives the program.
+        let shell = format!("\"$@\"; echo '{EXITED}'; exec sleep infinity");
+        let mut tmux = self.tmux(&["new-session", "-d", "-x", "200", "-y", "60"]);
+        tmux.args(["bash", "-mc", &shell, "bash"]);
+        tmux.arg(program.get_program()).args(program.get_args());
+        tmux.envs(program.get_envs().filter_map(|(name, value)| Some((name, value?))));
+        let output = tmux.current_dir(program.get_current_dir().unwrap()).output().unwrap();
+        assert!(output.status.success(), "{output:?}");
+    }
+
+    /// Closes the window, which sends its program SIGHUP.
+    pub fn close(&self) {
+        self.run(&["kill-server"]);
+        // A server that is shutting down still accepts clients, and then drops them.
+        std::fs::remove_file(&self.socket).ok();
+    }
+
+    /// What the window shows now. Empty if it is closed.
+    pub fn screen(&self) -> String {
+        String::from_utf8_lossy(&self.run(&["capture-pane", "-p", "-J"]).stdout).into_owned()
+    }
+
+    /// Waits until the screen shows `words`.
+    #[track_caller]
+    pub fn expect(&self, words: &str) {
+        assert!(eventually(|| self.screen().contains(words)), "no {words:?} on the screen");
+    }
+
+    /// Presses a key, by its name in tmux: `Enter`, `Escape`, `C-c`, `2`.
+    #[track_caller]
+    pub fn press(&self, key: &str) {
+        self.send_keys(&[key]);
+    }
+
+    /// Types one short line, and presses Enter.
+    #[track_caller]
+    pub(super) fn enter(&self, line: &str) {
+        self.send_keys(&["-l", "--", line]);
+        self.expect(line);
+        thread::sleep(PAUSE_BEFORE_ENTER);
+        self.press("Enter");
+    }
+
+    /// The process that [`Terminal::open`] started.
+    #[track_caller]
+    pub(super) fn program(&self) -> Pid {
+        let shell = String::from_utf8(self.run(&["display", "-p", "#{pane_pid}"]).stdout).unwrap();
+        let shell = shell.trim().parse().ok().and_then(Pid::from_raw).expect("no window is open");
+        *processes::children(shell).first().expect("the program has exited")
+    }
+
+    #[track_caller]
+    fn send_keys(&self, keys: &[&str]) {
+        let output = self.run(&[&["send-keys"], keys].concat());
+        assert!(output.status.success(), "{output:?}");
+    }
+
+    fn run(&self, args: &[&str]) -> Output {
+        self.tmux(args).output().unwrap()
+    }
+
+    fn tmux(&self, args: &[&str]) -> Command {
+        let mut tmux = Command::new("tmux");
+        tmux.args(["-u", "-f", "/dev/null", "-S"]).arg(&self.socket).args(args);
+        tmux.env_clear().env("PATH", std::env::var_os("PATH").unwrap());
+        tmux
+    }
+}
