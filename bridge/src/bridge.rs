@@ -10,12 +10,12 @@ use std::{
 };
 
 use mship_protocol::{
-    Malformed, Receipt, Submission, WorkspaceId, requests::host::WorkspaceStatus,
+    Malformed, Receipt, State, Submission, WorkspaceId, requests::host::WorkspaceStatus,
 };
 use tokio::sync::{Semaphore, oneshot, watch};
 
 use crate::{
-    BridgeError, Core, Event, History, Keyring, Sender,
+    BridgeError, Caller, Context, Core, Event, History, Keyring, Sender,
     schema::{HEAD, MIGRATIONS},
     store::{Rows, Store, StoreError, StoreErrorKind},
     writer::{Delivery, Input, Writer},
@@ -42,7 +42,7 @@ pub struct Bridge {
 impl Bridge {
     /// Opens the store at `path` and starts the writer's thread, or returns none if another process
     /// has the store. `workspaces` is called under the store's lock. Blocks for one commit.
-    pub fn start<E: From<StoreError>>(
+    pub fn start<E: From<StoreError> + From<BridgeError>>(
         path: &Path,
         workspaces: impl FnOnce() -> Result<Vec<WorkspaceId>, E>,
     ) -> Result<Option<Bridge>, E> {
@@ -94,6 +94,25 @@ impl Bridge {
         self.queue(job, |result, _| result).await.await
     }
 
+    /// Like [`Bridge::run`] for a request. That its agent is there is kept even if `handle` fails.
+    pub async fn handle<T: Send + 'static>(
+        &self,
+        caller: Caller,
+        handle: impl FnOnce(&mut Context) -> Result<T, BridgeError> + Send + 'static,
+    ) -> Result<T, BridgeError> {
+        self.run(move |core| Ok(core.context(&caller)?.transact(handle))).await?
+    }
+
+    /// Like [`Bridge::read`] for a request.
+    pub async fn handle_read<T: Send + 'static>(
+        &self,
+        caller: Caller,
+        read: impl FnOnce(History) -> Result<T, BridgeError> + Send + 'static,
+    ) -> Result<T, BridgeError> {
+        let check = move |core: &mut Core| Ok(core.context(&caller)?.mailbox()?.id().clone());
+        self.read_snapshot(check, |id, rows| with_history(rows, &id, read)).await
+    }
+
     /// Queues `job`, and does not wait for it.
     pub async fn spawn(&self, job: impl FnOnce(&mut Core) + Send + 'static) {
         let job = |core: &mut Core| {
@@ -120,11 +139,22 @@ impl Bridge {
         select: impl FnOnce(&Core) -> Vec<WorkspaceId> + Send + 'static,
     ) -> Result<Vec<(WorkspaceId, WorkspaceStatus)>, BridgeError> {
         let listeners = |core: &mut Core| -> Result<Vec<_>, _> {
-            select(core).into_iter().map(|id| Ok((core.listener(&id)?, id))).collect()
+            let ids = select(core);
+            let current = |id| {
+                core.reap(&id, None)?;
+                let served = &core.workspaces[&id];
+                Ok((
+                    served.listener(&core.agents, core.now),
+                    served.with_agents(State::default()).agents,
+                    id,
+                ))
+            };
+            ids.into_iter().map(current).collect()
         };
         let read = |listeners: Vec<_>, rows: &Rows| {
-            let status = |(listener, id)| {
-                let state = with_history(rows, &id, |history| Ok(history.state()))?;
+            let status = |(listener, agents, id)| {
+                let state =
+                    with_history(rows, &id, |history| Ok(State { agents, ..history.state() }))?;
                 Ok((id, WorkspaceStatus { state, listener }))
             };
             listeners.into_iter().map(status).collect()

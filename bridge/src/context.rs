@@ -2,24 +2,30 @@
 
 use mship_os::Process;
 use mship_protocol::{
-    Device, DeviceRole, Receipt, RequestId, Submission, ThreadId, WorkspaceId,
+    AgentId, AgentInfo, Device, DeviceRole, Evidence, Identity, Receipt, RequestId, Submission,
+    ThreadId, WorkspaceId,
     requests::{
         Access,
-        hooks::{OpenApproval, Outcome, ReadApproval},
+        hooks::{Directive, HookEvent, Listen, Listened, OpenApproval, Outcome, ReadApproval},
         operator::{FEATURES, PROTOCOL_VERSION, Welcome},
+        presence::{Presence, PresenceStatus},
     },
     seal::KeyId,
 };
 
-use crate::{AgentView, BridgeError, Core, Event, Mailbox, Sender, WorkspaceEvent};
+use crate::{
+    AgentView, BridgeError, Core, Event, Mailbox, Sender, Workspace, WorkspaceEvent,
+    agents::{Found, identify},
+    schema::AgentRow,
+    served,
+};
 
 /// Who made a request, and on which workspace's topic.
 pub struct Caller {
     pub sender: Sender,
     pub request: RequestId,
     pub workspace: Option<WorkspaceId>,
-    /// The process that a command says is its agent.
-    pub agent_pid: Option<u32>,
+    pub identity: Option<Identity>,
 }
 
 impl Caller {
@@ -45,19 +51,88 @@ impl Caller {
 pub struct Context<'a> {
     pub core: &'a mut Core,
     pub caller: &'a Caller,
+    /// The calling agent, which belongs to the caller's workspace.
+    agent: Option<AgentId>,
+}
+
+impl Core {
+    /// Finds out which agent is calling, and notes that it is there.
+    pub(crate) fn context<'a>(
+        &'a mut self,
+        caller: &'a Caller,
+    ) -> Result<Context<'a>, BridgeError> {
+        let mut agent = None;
+        if let (Some(id), Some(identity), Ok(pid)) =
+            (&caller.workspace, &caller.identity, caller.pid())
+        {
+            if let Some(found) = identify(&self.agents, pid, identity) {
+                if let Some(own) =
+                    self.own_workspace(&found, identity.evidence)?.filter(|own| own != id)
+                {
+                    return Err(BridgeError::OtherWorkspace(own));
+                }
+                agent =
+                    self.workspace(id)?.enter(found, identity.place.as_ref(), identity.evidence)?;
+            }
+            self.reap(id, Some((pid, agent.as_ref())))?;
+        }
+        Ok(Context { core: self, caller, agent })
+    }
+
+    /// The served workspace that an agent belongs to, or that of the conversation which it clears.
+    fn own_workspace(
+        &self,
+        found: &Found,
+        evidence: Evidence,
+    ) -> Result<Option<WorkspaceId>, BridgeError> {
+        let is_before = |row: &&AgentRow| row.is_cleared || row.harness.is_none();
+        let siblings = self.agents.all().filter(|it| {
+            it.is_live() && found.process.is_some() && it.row.process == found.process
+        });
+        let predecessor =
+            siblings.map(|it| &it.row).find(is_before).filter(|_| evidence != Evidence::None);
+        let own = self.agents.row(&self.store, &found.id)?.map(|row| row.workspace);
+        Ok(own
+            .or(predecessor.map(|row| row.workspace.clone()))
+            .filter(|id| self.workspaces.contains_key(id)))
+    }
 }
 
 impl Context<'_> {
+    pub(crate) fn transact<T>(
+        self,
+        handle: impl FnOnce(&mut Context) -> Result<T, BridgeError>,
+    ) -> Result<T, BridgeError> {
+        let Context { core, caller, agent } = self;
+        core.transact(|core| handle(&mut Context { core, caller, agent }))
+    }
+
     pub fn mailbox(&mut self) -> Result<Mailbox<'_>, BridgeError> {
         self.core.mailbox(self.caller.workspace()?)
     }
 
+    pub fn workspace(&mut self) -> Result<Workspace<'_>, BridgeError> {
+        self.core.workspace(self.caller.workspace()?)
+    }
+
     /// The workspace as the calling command's agent sees it.
     pub fn agent_view(&mut self) -> Result<AgentView<'_>, BridgeError> {
-        let (pid, workspace) = (self.caller.pid()?, self.caller.workspace()?);
-        let agent = self.core.agents.identify(pid, self.caller.agent_pid);
-        self.core.reap(workspace, Some((pid, agent)));
-        self.core.agent_view(workspace, agent, pid, self.caller.request.clone())
+        let (me, pid, request) =
+            (self.agent.clone(), self.caller.pid()?, self.caller.request.clone());
+        Ok(AgentView { workspace: self.workspace()?, me, pid, request })
+    }
+
+    /// The caller's process.
+    fn process(&self) -> Result<Process, BridgeError> {
+        let unseen =
+            || BridgeError::BadRequest("'mship serve' cannot see the hook's process".into());
+        Process::find(self.caller.pid()?).ok_or_else(unseen)
+    }
+
+    pub fn own_workspace(&self) -> Result<Option<WorkspaceId>, BridgeError> {
+        let Some(identity) = &self.caller.identity else { return Ok(None) };
+        let found = identify(&self.core.agents, self.caller.pid()?, identity);
+        found.map_or(Ok(None), |found| self.core.own_workspace(&found, identity.evidence))
     }
 
     pub fn hello(&self) -> Welcome {
@@ -77,6 +152,31 @@ impl Context<'_> {
         }
     }
 
+    pub fn agents(&mut self) -> Result<Vec<AgentInfo>, BridgeError> {
+        let Caller { sender, .. } = self.caller;
+        let id = self.caller.workspace()?;
+        self.core.reap(id, None)?;
+        if let Some(device) = sender.device() {
+            self.core.keyring.note_watching(device, self.core.now);
+        }
+        let workspace = self.workspace()?;
+        let mut agents = served::list(id, workspace.agents, workspace.lease);
+        // What an agent is doing never passes an external broker unsealed.
+        for agent in agents.iter_mut().filter(|_| matches!(sender, Sender::Broker)) {
+            agent.activity = None;
+        }
+        Ok(agents)
+    }
+
+    pub fn presence(&mut self, call: &Presence) -> Result<PresenceStatus, BridgeError> {
+        if let Some(mode) = call.mode {
+            self.core.presence.set_mode(mode, self.core.now);
+            self.core.touch_all();
+            self.core.release_pushes()?;
+        }
+        Ok(self.core.presence.status(self.core.now))
+    }
+
     /// Writes to the inbox for `mship send`.
     pub fn submit(&mut self, mut submission: Submission) -> Result<Receipt, BridgeError> {
         submission.id.get_or_insert_with(|| self.caller.request.clone().into());
@@ -91,9 +191,24 @@ impl Context<'_> {
         Ok(receipt)
     }
 
+    pub fn on_event(&mut self, event: HookEvent) -> Result<Directive, BridgeError> {
+        let hook = self.process().ok();
+        self.agent_view()?.on_event(event, hook)
+    }
+
+    pub fn listen(&mut self, call: Listen) -> Result<Listened, BridgeError> {
+        let hook = self.process()?;
+        self.agent_view()?.listen(call, hook)
+    }
+
     pub fn read_approval(&mut self, call: &ReadApproval) -> Result<Outcome, BridgeError> {
-        let pid = self.caller.pid()?;
-        Ok(self.mailbox()?.read_approval(call, pid)?)
+        let (pid, agent) = (self.caller.pid()?, self.agent.clone());
+        let mut workspace = self.workspace()?;
+        let outcome = workspace.mailbox.read_approval(call, pid)?;
+        if let (Some(agent), Outcome::Answered(_)) = (&agent, &outcome) {
+            workspace.set_blocked(agent, false)?;
+        }
+        Ok(outcome)
     }
 
     pub fn open_approval(&mut self, call: OpenApproval) -> Result<Option<ThreadId>, BridgeError> {
@@ -101,12 +216,11 @@ impl Context<'_> {
         if !devices.iter().any(|it| it.role >= DeviceRole::Operator && it.reaches(workspace)) {
             return Ok(None);
         }
-        // Its card could not be withdrawn when it ends.
-        let unseen =
-            || BridgeError::BadRequest("'mship serve' cannot see the hook's process".into());
-        let hook = Process::find(self.caller.pid()?).ok_or_else(unseen)?;
-        let mut view = self.agent_view()?;
-        let thread = view.mailbox.open_approval(view.request.into(), call, hook, view.agent)?;
+        // Without its process, its card could not be withdrawn when it ends.
+        let hook = self.process()?;
+        let AgentView { mut workspace, me, request, .. } = self.agent_view()?;
+        let thread = workspace.mailbox.open_approval(request.into(), call, hook, me.clone())?;
+        me.iter().try_for_each(|agent| workspace.set_blocked(agent, true))?;
         self.core.agents.unwatched.push(hook);
         Ok(Some(thread))
     }

@@ -1,31 +1,25 @@
-//! Everything that the writer owns: the store, the served workspaces and their leases, and the
-//! events that wait for the next commit.
+//! Everything that the writer owns: the store, the agents, the served workspaces, and the events
+//! that wait for the next commit.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
     mem,
     sync::Arc,
-    time::Duration,
 };
 
-use mship_os::Process;
-use mship_protocol::{
-    HostId, Listener, MessageId, RequestId, Role, WorkspaceId, requests::host::Serve,
-};
+use mship_protocol::{HostId, MessageId, Role, WorkspaceId, requests::host::Serve};
 
 use crate::{
-    AgentView, BridgeError, Event, Keyring, Mailbox, Now, WorkspaceEvent,
+    BridgeError, Event, Keyring, Mailbox, Now, Workspace, WorkspaceEvent,
     agents::Agents,
-    lease::Lease,
-    schema::{Agent, HEALTH, HOST, LEASES, SCRUB_DUE, Working},
+    presence::Presence,
+    schema::{HEALTH, HOST, LEASES, PRESENCE, SCRUB_DUE},
+    served::Served,
     store::{Store, StoreError, StoreErrorKind},
 };
 
 /// A file of this size takes about a tenth of a second to rewrite.
 const PROMPT_SCRUB_BYTES: u64 = 16 << 20;
-
-/// How far the stored time of an agent's last command may lag. It spares hooks a commit each.
-const ACTIVITY_SLACK: Duration = Duration::from_secs(60);
 
 pub struct Core {
     pub(crate) store: Store,
@@ -33,34 +27,20 @@ pub struct Core {
     pub now: Now,
     pub host: HostId,
     pub(crate) agents: Agents,
+    pub(crate) presence: Presence,
     /// Ids made in one commit begin alike, so a burst fills a few pages instead of dirtying one each.
     pub(crate) id_stem: MessageId,
-    workspaces: BTreeMap<WorkspaceId, Served>,
-    /// Workspaces whose lease may have changed since the last commit.
-    touched: BTreeSet<WorkspaceId>,
+    pub(crate) workspaces: BTreeMap<WorkspaceId, Served>,
+    /// Workspaces whose lease or agents may have changed since the last commit.
+    pub(crate) touched: BTreeSet<WorkspaceId>,
     events: Vec<Event>,
-}
-
-/// A workspace's lease, and what the store and the links were last told of it.
-struct Served {
-    lease: Lease,
-    stored: Option<Working>,
-    listener: Listener,
-}
-
-impl Served {
-    fn current_listener(&self, now: Now) -> Listener {
-        let (state, pid) = self.lease.state();
-        let is_same = (state, pid) == (self.listener.state, self.listener.pid);
-        Listener { state, pid, since: if is_same { self.listener.since } else { now.wall } }
-    }
 }
 
 impl Core {
     pub(crate) fn open(
         mut store: Store,
         workspaces: impl IntoIterator<Item = WorkspaceId>,
-    ) -> Result<Core, StoreError> {
+    ) -> Result<Core, BridgeError> {
         let host = store.get_or_put(HOST, &(), HostId::random)?;
         let mut core = Core {
             store,
@@ -68,13 +48,13 @@ impl Core {
             now: Now::read(),
             host,
             agents: Agents::default(),
+            presence: Presence::default(),
             id_stem: MessageId::random(),
             workspaces: BTreeMap::new(),
             touched: BTreeSet::new(),
             events: Vec::new(),
         };
-        core.load_keys()?;
-        core.agents.load(&core.store)?;
+        core.load()?;
         for id in workspaces {
             core.serve(id)?;
         }
@@ -82,28 +62,33 @@ impl Core {
         Ok(core)
     }
 
+    fn load(&mut self) -> Result<(), StoreError> {
+        self.load_keys()?;
+        self.presence = Presence::new(self.store.get(PRESENCE, &())?.unwrap_or_default());
+        self.agents.load(&self.store, self.now)
+    }
+
     pub fn workspaces(&self) -> impl Iterator<Item = &WorkspaceId> {
         self.workspaces.keys()
     }
 
-    fn serve(&mut self, id: WorkspaceId) -> Result<(), StoreError> {
+    fn serve(&mut self, id: WorkspaceId) -> Result<(), BridgeError> {
         if self.workspaces.contains_key(&id) {
             return Ok(());
         }
-        let stored = self.store.get(LEASES, &id)?.flatten();
-        let lease = Lease::restore(stored.filter(|working| working.agent.is_alive()));
-        let (state, pid) = lease.state();
-        let listener = Listener { state, pid, since: self.now.wall };
-        let retained = self.retained_of(&id, listener.clone())?;
+        let holder = self.store.get(LEASES, &id)?.flatten();
+        self.workspaces
+            .insert(id.clone(), Served::new(&id, holder, &self.agents, &self.presence, self.now));
+        let retained = self.retained_of(&id)?;
         self.events.extend(retained);
-        let hooks = self.withdraw_abandoned(&id)?;
-        self.agents.unwatched.extend(hooks);
-        self.workspaces.insert(id, Served { lease, stored, listener });
-        Ok(())
+        self.take_stock(&id)
     }
 
     /// Starts or stops serving a workspace. Its history stays in the store.
-    pub fn set_served(&mut self, Serve { workspace: id, served }: Serve) -> Result<(), StoreError> {
+    pub fn set_served(
+        &mut self,
+        Serve { workspace: id, served }: Serve,
+    ) -> Result<(), BridgeError> {
         if served {
             return self.serve(id);
         }
@@ -126,83 +111,26 @@ impl Core {
         Ok(Mailbox::open(&mut self.store, &mut self.events, id, self.now.wall)?)
     }
 
-    /// The workspace `id` as `agent` sees it. This counts as activity of the agent.
-    pub(crate) fn agent_view<'a>(
-        &'a mut self,
-        id: &'a WorkspaceId,
-        agent: Agent,
-        pid: u32,
-        request: RequestId,
-    ) -> Result<AgentView<'a>, BridgeError> {
+    pub fn workspace<'a>(&'a mut self, id: &'a WorkspaceId) -> Result<Workspace<'a>, BridgeError> {
         let served =
             self.workspaces.get_mut(id).ok_or_else(|| BridgeError::NoWorkspace(id.clone()))?;
         self.touched.insert(id.clone());
-        let mailbox = Mailbox::open(&mut self.store, &mut self.events, id, self.now.wall)?;
-        served.lease.touch(agent, self.now.uptime);
-        Ok(AgentView {
-            mailbox,
+        Ok(Workspace {
+            mailbox: Mailbox::open(&mut self.store, &mut self.events, id, self.now.wall)?,
             lease: &mut served.lease,
-            agent,
-            pid,
-            request,
-            now: self.now.uptime,
+            agents: &mut self.agents,
+            presence: &mut self.presence,
+            now: self.now,
         })
     }
 
-    /// Frees the lease if its holder has ended. A will or a watch reports that too, but may be
-    /// overtaken by the next command. The `caller`, a PID and its agent, is known to be alive.
-    pub(crate) fn reap(&mut self, id: &WorkspaceId, caller: Option<(u32, Agent)>) {
-        let Some(Served { lease, .. }) = self.workspaces.get_mut(id) else { return };
-        let (pid, agent) = caller.unzip();
-        if let Some(waiter) = lease.listening().cloned()
-            && pid != Some(waiter.pid)
-            && Process::has_ended(waiter.pid)
-        {
-            lease.release(&waiter.id, true);
-        }
-        if let Some(working) = lease.working()
-            && agent != Some(Agent::Known(working.agent))
-            && !working.agent.is_alive()
-        {
-            lease.agent_exited(working.agent);
-        }
-        self.touched.insert(id.clone());
+    /// Says whether agents' turns are reported. It holds until the next `serve` says otherwise.
+    pub fn set_reports(&mut self, is_on: bool) {
+        self.presence.set_reports(is_on);
     }
 
-    /// Notes the end of an agent, or of a hook that waited on an approval.
-    pub(crate) fn process_exited(&mut self, process: Process) {
-        self.agents.forget(process);
-        for (id, served) in &mut self.workspaces {
-            served.lease.agent_exited(process);
-            self.touched.insert(id.clone());
-        }
-        // If the store has failed, its recovery does this.
-        self.withdraw_all_abandoned().ok();
-    }
-
-    fn withdraw_all_abandoned(&mut self) -> Result<(), StoreError> {
-        let ids: Vec<_> = self.workspaces().cloned().collect();
-        ids.iter().try_for_each(|id| self.withdraw_abandoned(id).map(drop))
-    }
-
-    /// Withdraws the approvals whose hook or agent has ended, and returns the hooks of the others.
-    fn withdraw_abandoned(&mut self, id: &WorkspaceId) -> Result<Vec<Process>, StoreError> {
-        let mut mailbox = Mailbox::open(&mut self.store, &mut self.events, id, self.now.wall)?;
-        let open = mailbox.end_approvals(|approval| {
-            !approval.hook.is_alive()
-                || matches!(approval.agent, Agent::Known(it) if !it.is_alive())
-        })?;
-        Ok(open.into_iter().map(|approval| approval.hook).collect())
-    }
-
-    /// What `listener` says of a workspace, or will say after the next commit.
-    pub(crate) fn listener(&mut self, id: &WorkspaceId) -> Result<Listener, BridgeError> {
-        self.check_served(id)?;
-        self.reap(id, None);
-        Ok(self.workspaces[id].current_listener(self.now))
-    }
-
-    /// Runs `job`. If it fails, its writes and events are undone.
+    /// Runs `job`. If it fails, its writes and events are undone. Changes to agents and leases are
+    /// not, so a job makes those only once its input has been checked.
     pub(crate) fn transact<T, E>(
         &mut self,
         job: impl FnOnce(&mut Core) -> Result<T, E>,
@@ -245,117 +173,81 @@ impl Core {
     }
 
     /// For each workspace, [`WorkspaceEvent::Served`] and then all that is retained of it.
-    pub(crate) fn retained(&mut self) -> Result<Vec<Event>, StoreError> {
-        let served = self.workspaces.iter().map(|(id, it)| (id.clone(), it.listener.clone()));
-        let mut events = Vec::new();
-        for (id, listener) in served.collect::<Vec<_>>() {
-            events.extend(self.retained_of(&id, listener)?);
-        }
-        Ok(events)
+    pub(crate) fn retained(&mut self) -> Result<Vec<Event>, BridgeError> {
+        let ids: Vec<_> = self.workspaces().cloned().collect();
+        itertools::process_results(ids.iter().map(|id| self.retained_of(id)), |it| {
+            it.flatten().collect()
+        })
     }
 
-    fn retained_of(
-        &mut self,
-        id: &WorkspaceId,
-        listener: Listener,
-    ) -> Result<[Event; 4], StoreError> {
-        let mailbox = Mailbox::open(&mut self.store, &mut self.events, id, self.now.wall)?;
-        let reply = WorkspaceEvent::Reply(mailbox.history().latest_reply()?.map(Box::new));
-        let events = [
-            WorkspaceEvent::Served,
-            WorkspaceEvent::State(mailbox.history().state()),
-            WorkspaceEvent::Listener(listener),
-            reply,
-        ];
-        Ok(events.map(|event| Event::Workspace(id.clone(), event)))
-    }
-
-    /// The uptime at which [`Core::expire_leases`] next has work.
-    pub(crate) fn deadline(&self) -> Option<Duration> {
-        self.workspaces.values().filter_map(|served| served.lease.deadline()).min()
-    }
-
-    /// Frees the leases of idle agents, except those that still owe an answer.
-    pub(crate) fn expire_leases(&mut self) {
-        let now = self.now.uptime;
-        for (id, Served { lease, .. }) in &mut self.workspaces {
-            let is_due = lease.deadline().is_some_and(|deadline| deadline <= now);
-            let Some(agent) = lease.holder().filter(|_| is_due) else { continue };
-            let mailbox = Mailbox::open(&mut self.store, &mut self.events, id, self.now.wall);
-            match mailbox.and_then(|mailbox| mailbox.is_owed_by(agent)) {
-                Ok(false) => lease.expire(now),
-                Ok(true) | Err(_) => lease.touch(agent, now),
-            }
-            self.touched.insert(id.clone());
-        }
+    fn retained_of(&mut self, id: &WorkspaceId) -> Result<Vec<Event>, BridgeError> {
+        let mailbox = self.mailbox(id)?;
+        let (state, reply) = (mailbox.history().state(), mailbox.history().latest_reply()?);
+        let events =
+            [WorkspaceEvent::Served].into_iter().chain(self.workspaces[id].retained(state));
+        let events = events.chain([WorkspaceEvent::Reply(reply.map(Box::new))]);
+        Ok(events.map(|event| Event::Workspace(id.clone(), event)).collect())
     }
 
     /// Makes all changes durable, and returns the events to publish. Wakes come first, since someone
     /// is waiting on them; each changed workspace's state comes last, once.
     pub(crate) fn commit(&mut self) -> Result<Vec<Event>, StoreError> {
-        self.save_leases();
+        // If the store has failed, so does the commit below.
+        self.release_pushes().ok();
+        let mut changed = BTreeSet::new();
+        for id in mem::take(&mut self.touched) {
+            let Some(served) = self.workspaces.get_mut(&id) else { continue };
+            if let Some(holder) = served.take_lease_change() {
+                self.store.put(LEASES, &id, &holder);
+            }
+            let events = served.changes(&id, &self.agents, &self.presence, self.now);
+            self.events.extend(events.into_iter().map(|event| Event::Workspace(id.clone(), event)));
+        }
         self.agents.save(&mut self.store);
+        if let Some(row) = self.presence.take_change() {
+            self.store.put(PRESENCE, &(), row);
+        }
         self.id_stem = MessageId::random();
-        let queued = mem::take(&mut self.events);
+        let mut queued = mem::take(&mut self.events);
         self.store.commit()?;
 
-        let (mut woken, mut changed) = (BTreeSet::new(), BTreeSet::new());
+        let mut woken = BTreeSet::new();
         for event in &queued {
             let Event::Workspace(id, event) = event else { continue };
             if wakes(event) {
                 woken.insert(id.clone());
             }
-            if matches!(event, WorkspaceEvent::Change(_)) && self.workspaces.contains_key(id) {
+            if matches!(event, WorkspaceEvent::Change(_) | WorkspaceEvent::Agents(_)) {
                 changed.insert(id.clone());
             }
         }
+        queued.retain(|event| !matches!(event, Event::Workspace(_, WorkspaceEvent::Wake)));
         let wakes = woken.into_iter().map(|id| Event::Workspace(id, WorkspaceEvent::Wake));
         let mut events: Vec<_> = wakes.chain(queued).collect();
         for id in changed {
+            let Some(served) = self.workspaces.get(&id) else { continue };
             let state =
                 Mailbox::open(&mut self.store, &mut events, &id, self.now.wall)?.history().state();
-            events.push(Event::Workspace(id, WorkspaceEvent::State(state)));
+            events.push(Event::Workspace(id, WorkspaceEvent::State(served.with_agents(state))));
         }
         Ok(events)
     }
 
     /// Reopens the store after a failed commit. That commit may or may not have reached the disk,
     /// so all retained events are published again.
-    pub(crate) fn recover(&mut self) -> Result<(), StoreError> {
+    pub(crate) fn recover(&mut self) -> Result<(), BridgeError> {
         self.store.reopen()?;
-        self.load_keys()?;
+        self.load()?;
         self.events = self.retained()?;
-        self.withdraw_all_abandoned()
-    }
-
-    fn save_leases(&mut self) {
-        for id in mem::take(&mut self.touched) {
-            let Some(served) = self.workspaces.get_mut(&id) else { continue };
-            let working = served.lease.working();
-            let is_stored = match (served.stored, working) {
-                (Some(old), Some(new)) => {
-                    old.agent == new.agent && new.active < old.active + ACTIVITY_SLACK
-                }
-                (old, new) => old == new,
-            };
-            if !is_stored {
-                served.stored = working;
-                self.store.put(LEASES, &id, &working);
-            }
-            let listener = served.current_listener(self.now);
-            if listener != served.listener {
-                served.listener = listener;
-                self.events
-                    .push(Event::Workspace(id, WorkspaceEvent::Listener(served.listener.clone())));
-            }
-        }
+        let ids: Vec<_> = self.workspaces().cloned().collect();
+        ids.iter().try_for_each(|id| self.take_stock(id))
     }
 }
 
 /// Whether a waiter or a hook could get another answer after this.
 fn wakes(event: &WorkspaceEvent) -> bool {
     match event {
-        WorkspaceEvent::Listener(_) => true,
+        WorkspaceEvent::Wake | WorkspaceEvent::Listener(_) => true,
         WorkspaceEvent::Change(change) => {
             change.thread.is_none() || change.message.iter().any(|it| it.role == Role::Human)
         }

@@ -61,6 +61,20 @@ pub enum BridgeError {
     NoThread(String),
     #[error("'{0}' begins more than one thread's id")]
     AmbiguousThread(String),
+    #[error("no agent '{0}'; 'mship agents' lists them")]
+    NoAgent(String),
+    #[error("more than one agent is named '{0}'; give its id")]
+    AmbiguousAgent(String),
+    #[error("thread '{0}' is not that agent's; leave 'to' out, or assign the thread first")]
+    NotItsThread(ThreadId),
+    #[error("this agent belongs to workspace '{0}', and its commands reach no other")]
+    OtherWorkspace(WorkspaceId),
+    #[error(
+        "this is no agent's command, so it has no mail of its own; set MSHIP_AGENT_PID or install hooks"
+    )]
+    Anonymous,
+    #[error("{0} cannot be stopped: it lacks the hooks for that; see 'mship hooks status'")]
+    CannotStop(String),
     #[error("thread '{0}' has no message {1}")]
     NoMessage(ThreadId, Seq),
 
@@ -105,10 +119,16 @@ impl BridgeError {
             RejectedBefore(_) => ErrorCode::RejectedBefore,
             Malformed(malformed) => malformed.code,
             Text(BadText::TooLarge) | LongSubject | TooManyCards => ErrorCode::TooLarge,
-            BadRequest(_) | Text(BadText::Empty) | Decision(_) => ErrorCode::Invalid,
+            BadRequest(_) | NotItsThread(_) | Anonymous | Text(BadText::Empty) | Decision(_) => {
+                ErrorCode::Invalid
+            }
             IdTaken(_) => ErrorCode::IdTaken,
             NoThread(_) => ErrorCode::NoThread,
             AmbiguousThread(_) => ErrorCode::AmbiguousThread,
+            NoAgent(_) => ErrorCode::NoAgent,
+            AmbiguousAgent(_) => ErrorCode::AmbiguousAgent,
+            OtherWorkspace(_) => ErrorCode::OtherWorkspace,
+            CannotStop(_) => ErrorCode::CannotStop,
             NoMessage(..) => ErrorCode::NoMessage,
             NoCard(_) | CardElsewhere(..) => ErrorCode::NoCard,
             CardClosed(_) => ErrorCode::CardClosed,

@@ -1,7 +1,8 @@
 //! What the bridge tells links and push, once it is on disk.
 
 use mship_protocol::{
-    Change, Channel, DeviceName, Listener, Receipt, Reply, State, WorkspaceId, to_json,
+    AgentInfo, AgentSummary, Change, Channel, DeviceName, Listener, Receipt, Reply, State,
+    WorkspaceId, requests::presence::PresenceMode, to_json,
 };
 
 #[derive(Clone, Debug)]
@@ -29,6 +30,13 @@ pub enum WorkspaceEvent {
     Change(Box<Change>),
     /// The latest reply, or none if there is none or its thread was deleted.
     Reply(Option<Box<Reply>>),
+    /// A report is being pushed.
+    Report(Box<Reply>),
+    /// Push routes have something to send.
+    PushDue,
+    Activity(Vec<AgentInfo>),
+    Agents(Vec<AgentSummary>),
+    Presence(PresenceMode),
     State(State),
     Listener(Listener),
 }
@@ -37,7 +45,11 @@ impl WorkspaceEvent {
     /// Where this is published, if it is.
     pub fn channel(&self) -> Option<Channel<'static>> {
         match self {
-            WorkspaceEvent::Served | WorkspaceEvent::Removed => None,
+            WorkspaceEvent::Served | WorkspaceEvent::Removed | WorkspaceEvent::PushDue => None,
+            WorkspaceEvent::Report(_) => Some(Channel::Report),
+            WorkspaceEvent::Activity(_) => Some(Channel::Activity),
+            WorkspaceEvent::Agents(_) => Some(Channel::Agents),
+            WorkspaceEvent::Presence(_) => Some(Channel::Presence),
             WorkspaceEvent::Wake => Some(Channel::Wake),
             WorkspaceEvent::Receipt(_) => Some(Channel::Receipt),
             WorkspaceEvent::Change(_) => Some(Channel::Change),
@@ -50,13 +62,17 @@ impl WorkspaceEvent {
     /// An empty payload clears a retained topic.
     pub fn payload(&self) -> Vec<u8> {
         match self {
-            WorkspaceEvent::Served | WorkspaceEvent::Removed | WorkspaceEvent::Reply(None) => {
-                Vec::new()
-            }
+            WorkspaceEvent::Served
+            | WorkspaceEvent::Removed
+            | WorkspaceEvent::PushDue
+            | WorkspaceEvent::Reply(None) => Vec::new(),
             WorkspaceEvent::Wake => b"{}".to_vec(),
             WorkspaceEvent::Receipt(receipt) => to_json(receipt),
             WorkspaceEvent::Change(change) => to_json(change),
-            WorkspaceEvent::Reply(Some(reply)) => to_json(reply),
+            WorkspaceEvent::Reply(Some(reply)) | WorkspaceEvent::Report(reply) => to_json(reply),
+            WorkspaceEvent::Activity(agents) => to_json(agents),
+            WorkspaceEvent::Agents(agents) => to_json(agents),
+            WorkspaceEvent::Presence(mode) => to_json(&serde_json::json!({"mode": mode})),
             WorkspaceEvent::State(state) => to_json(state),
             WorkspaceEvent::Listener(listener) => to_json(listener),
         }

@@ -27,7 +27,12 @@ impl Core {
         }
         let stored = self.receive(workspace, sender, submission);
         let status = match stored {
-            Ok((thread_id, seq)) => Ok(ReceiptStatus::Stored { thread_id, seq }),
+            Ok((thread_id, seq)) => {
+                if !matches!(sender, Sender::Local { .. }) {
+                    self.presence.on_phone_message();
+                }
+                Ok(ReceiptStatus::Stored { thread_id, seq })
+            }
             Err(error @ (BridgeError::Store(_) | BridgeError::NoWorkspace(_))) => Err(error),
             Err(error) => {
                 tracing::warn!(%workspace, cause = ?error.text(), "rejected a message");
@@ -46,7 +51,7 @@ impl Core {
         self.check_served(workspace)?;
         let submission = submission?;
         let id = submission.id.clone();
-        let store = |core: &mut Core| core.mailbox(workspace)?.receive(submission, sender);
+        let store = |core: &mut Core| core.workspace(workspace)?.receive(submission, sender);
         let (Some(device), Some(id)) = (sender.device(), id) else {
             return self.transact(store);
         };

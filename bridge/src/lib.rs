@@ -4,13 +4,15 @@
 //! reach it through a [`Bridge`], which has three ways in:
 //!
 //! - [`Bridge::submit`] queues an operator's message. It passes `intake` and `mailbox::receive`.
-//! - [`Bridge::run`] queues any other change, such as a reply through an [`AgentView`].
+//! - [`Bridge::handle`] queues a request, such as a reply through an [`AgentView`].
 //! - [`Bridge::read`] reads a snapshot of a mailbox's [`History`] on another thread.
+//!
+//! A [`Mailbox`] has one workspace's threads, and a [`Workspace`] joins it to the `agents` and the
+//! `lease`. `presence` decides when a report is pushed.
 //!
 //! The writer commits all waiting work with one fsync. Only then does it answer the callers and
 //! give its subscribers the [`Event`]s. `schema` lists all that the `store` holds.
 
-mod agent_view;
 mod agents;
 mod bridge;
 mod clock;
@@ -23,15 +25,18 @@ mod intake;
 mod lease;
 mod link_state;
 mod mailbox;
+mod presence;
 pub mod push;
 mod reorder;
 mod schema;
 mod sender;
+mod served;
 mod store;
+mod watchdog;
+mod workspace;
 mod writer;
 
 pub use crate::{
-    agent_view::AgentView,
     bridge::{Bridge, Pending},
     clock::Now,
     context::{Caller, Context},
@@ -43,4 +48,5 @@ pub use crate::{
     schema::RedeliveryId,
     sender::Sender,
     store::StoreError,
+    workspace::{AgentView, Workspace},
 };

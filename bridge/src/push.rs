@@ -3,6 +3,7 @@
 
 use std::{collections::BTreeMap, fmt};
 
+use jiff::Timestamp;
 use mship_protocol::{
     Device, Reply, Secret, Seq, WorkspaceId,
     requests::push::{Attempt, PushOutcome, RouteStatus},
@@ -11,7 +12,7 @@ use mship_protocol::{
 pub use crate::schema::{Route, Target};
 use crate::{
     BridgeError, Core,
-    mailbox::Notice,
+    mailbox::Due,
     schema::{PUSH_KEY, PUSH_ROUTES, RouteRow},
 };
 
@@ -20,7 +21,24 @@ pub enum Next {
     Idle,
     /// Messages were passed over, and there may be more.
     Again,
-    Push(Target, WorkspaceId, Box<Reply>),
+    Push(Box<Push>),
+}
+
+/// One notification.
+pub struct Push {
+    pub target: Target,
+    /// When it fell due.
+    pub at: Timestamp,
+    /// One message, or several reports.
+    pub items: Vec<Item>,
+    /// For [`Route::record`].
+    pub through: Vec<(WorkspaceId, Seq)>,
+}
+
+pub struct Item {
+    pub workspace: WorkspaceId,
+    pub reply: Reply,
+    pub agent_name: Option<String>,
 }
 
 impl Route {
@@ -70,7 +88,7 @@ impl Route {
         core.store.remove(PUSH_ROUTES, &self.key());
     }
 
-    /// The oldest message that is due, of all the workspaces that the route may know of.
+    /// The oldest push that is due, of all the workspaces that the route may know of.
     pub fn next(&self, core: &mut Core) -> Result<Next, BridgeError> {
         let Some(mut row) = self.row(core)? else { return Ok(Next::Idle) };
         let Some(target) = row.target.clone() else { return Ok(Next::Idle) };
@@ -78,19 +96,17 @@ impl Route {
         let workspaces: Vec<_> = core.workspaces().filter(reaches).cloned().collect();
 
         let now = core.now.wall;
-        let (before, mut due) = (row.progress.clone(), Vec::new());
+        let (before, mut pending) = (row.progress.clone(), Vec::new());
         for id in workspaces {
             let mailbox = core.mailbox(&id)?;
-            let history = mailbox.history();
             let mut done = match row.progress.get(&id) {
                 Some(done) => *done,
                 // It was not served when the route opened, but may have been earlier.
-                None => history.last_before(row.opened_at)?,
+                None => mailbox.history().last_alert_before(row.opened_at)?,
             };
-            match history.next_notice(done, now)? {
-                Some(Notice::Due(reply)) => due.push((id.clone(), reply)),
-                Some(Notice::Skip(through)) => done = through,
-                None => {}
+            match mailbox.history().next_due(done, now)? {
+                Some(due) if due.replies.is_empty() => done = due.through,
+                due => pending.extend(due.map(|due| (id.clone(), due))),
             }
             row.progress.insert(id, done);
         }
@@ -98,24 +114,39 @@ impl Route {
         if has_moved {
             row.save(core);
         }
-        Ok(match due.into_iter().min_by_key(|(_, reply)| reply.message.created_at) {
-            Some((workspace, reply)) => Next::Push(target, workspace, reply),
-            None if has_moved => Next::Again,
-            None => Next::Idle,
-        })
+
+        // Reports that fell due together make one notification, whatever their workspaces.
+        let is_reports = |due: &Due| due.replies.iter().all(|it| it.message.report.is_some());
+        pending.sort_by_key(|(_, due)| due.at);
+        let Some((at, combines)) = pending.first().map(|(_, due)| (due.at, is_reports(due))) else {
+            return Ok(if has_moved { Next::Again } else { Next::Idle });
+        };
+        let mut push = Push { target, at, items: Vec::new(), through: Vec::new() };
+        for (workspace, due) in pending {
+            if push.items.is_empty() || (combines && due.at == at && is_reports(&due)) {
+                for reply in due.replies {
+                    let agent =
+                        reply.message.agent.as_ref().map(|id| core.agents.resolve(&core.store, id));
+                    let agent_name = agent.transpose()?.flatten().map(|row| row.name);
+                    push.items.push(Item { workspace: workspace.clone(), reply, agent_name });
+                }
+                push.through.push((workspace, due.through));
+            }
+        }
+        Ok(Next::Push(Box::new(push)))
     }
 
-    /// Notes that the message `done` is dealt with, and how an attempt went. Notes nothing if the
+    /// Notes that the alerts through `done` are dealt with, and how an attempt went. Notes nothing if the
     /// route has left `target` meanwhile, so that the new target gets the push.
     pub fn record(
         &self,
         core: &mut Core,
         target: &Target,
-        done: Option<(WorkspaceId, Seq)>,
+        done: Vec<(WorkspaceId, Seq)>,
         attempt: Option<Attempt>,
     ) -> Result<(), BridgeError> {
         if let Some(mut row) = self.row(core)?.filter(|row| row.target.as_ref() == Some(target)) {
-            if let Some((workspace, seq)) = done {
+            for (workspace, seq) in done {
                 row.progress.entry(workspace).and_modify(|done| *done = seq.max(*done));
             }
             row.target
@@ -170,6 +201,6 @@ fn heads(core: &mut Core) -> Result<BTreeMap<WorkspaceId, Seq>, BridgeError> {
     let workspaces: Vec<_> = core.workspaces().cloned().collect();
     workspaces
         .into_iter()
-        .map(|id| Ok((id.clone(), core.mailbox(&id)?.history().state().seq)))
+        .map(|id| Ok((id.clone(), core.mailbox(&id)?.history().last_alert())))
         .collect()
 }

@@ -22,10 +22,10 @@ impl Sender {
     /// Whether the sender has `access` to `workspace`, or with none named, to at least one.
     pub fn has(&self, access: Access, workspace: Option<&WorkspaceId>) -> bool {
         match (self, access) {
-            (Sender::Device(device), Access::Operator | Access::Device) => {
+            (Sender::Device(device), Access::Operator | Access::Trusted | Access::Device) => {
                 device.role >= DeviceRole::Operator && workspace.is_none_or(|id| device.reaches(id))
             }
-            (Sender::Local { .. }, Access::Operator | Access::Local)
+            (Sender::Local { .. }, Access::Operator | Access::Trusted | Access::Local)
             | (Sender::Broker, Access::Operator)
             | (Sender::Invited(_), Access::Invited) => true,
             _ => false,

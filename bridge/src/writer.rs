@@ -21,6 +21,8 @@ use crate::{
 const GROUP_TIME: Duration = Duration::from_millis(10);
 const GROUP_BYTES: usize = 4 << 20;
 
+const RETRY_PAUSE: Duration = Duration::from_secs(1);
+
 /// A callback for after the commit that covers its work. It gets the committed rows.
 pub(crate) type Completion = Box<dyn FnOnce(Result<&Rows, &StoreError>) + Send>;
 pub(crate) type Subscriber = Box<dyn FnMut(&[Event]) + Send>;
@@ -93,7 +95,15 @@ impl Writer {
 
     /// Sleeps until there is input, or until a deadline and then returns none.
     fn wait(&self) -> Option<Input> {
-        let Some(deadline) = self.core.deadline().into_iter().chain(self.reorder.deadline()).min()
+        // No deadline can be dealt with while the store is failing, so those wait between tries.
+        let retry = self.core.store.check().err().map(|_| self.core.now.uptime + RETRY_PAUSE);
+        let Some(deadline) = self
+            .core
+            .deadline()
+            .map(|it| it.max(retry.unwrap_or(it)))
+            .into_iter()
+            .chain(self.reorder.deadline())
+            .min()
         else {
             return Some(self.inputs.recv().unwrap_or(Input::Stop));
         };
@@ -109,7 +119,7 @@ impl Writer {
         if self.core.store.check().is_err() && self.core.recover().is_ok() {
             tracing::info!("reopened the store");
         }
-        self.core.expire_leases();
+        self.core.on_deadlines();
         self.deliver_overdue();
     }
 
@@ -123,7 +133,7 @@ impl Writer {
                 self.commit();
                 let sent = self.core.retained().map(|events| subscriber(&events));
                 self.subscribers.push(subscriber);
-                done.send(sent.map_err(BridgeError::from)).ok();
+                done.send(sent).ok();
             }
             Input::Stop => return false,
         }

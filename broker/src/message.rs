@@ -52,6 +52,11 @@ impl Message {
         Message { retain: true, ..self }
     }
 
+    /// Sends it at QoS 0, so that it is not kept for a session that is offline.
+    pub fn at_most_once(self) -> Message {
+        Message { qos: 0, ..self }
+    }
+
     /// Gives the message a mark: a number that increases within its topic, by which the application
     /// can produce the message again. A persistent session then gets it however long it is offline:
     /// see [`crate::Identity::missed`].

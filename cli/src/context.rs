@@ -1,16 +1,16 @@
 //! What every command starts from: the home folder, the workspace and the form of output.
 
 use std::{
-    env,
     io::{self, IsTerminal},
     path::Path,
 };
 
 use anyhow::Result;
 use mship_config::{ConfigError, Home, Registry, Workspace};
+use mship_protocol::Identity;
 use serde::Serialize;
 
-use crate::{client::Client, output};
+use crate::{client::Client, identity, output};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Global options")]
@@ -24,20 +24,11 @@ pub struct Globals {
     json: bool,
 }
 
-/// The variable that names the agent's process in any harness.
-pub const AGENT_PID: &str = "MSHIP_AGENT_PID";
-
-pub fn pid_in(variable: &str) -> Option<u32> {
-    env::var(variable).ok()?.trim().parse().ok()
-}
-
 #[derive(Clone)]
 pub struct Context {
     pub home: Home,
     /// What `--workspace` says.
     pub named: Option<String>,
-    /// The process that this command says is its agent.
-    pub agent_pid: Option<u32>,
     pub json: bool,
 }
 
@@ -46,7 +37,6 @@ impl Context {
         Ok(Context {
             home: Home::locate()?,
             named: globals.workspace.filter(|name| !name.is_empty()),
-            agent_pid: pid_in(AGENT_PID).or_else(|| pid_in("CLAUDE_PID")),
             json: globals.json || !io::stdout().is_terminal(),
         })
     }
@@ -76,9 +66,33 @@ impl Context {
         self.client_of(Some(&self.workspace()?))
     }
 
+    /// A client for one of the agent's commands. It uses the calling agent's workspace, wherever
+    /// the command runs.
+    pub fn agent_client(&self) -> Result<Client> {
+        self.agent_client_as(identity::of_command())
+    }
+
+    pub fn agent_client_as(&self, identity: Identity) -> Result<Client> {
+        let found = self.workspace();
+        let mut client = Client::new(
+            self.home.clone(),
+            found.as_ref().ok().map(|it| it.id.clone()),
+            Some(identity),
+        )?;
+        client.is_pinned = self.named.is_some();
+        match found {
+            Err(ConfigError::Outside(_))
+                if self.home.store().exists() && client.follow_agent()? =>
+            {
+                Ok(client)
+            }
+            found => Ok(found.map(|_| client)?),
+        }
+    }
+
     /// A client of `workspace`, or with none, of the host as a whole.
     pub fn client_of(&self, workspace: Option<&Workspace>) -> Result<Client> {
-        Client::new(self.home.clone(), workspace.map(|it| it.id.clone()), self.agent_pid)
+        Client::new(self.home.clone(), workspace.map(|it| it.id.clone()), None)
     }
 
     /// Prints a result: as `text` on a terminal, else as JSON.

@@ -8,7 +8,7 @@ use std::{
 use anyhow::{Context, Result};
 use itertools::Itertools;
 use jiff::{Timestamp, tz::TimeZone};
-use mship_protocol::{Kind, Message, Role};
+use mship_protocol::{AgentInfo, Kind, Message, Role};
 use serde::Serialize;
 
 /// Whoever read standard output has gone. That is normal for a pipe, but the text was not shown.
@@ -81,6 +81,7 @@ pub fn local_time(time: Timestamp) -> String {
 /// A message for a terminal: who and when, then the text and any options.
 pub fn message(message: &Message) -> String {
     let author = match (message.role, message.kind) {
+        _ if message.report.is_some() => "report",
         (Role::Human, _) => "operator",
         (Role::Agent, Kind::Note) => "agent",
         (Role::Agent, Kind::NeedsYou) => "agent needs you",
@@ -95,6 +96,34 @@ pub fn message(message: &Message) -> String {
         }
     }
     lines.join("\n")
+}
+
+/// An agent on one line: its name, its state and what it is doing.
+pub fn agent(
+    AgentInfo { id, name, harness, state, since, activity, holds_lease, .. }: &AgentInfo,
+) -> String {
+    let clock = |time| TimeZone::system().to_datetime(time).strftime("%H:%M:%S").to_string();
+    let doing = activity.as_ref().map(|it| {
+        let detail = it.detail.as_ref().map(|detail| format!(": {detail}")).unwrap_or_default();
+        format!("  {}{detail} (since {})", it.tool, clock(it.since))
+    });
+    let (state, lease) = (state.to_string(), if *holds_lease { "  [lease]" } else { "" });
+    let harness = harness.as_deref().unwrap_or("-");
+    let since = local_time(*since);
+    inline(&format!(
+        "{name:20}  {harness:8}  {id:21}  {state:7} since {since}{lease}{}",
+        doing.unwrap_or_default()
+    ))
+}
+
+/// The lines that go before `message` if it has a `quote`.
+pub fn quoted_context(message: &Message, quote: Option<&str>) -> String {
+    let what = if message.answer.is_some() {
+        "It answers this question"
+    } else {
+        "It follows this message"
+    };
+    quote.map(|text| format!("[{what}:]\n{}\n", self::quote(text, "| "))).unwrap_or_default()
 }
 
 /// `items` with `separator` between them, or `empty` if there are none.

@@ -23,9 +23,21 @@ pub fn in_main_checkout(folder: &Path) -> PathBuf {
 
 /// A bare repository has no main checkout, so its worktrees share the repository's own folder.
 fn main_checkout(worktree: &Path) -> Option<PathBuf> {
-    let link = fs::read_to_string(worktree.join(".git")).ok()?;
-    let own = worktree.join(link.strip_prefix("gitdir:")?.trim());
+    let own = linked_git_folder(worktree)?;
     let common = own.join(fs::read_to_string(own.join("commondir")).ok()?.trim());
     let common = common.canonicalize().ok()?;
     Some(if common.ends_with(".git") { common.parent()?.to_owned() } else { common })
+}
+
+/// The branch that is checked out at `top`, the top of a checkout or of a linked worktree.
+pub fn current_branch(top: &Path) -> Option<String> {
+    let head =
+        fs::read_to_string(linked_git_folder(top).unwrap_or(top.join(".git")).join("HEAD")).ok()?;
+    // A repository in the reftable format names this branch, and keeps the real one elsewhere.
+    head.trim().strip_prefix("ref: refs/heads/").filter(|it| *it != ".invalid").map(String::from)
+}
+
+fn linked_git_folder(worktree: &Path) -> Option<PathBuf> {
+    let link = fs::read_to_string(worktree.join(".git")).ok()?;
+    Some(worktree.join(link.strip_prefix("gitdir:")?.trim()))
 }

@@ -86,7 +86,12 @@ impl Registry {
             let above = self.workspaces.iter().filter(|it| folder.starts_with(&it.path));
             above.max_by_key(|workspace| workspace.path.as_os_str().len())
         };
-        nearest(&in_main_checkout(&folder)).or(nearest(&folder)).ok_or(ConfigError::Outside(folder))
+        // A subfolder that only a worktree had is registered under its own path.
+        let (direct, main) = (nearest(&folder), in_main_checkout(&folder));
+        let in_worktree =
+            direct.filter(|it| main != folder && in_main_checkout(&it.path) != it.path);
+        let found = in_worktree.or_else(|| nearest(&main)).or(direct);
+        found.ok_or(ConfigError::Outside(folder))
     }
 
     /// Makes `folder` a workspace, unless it is one. Given the id of a workspace whose folder has
@@ -96,7 +101,9 @@ impl Registry {
         folder: &Path,
         id: Option<WorkspaceId>,
     ) -> Result<Workspace, ConfigError> {
-        let path = in_main_checkout(&folder.canonicalize().map_err(at(folder))?);
+        let here = folder.canonicalize().map_err(at(folder))?;
+        let is_new = self.workspaces.iter().all(|workspace| workspace.path != here);
+        let path = Some(in_main_checkout(&here)).filter(|it| is_new && it.exists()).unwrap_or(here);
         if !can_be_workspace(&path) {
             return Err(ConfigError::TooWide(path));
         }

@@ -60,6 +60,11 @@ pub struct Settings {
     #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     pub ntfy_text: Option<bool>,
 
+    /// Tell operators when an agent finishes, fails, is blocked or ends, with its last text [default: true]
+    #[arg(long, env = "MSHIP_REPORTS", value_name = "BOOL", value_parser = BoolishValueParser::new())]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    pub reports: Option<bool>,
+
     /// Announce each workspace to Home Assistant as a device
     #[arg(long, env = "MSHIP_HOME_ASSISTANT", value_name = "BOOL", value_parser = BoolishValueParser::new())]
     #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]

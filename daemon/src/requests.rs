@@ -47,7 +47,7 @@ impl Dispatcher {
         sender: Sender,
         payload: &[u8],
     ) -> Response {
-        let Request { id, op, args, agent_pid } = match serde_json::from_slice(payload) {
+        let Request { id, op, args, identity } = match serde_json::from_slice(payload) {
             Ok(request) => request,
             Err(error) => {
                 return Response::new(
@@ -56,7 +56,7 @@ impl Dispatcher {
                 );
             }
         };
-        let caller = Caller { sender, request: id.clone(), workspace, agent_pid };
+        let caller = Caller { sender, request: id.clone(), workspace, identity };
         let outcome = match authorize(&caller, &op, args.as_deref()) {
             Ok(operation) => self.dispatch(caller, operation).await,
             Err(error) => Err(error),
@@ -76,6 +76,11 @@ impl Dispatcher {
             Seen(call) => it.write(call, |cx, call| cx.mailbox()?.see(&call)).await,
             Archive(call) => it.write(call, |cx, call| cx.mailbox()?.archive(&call)).await,
             Delete(call) => it.write(call, |cx, call| cx.mailbox()?.delete(&call.thread)).await,
+            Agents(call) => it.write(call, |cx, _| cx.agents()).await,
+
+            Assign(call) => it.write(call, |cx, call| cx.workspace()?.assign(&call)).await,
+            Stop(call) => it.write(call, |cx, call| cx.workspace()?.stop(&call)).await,
+            Presence(call) => it.write(call, |cx, call| cx.presence(&call)).await,
 
             Unpair(call) => {
                 it.write(call, |cx, _| cx.core.revoke_device(cx.caller.device()?.name.clone()))
@@ -91,8 +96,9 @@ impl Dispatcher {
                     .await
             }
 
+            OwnWorkspace(call) => it.write(call, |cx, _| cx.own_workspace()).await,
             Inbox(call) => it.write(call, |cx, call| cx.agent_view()?.inbox(&call)).await,
-            Shown(call) => it.write(call, |cx, call| cx.agent_view()?.shown(&call)).await,
+            MarkShown(call) => it.write(call, |cx, call| cx.agent_view()?.mark_shown(&call)).await,
             Respond(call) => it.write(call, |cx, call| cx.agent_view()?.respond(call)).await,
             Ack(call) => it.write(call, |cx, call| cx.agent_view()?.ack(&call)).await,
             Claim(call) => it.write(call, |cx, call| cx.agent_view()?.claim(call)).await,
@@ -100,13 +106,11 @@ impl Dispatcher {
 
             OpenApproval(call) => it.write(call, |cx, call| cx.open_approval(call)).await,
             ReadApproval(call) => it.write(call, |cx, call| cx.read_approval(&call)).await,
-            Withdraw(call) => it.write(call, |cx, call| cx.agent_view()?.withdraw(&call)).await,
-            ReportStall(call) => {
-                it.write(call, |cx, call| cx.agent_view()?.report_stall(call.text)).await
-            }
+            HookEvent(call) => it.write(call, |cx, call| cx.on_event(call)).await,
+            Listen(call) => it.write(call, |cx, call| cx.listen(call)).await,
 
             About(call) => result(&call, services()?.info.clone()),
-            Serve(call) => it.write(call, |cx, call| Ok(cx.core.set_served(call)?)).await,
+            Serve(call) => it.write(call, |cx, call| cx.core.set_served(call)).await,
             Status(call) => result(&call, it.status().await?),
             Links(call) => result(&call, services()?.links.all()),
             PushStatus(call) => it.write(call, |cx, _| push::prune(cx.core)).await,
@@ -166,12 +170,7 @@ impl Handler<'_> {
         call: C,
         handle: impl FnOnce(&mut Context, C) -> Result<C::Output, BridgeError> + Send + 'static,
     ) -> Outcome {
-        let caller = self.caller;
-        self.bridge
-            .run(move |core| {
-                Ok(to_raw_json(&handle(&mut Context { core, caller: &caller }, call)?))
-            })
-            .await
+        self.bridge.handle(self.caller, move |cx| Ok(to_raw_json(&handle(cx, call)?))).await
     }
 
     async fn read<C: Call + Send + 'static>(
@@ -179,8 +178,9 @@ impl Handler<'_> {
         call: C,
         handle: fn(History, C) -> Result<C::Output, BridgeError>,
     ) -> Outcome {
-        let workspace = self.caller.workspace()?.clone();
-        self.bridge.read(workspace, move |history| Ok(to_raw_json(&handle(history, call)?))).await
+        self.bridge
+            .handle_read(self.caller, move |history| Ok(to_raw_json(&handle(history, call)?)))
+            .await
     }
 
     async fn push<C: Call<Output = ()> + Send + 'static>(

@@ -6,6 +6,9 @@
 
 mod process;
 pub mod service;
+#[cfg_attr(target_os = "linux", path = "linux.rs")]
+#[cfg_attr(not(target_os = "linux"), path = "macos.rs")]
+mod system;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 

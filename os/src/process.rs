@@ -5,6 +5,8 @@ use std::{collections::BTreeMap, io, iter, thread};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
+use crate::system::{command_line, environment, look_up, namespace_pids};
+
 /// One process. Its start time distinguishes it from a later process with the same PID.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Process {
@@ -22,6 +24,24 @@ impl Process {
     pub fn lineage(pid: u32) -> impl Iterator<Item = Process> {
         // The bound guards against a loop, which PIDs reused during the walk could make.
         iter::successors(look_up(pid), |(_, parent)| look_up(*parent)).map(|(it, _)| it).take(128)
+    }
+
+    /// The process that the process `caller` knows as `pid`, where the two are in another PID
+    /// namespace than this process. Only an ancestor of `caller` can be found.
+    pub fn find_in_namespace_of(caller: u32, pid: u32) -> Option<Process> {
+        let depth = namespace_pids(caller).len().checked_sub(1)?;
+        Process::lineage(caller).find(|it| namespace_pids(it.pid).get(depth) == Some(&pid))
+    }
+
+    /// Whether the process was started with the environment variable `name`.
+    pub fn has_variable(self, name: &str) -> bool {
+        let prefix = format!("{name}=");
+        environment(self.pid).iter().any(|entry| entry.starts_with(&prefix))
+    }
+
+    /// The program and arguments of the process.
+    pub fn command_line(self) -> Vec<String> {
+        command_line(self.pid)
     }
 
     /// Whether no live process has this PID. The PID 0 stands for a process in a namespace that
@@ -63,24 +83,3 @@ impl Process {
 type Watches = BTreeMap<Process, Vec<Box<dyn FnOnce() + Send>>>;
 
 static WATCHES: Mutex<Watches> = Mutex::new(Watches::new());
-
-/// A live process and its parent's PID. The start is in ticks since boot, which no clock step moves.
-#[cfg(target_os = "linux")]
-fn look_up(pid: u32) -> Option<(Process, u32)> {
-    let stat = procfs::process::Process::new(pid.try_into().ok()?).ok()?.stat().ok()?;
-    let ended = matches!(stat.state, 'Z' | 'X');
-    (!ended).then_some((Process { pid, started: stat.starttime }, stat.ppid.cast_unsigned()))
-}
-
-/// A live process and its parent's PID.
-#[cfg(not(target_os = "linux"))]
-fn look_up(pid: u32) -> Option<(Process, u32)> {
-    use sysinfo::{Pid, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System};
-
-    let id = Pid::from_u32(pid);
-    let mut system = System::new().ok()?;
-    let only = ProcessesToUpdate::Some(&[id]);
-    system.refresh_processes_specifics(only, false, ProcessRefreshKind::nothing());
-    let found = system.process(id).filter(|it| it.status() != ProcessStatus::Zombie)?;
-    Some((Process { pid, started: found.start_time() }, found.parent().map_or(0, Pid::as_u32)))
-}

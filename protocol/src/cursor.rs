@@ -5,7 +5,7 @@ use std::{fmt, str::FromStr};
 use jiff::{Timestamp, civil, tz::TimeZone};
 use serde::{Deserialize, Serialize};
 
-use crate::{Epoch, Seq};
+use crate::{Epoch, Message, Seq};
 
 /// A place in one mailbox's history. It is written as `c1.EPOCH.SEQ`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -35,6 +35,19 @@ pub enum Since {
     Time(Timestamp),
     /// A blank, which is what a script's cursor is before its first wait.
     Start,
+}
+
+impl Since {
+    /// Whether `message` is at or before this position, in a mailbox that has got as far as `head`.
+    pub fn covers(&self, message: &Message, head: &Cursor) -> bool {
+        match self {
+            Since::Cursor(it) => {
+                it.epoch == head.epoch && (message.seq..=head.seq).contains(&it.seq)
+            }
+            Since::Time(time) => message.created_at <= *time,
+            Since::Start => false,
+        }
+    }
 }
 
 #[derive(Debug, thiserror::Error)]

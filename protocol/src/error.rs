@@ -33,6 +33,12 @@ pub enum ErrorCode {
     NoThread,
     AmbiguousThread,
     NoMessage,
+    NoAgent,
+    AmbiguousAgent,
+    /// The calling agent belongs to another workspace.
+    OtherWorkspace,
+    /// The agent lacks the hooks that would stop it.
+    CannotStop,
     NoCard,
     CardClosed,
     /// The answer does not fit its card.

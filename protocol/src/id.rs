@@ -3,6 +3,7 @@
 use std::{fmt, str::FromStr, sync::Arc};
 
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 
 /// A name that breaks its type's rule.
 #[derive(Debug, thiserror::Error)]
@@ -93,6 +94,10 @@ name!(
     DeviceName, "a device name", TOKEN
 );
 name!(
+    /// Names an agent on its host.
+    AgentId, "an agent id", TOKEN
+);
+name!(
     /// Tells one host's store from another's.
     HostId, "a host id", TOKEN
 );
@@ -100,6 +105,20 @@ name!(
     /// Tells one run of sequence numbers from another, as after a store was replaced.
     Epoch, "an epoch", TOKEN
 );
+
+impl AgentId {
+    /// The id of a harness's conversation.
+    pub fn of_session(harness: &str, session: &str) -> AgentId {
+        let name: String = harness.chars().filter(char::is_ascii_alphanumeric).take(16).collect();
+        let digest = data_encoding::BASE32_DNSSEC.encode(&Sha256::digest(session));
+        AgentId(format!("{name}-{}", &digest[..12]).trim_start_matches('-').into())
+    }
+
+    /// The id of an agent that is known only by its process.
+    pub fn of_process(pid: u32, started: u64) -> AgentId {
+        AgentId(format!("pid-{pid}-{started}").into())
+    }
+}
 
 impl MessageId {
     /// A fresh id that sorts beside this one, and has 60 random bits of its own.

@@ -7,7 +7,9 @@
 //!
 //! `docs/protocol.md` describes the same things for clients in other languages.
 
+mod agent;
 mod cursor;
+mod delivery;
 mod device;
 mod error;
 mod id;
@@ -22,16 +24,18 @@ mod topic;
 mod typescript;
 mod workspace;
 
+pub use agent::*;
 pub use cursor::{BadCursor, Cursor, Since};
+pub use delivery::{Delivery, Shown};
 pub use device::{Device, DeviceRole, Secret, SecretHash};
 pub use error::{ErrorCode, WireError};
 pub use id::*;
-pub use message::{Answer, BadDecision, Decision, Kind, Message, Reply, Role};
+pub use message::{Answer, BadDecision, Decision, Kind, Message, Reply, Report, Role};
 pub use requests::{Call, Request, Response};
 pub use submission::*;
-pub use thread::{Card, Change, Thread, preview};
-pub use topic::{Channel, ChannelSpec, Readers, Topic};
-pub use workspace::{Counts, Listener, ListenerState, State};
+pub use thread::{Card, Change, Thread, abridge, preview};
+pub use topic::{Channel, ChannelSpec, External, Readers, Topic};
+pub use workspace::{AgentCounts, Counts, Listener, ListenerState, State};
 
 /// Serialises a wire type.
 pub fn to_json<T: serde::Serialize + ?Sized>(value: &T) -> Vec<u8> {

@@ -29,3 +29,9 @@ pub const OPEN_CARDS: usize = 200;
 
 /// How long a pairing code or link lasts.
 pub const PAIRING: Duration = Duration::from_mins(10);
+
+/// `inbox wait` adds no message that takes its output past this, since harnesses cut longer output.
+pub const WAIT_BYTES: usize = 24_000;
+
+/// The most messages that `reply`, `ask` or `ack` prints as left unanswered.
+pub const UNREAD_MESSAGES: usize = 50;

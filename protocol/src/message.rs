@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{MessageId, Seq, ThreadId, is_default, limits};
+use crate::{AgentId, MessageId, Seq, ThreadId, is_default, limits};
 
 /// Who wrote a message.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -47,9 +47,58 @@ pub struct Message {
     /// Marks a card that a hook waits on, and its answer. Neither goes through the inbox.
     #[serde(default, skip_serializing_if = "is_default")]
     pub approval: bool,
+    /// The agent that wrote the message, or that a report is about.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub agent: Option<AgentId>,
+    /// The agent that asked, if this answers a card of another agent than the thread's.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub to: Option<AgentId>,
+    /// Marks a note that mship wrote about an agent. It answers no mail.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub report: Option<Report>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub enum Report {
+    /// A turn has ended. The text is its last.
+    Finished,
+    /// A turn has ended on an error.
+    Failed,
+    /// The agent cannot go on, or read its mail, without a person at its terminal.
+    Blocked,
+    /// The agent has ended in mid-turn, or with mail unanswered.
+    Ended,
 }
 
 impl Message {
+    /// A plain note that has no place in its thread yet.
+    pub fn note(
+        id: MessageId,
+        thread_id: ThreadId,
+        role: Role,
+        text: String,
+        created_at: Timestamp,
+    ) -> Message {
+        Message {
+            id,
+            seq: Seq(0),
+            thread_id,
+            role,
+            kind: Kind::Note,
+            text,
+            created_at,
+            decision: None,
+            follows: Seq(0),
+            answer: None,
+            approval: false,
+            agent: None,
+            to: None,
+            report: None,
+        }
+    }
+
     /// Whether the agent has to deal with this message.
     pub fn is_mail(&self) -> bool {
         self.role == Role::Human && !self.approval

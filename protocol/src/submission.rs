@@ -23,6 +23,10 @@ pub struct Submission {
     /// The sender's previous message, which should be stored first.
     pub prev: Option<MessageId>,
     pub answer: Option<Answer>,
+    /// The id or name of the agent that a new thread is for. With none, it goes to the lease.
+    pub to: Option<String>,
+    /// The text is not meant for any card, and closes none.
+    pub no_answer: Option<bool>,
 }
 
 /// A payload that is not a message.
@@ -48,7 +52,8 @@ impl Malformed {
     }
 }
 
-const FIELDS: [&str; 7] = ["id", "thread_id", "subject", "text", "after", "prev", "answer"];
+const FIELDS: [&str; 9] =
+    ["id", "thread_id", "subject", "text", "after", "prev", "answer", "to", "no_answer"];
 
 /// Values stay raw at first, so that a message is still known for one, and by its id, when a value
 /// cannot be read: JavaScript writes half of a surrogate pair where it has cut an emoji in two.
@@ -102,7 +107,8 @@ impl Submission {
     /// they describe the sender's view, which may have moved on.
     pub fn fingerprint(&self) -> String {
         let answer = self.answer.as_ref().map(|it| (&it.card, &it.options, it.dismiss));
-        let content = to_json(&(&self.thread_id, &self.subject, &self.text, answer));
+        let mut content = to_json(&(&self.thread_id, &self.subject, &self.text, answer));
+        content.extend(self.to.iter().flat_map(|to| to.bytes()));
         data_encoding::BASE64URL_NOPAD.encode(&Sha256::digest(content)[..16])
     }
 }

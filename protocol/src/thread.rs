@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{Kind, Message, MessageId, Seq, ThreadId, is_default, limits};
+use crate::{AgentId, Kind, Message, MessageId, Seq, ThreadId, is_default, limits};
 
 /// Everything about a thread but its messages.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -32,6 +32,9 @@ pub struct Thread {
     pub answered: Seq,
     /// The open cards, oldest first.
     pub cards: Vec<Card>,
+    /// The agent that has the thread, or that had it through the lease. With none, mail goes to the lease.
+    #[serde(default)]
+    pub agent: Option<AgentId>,
 }
 
 /// An open card: an agent's message that waits for the operator.
@@ -63,4 +66,14 @@ pub fn preview(text: &str) -> String {
         Some((end, _)) => format!("{}…", &line[..end]),
         None => line.to_owned(),
     }
+}
+
+/// `text` in about `bytes`. If it is longer, its beginning and its end are kept around `gap`.
+pub fn abridge(text: &str, bytes: usize, gap: &str) -> String {
+    if text.len() <= bytes {
+        return text.to_owned();
+    }
+    let half = bytes.saturating_sub(gap.len()) / 2;
+    let (head, tail) = (text.floor_char_boundary(half), text.ceil_char_boundary(text.len() - half));
+    format!("{}{gap}{}", &text[..head], &text[tail..])
 }

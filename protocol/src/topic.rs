@@ -27,8 +27,14 @@ pub enum Channel<'a> {
     Receipt,
     Change,
     Reply,
+    /// A report, at the time when it is pushed.
+    Report,
+    /// Every agent with what it is doing, at most once a second.
+    Activity,
     State,
     Listener,
+    Agents,
+    Presence,
     /// Tells this machine's waiters to ask again: mail came, or the lease changed hands.
     Wake,
     /// Probes that a host sends itself through an external broker.
@@ -49,34 +55,47 @@ pub struct ChannelSpec {
     pub readers: Readers,
     /// The host retains its latest payload.
     pub retained: bool,
-    /// It is encrypted on its way through an external broker.
-    pub sealed: bool,
+    pub external: External,
+}
+
+/// How a topic passes through an external broker.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum External {
+    Never,
+    Plain,
+    /// Sealed, and under `--plain` unsealed as well.
+    Sealed,
+    SealedOnly,
 }
 
 impl Channel<'_> {
     /// The channels on which the host publishes of its own accord.
-    pub const OUTGOING: [Channel<'static>; 7] = {
+    pub const OUTGOING: [Channel<'static>; 11] = {
         use Channel::*;
-        [Receipt, Change, Reply, State, Listener, Wake, Link]
+        [Receipt, Change, Reply, Report, Activity, State, Listener, Agents, Presence, Wake, Link]
     };
 
     #[rustfmt::skip]
     pub fn spec(self) -> ChannelSpec {
-        use Readers::*;
-        let (name, readers, retained, sealed) = match self {
-            Channel::Inbox(_)    => ("inbox",    Host,       false, true),
-            Channel::Request(_)  => ("request",  Host,       false, true),
+        use {External::*, Readers::*};
+        let (name, readers, retained, external) = match self {
+            Channel::Inbox(_)    => ("inbox",    Host,       false, Sealed),
+            Channel::Request(_)  => ("request",  Host,       false, Sealed),
             // The connection that asked gets its response without a subscription.
-            Channel::Response(_) => ("response", Host,       false, true),
-            Channel::Receipt     => ("receipt",  Operators,  false, true),
-            Channel::Change      => ("change",   Operators,  false, true),
-            Channel::Reply       => ("reply",    Operators,  true,  true),
-            Channel::State       => ("state",    Dashboards, true,  false),
-            Channel::Listener    => ("listener", Dashboards, true,  false),
-            Channel::Wake        => ("wake",     Host,       false, false),
-            Channel::Link        => ("link",     Host,       false, false),
+            Channel::Response(_) => ("response", Host,       false, Sealed),
+            Channel::Receipt     => ("receipt",  Operators,  false, Sealed),
+            Channel::Change      => ("change",   Operators,  false, Sealed),
+            Channel::Reply       => ("reply",    Operators,  true,  Sealed),
+            Channel::Report      => ("report",   Operators,  false, Sealed),
+            Channel::Activity    => ("activity", Operators,  false, SealedOnly),
+            Channel::State       => ("state",    Dashboards, true,  Plain),
+            Channel::Listener    => ("listener", Dashboards, true,  Plain),
+            Channel::Agents      => ("agents",   Dashboards, true,  Never),
+            Channel::Presence    => ("presence", Dashboards, true,  Never),
+            Channel::Wake        => ("wake",     Host,       false, Never),
+            Channel::Link        => ("link",     Host,       false, Plain),
         };
-        ChannelSpec { name, readers, retained, sealed }
+        ChannelSpec { name, readers, retained, external }
     }
 
     /// This channel's topic in `workspace`.

@@ -1,4 +1,4 @@
-//! The retained, text-free picture of a workspace that dashboards follow.
+//! The retained, text-free summary of a workspace that dashboards follow.
 
 use std::fmt;
 
@@ -33,12 +33,24 @@ impl Counts {
     }
 }
 
+/// How many agents are in each state.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub struct AgentCounts {
+    pub working: u64,
+    pub blocked: u64,
+    pub idle: u64,
+}
+
 /// The payload of `state`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(ts_rs::TS))]
 pub struct State {
     #[serde(flatten)]
     pub counts: Counts,
+    #[serde(flatten)]
+    pub agents: AgentCounts,
     pub seq: Seq,
 }
 

@@ -1,6 +1,6 @@
 //! The keys of paired devices and of open invitations, by the id that a sealed payload names.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use mship_protocol::{
     Device, DeviceName, WorkspaceId,
@@ -10,10 +10,13 @@ use parking_lot::Mutex;
 
 use super::offers::Offers;
 use crate::{
-    Core,
+    Core, Now,
     schema::{DeviceKey, KEYS},
     store::StoreError,
 };
+
+/// How long after asking for the agents a device is sent their activity.
+const WATCH_TIME: Duration = Duration::from_mins(2);
 
 #[derive(Clone, PartialEq)]
 pub enum Holder {
@@ -41,6 +44,8 @@ pub enum Opened {
 pub struct Keyring {
     devices: Mutex<HashMap<KeyId, (Arc<Key>, Holder)>>,
     pub(super) offers: Mutex<Offers>,
+    /// When each device last asked for the list of agents.
+    watchers: Mutex<HashMap<DeviceName, Now>>,
 }
 
 impl Keyring {
@@ -59,6 +64,19 @@ impl Keyring {
     /// The keys of the devices that may read `workspace`.
     pub fn readers(&self, workspace: &WorkspaceId) -> Vec<Arc<Key>> {
         self.keys(|holder| matches!(holder, Holder::Device(device) if device.reaches(workspace)))
+    }
+
+    /// Those of them that are looking at agents.
+    pub fn watchers(&self, workspace: &WorkspaceId, now: Now) -> Vec<Arc<Key>> {
+        let watchers = self.watchers.lock();
+        let is_looking = |it: &Device| {
+            watchers.get(&it.name).is_some_and(|asked| now.remaining(WATCH_TIME, *asked).is_some())
+        };
+        self.keys(|holder| matches!(holder, Holder::Device(it) if it.reaches(workspace) && is_looking(it)))
+    }
+
+    pub(crate) fn note_watching(&self, device: &Device, now: Now) {
+        self.watchers.lock().insert(device.name.clone(), now);
     }
 
     pub fn revoked(&self) -> Vec<Arc<Key>> {

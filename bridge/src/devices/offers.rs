@@ -58,7 +58,10 @@ impl Offers {
     }
 
     fn unexpired(&mut self, now: Now) -> impl Iterator<Item = (usize, &mut Offer)> {
-        self.0.iter_mut().enumerate().filter(move |(_, it)| now.is_within(PAIRING, it.made))
+        self.0
+            .iter_mut()
+            .enumerate()
+            .filter(move |(_, it)| now.remaining(PAIRING, it.made).is_some())
     }
 
     pub fn add_code(&mut self, grant: Grant, now: Now) -> Secret {

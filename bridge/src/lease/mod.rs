@@ -1,17 +1,13 @@
-//! Who may answer a workspace's mail. Pure rules: processes and time are passed in.
+//! Who gets the mail that is no agent's own. Pure rules.
 
 #[cfg(test)]
 mod tests;
 
-use std::{collections::VecDeque, time::Duration};
+use std::collections::VecDeque;
 
-use mship_os::Process;
-use mship_protocol::{ListenerState, RequestId, requests::agent::ClaimMode};
+use mship_protocol::{AgentId, ListenerState, RequestId, requests::agent::ClaimMode};
 
-use crate::schema::{Agent, Working};
-
-/// How long a working agent keeps the lease with no command or hook.
-pub const IDLE_LIMIT: Duration = Duration::from_secs(10 * 60);
+use crate::agents::Agents;
 
 /// How many former holders a lease remembers.
 const SUCCEEDED: usize = 64;
@@ -21,18 +17,24 @@ const SUCCEEDED: usize = 64;
 pub struct Waiter {
     pub id: RequestId,
     pub pid: u32,
-    pub agent: Agent,
+    /// None for an anonymous caller.
+    pub agent: Option<AgentId>,
 }
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Denied {
-    Taken { pid: u32, by_own_agent: bool },
+    /// With no `waiter_pid`, the holder is an agent between two waits.
+    Taken {
+        waiter_pid: Option<u32>,
+        by_own_agent: bool,
+    },
     AgentGone,
 }
 
 #[derive(Debug, Default)]
 pub struct Lease {
-    working: Option<Working>,
+    /// The known agent that holds the lease, waiting or not. This outlives `serve`.
+    agent: Option<AgentId>,
     /// The waiter that held the lease last, which tells one that was frozen whether it was succeeded.
     waiter: Option<(Waiter, WaiterState)>,
     /// The waiters before that one, latest first. One that never heard that it had the lease
@@ -48,12 +50,12 @@ enum WaiterState {
 }
 
 impl Lease {
-    pub fn restore(working: Option<Working>) -> Lease {
-        Lease { working, ..Lease::default() }
+    pub fn restore(agent: Option<AgentId>) -> Lease {
+        Lease { agent, ..Lease::default() }
     }
 
-    pub fn working(&self) -> Option<Working> {
-        self.working
+    pub fn holding_agent(&self) -> Option<&AgentId> {
+        self.agent.as_ref()
     }
 
     pub fn listening(&self) -> Option<&Waiter> {
@@ -63,26 +65,31 @@ impl Lease {
             .map(|(waiter, _)| waiter)
     }
 
-    pub fn holder(&self) -> Option<Agent> {
-        let working = self.working.map(|working| Agent::Known(working.agent));
-        self.listening().map(|waiter| waiter.agent).or(working)
+    pub fn is_free(&self) -> bool {
+        self.agent.is_none() && self.listening().is_none()
+    }
+
+    pub fn is_held_by(&self, agent: &AgentId) -> bool {
+        self.agent.as_ref() == Some(agent)
+    }
+
+    /// Whether `agent` may be handed the lease's mail, and mark it shown or answered.
+    pub fn admits(&self, agent: Option<&AgentId>) -> bool {
+        self.is_free() || self.agent.as_ref() == agent
     }
 
     /// What `listener` says: the state and its PID.
-    pub fn state(&self) -> (ListenerState, Option<u32>) {
-        match (self.listening(), self.working) {
+    pub fn state(&self, agents: &Agents) -> (ListenerState, Option<u32>) {
+        match (self.listening(), &self.agent) {
             (Some(waiter), _) => (ListenerState::Listening, Some(waiter.pid)),
-            (None, Some(working)) => (ListenerState::Working, Some(working.agent.pid)),
+            (None, Some(id)) => {
+                (ListenerState::Working, agents.get(id).and_then(|it| Some(it.row.process?.pid)))
+            }
             (None, None) => (ListenerState::Free, None),
         }
     }
 
-    /// Whether `agent` may be handed mail, and mark it shown or answered.
-    pub fn admits(&self, agent: Agent) -> bool {
-        self.holder().is_none_or(|holder| holder == agent)
-    }
-
-    pub fn claim(&mut self, waiter: Waiter, mode: ClaimMode, now: Duration) -> Result<(), Denied> {
+    pub fn claim(&mut self, waiter: Waiter, mode: ClaimMode) -> Result<(), Denied> {
         let rival = match &self.waiter {
             Some((last, WaiterState::Orphaned)) if last.id == waiter.id => {
                 return Err(Denied::AgentGone);
@@ -90,28 +97,27 @@ impl Lease {
             Some((last, _)) if last.id != waiter.id => Some(last),
             _ => None,
         };
-        let is_own = |agent| agent == waiter.agent && agent != Agent::Anonymous;
-        let taken = |pid, agent| Err(Denied::Taken { pid, by_own_agent: is_own(agent) });
+        let is_own = |agent: &Option<AgentId>| agent.is_some() && *agent == waiter.agent;
+        let taken_by = |rival: &Waiter| {
+            Err(Denied::Taken { waiter_pid: Some(rival.pid), by_own_agent: is_own(&rival.agent) })
+        };
         let was_succeeded = mode != ClaimMode::Queue && self.succeeded.contains(&waiter.id);
-        let mode = if was_succeeded { ClaimMode::Resume } else { mode };
-        match (mode, rival, self.working) {
-            (ClaimMode::Takeover, ..) => {}
-            (ClaimMode::Replace, Some(rival), _)
-                if self.listening().is_some() && is_own(rival.agent) => {}
-            (_, Some(rival), _) if self.listening().is_some() => {
-                return taken(rival.pid, rival.agent);
+        match (if was_succeeded { ClaimMode::Resume } else { mode }, rival) {
+            (ClaimMode::Takeover, _) => {}
+            (ClaimMode::Replace, Some(rival))
+                if self.listening().is_some() && is_own(&rival.agent) => {}
+            (_, Some(rival)) if self.listening().is_some() => return taken_by(rival),
+            _ if self.agent.is_some() && !is_own(&self.agent) => {
+                return Err(Denied::Taken { waiter_pid: None, by_own_agent: false });
             }
-            (_, _, Some(Working { agent, .. })) if !is_own(Agent::Known(agent)) => {
-                return taken(agent.pid, Agent::Known(agent));
-            }
-            (ClaimMode::Resume, Some(rival), _) => return taken(rival.pid, rival.agent),
+            (ClaimMode::Resume, Some(rival)) => return taken_by(rival),
             _ => {}
         }
         if let Some(rival) = rival {
             self.succeeded.truncate(SUCCEEDED - 1);
             self.succeeded.push_front(rival.id.clone());
         }
-        self.hold(waiter.agent, now);
+        self.agent = waiter.agent.clone();
         self.waiter = Some((waiter, WaiterState::Listening));
         Ok(())
     }
@@ -122,52 +128,39 @@ impl Lease {
             && last.id == *waiter
         {
             *state = WaiterState::Ended;
-            if died {
-                self.working = None;
-            }
+            self.agent.take_if(|_| died);
         }
     }
 
-    /// Returns a free lease to a known agent that a hook is handing mail.
-    pub fn take_if_free(&mut self, agent: Agent, now: Duration) {
-        if self.holder().is_none() {
-            self.hold(agent, now);
+    /// Gives a free lease to an agent that a hook is handing the lease's mail.
+    pub fn take_if_free(&mut self, agent: &AgentId) {
+        if self.is_free() {
+            self.agent = Some(agent.clone());
         }
     }
 
-    /// Notes a command or hook of `agent`.
-    pub fn touch(&mut self, agent: Agent, now: Duration) {
-        if self.holder() == Some(agent) {
-            self.hold(agent, now);
+    /// Takes the lease from `agent`, if it has it.
+    pub fn free(&mut self, agent: &AgentId) {
+        if let Some(waiter) = self.listening().filter(|_| self.is_held_by(agent)) {
+            self.release(&waiter.id.clone(), true);
         }
+        self.agent.take_if(|holder| holder == agent);
     }
 
-    pub fn agent_exited(&mut self, process: Process) {
-        self.working.take_if(|working| working.agent == process);
-        if let Some((waiter, state)) = &mut self.waiter
-            && waiter.agent == Agent::Known(process)
+    pub fn agent_ended(&mut self, agent: &AgentId) {
+        self.free(agent);
+        if let Some((_, state)) =
+            self.waiter.as_mut().filter(|(it, _)| it.agent.as_ref() == Some(agent))
         {
             *state = WaiterState::Orphaned;
         }
     }
 
-    /// When a working agent will have been idle for too long.
-    pub fn deadline(&self) -> Option<Duration> {
-        let idle = self.working.filter(|_| self.listening().is_none());
-        idle.map(|working| working.active + IDLE_LIMIT)
-    }
-
-    /// Frees the lease of an agent that is past its deadline.
-    pub fn expire(&mut self, now: Duration) {
-        if self.deadline().is_some_and(|deadline| deadline <= now) {
-            self.working = None;
+    /// Passes what `old` has to the conversation that takes its place.
+    pub fn rename(&mut self, old: &AgentId, new: &AgentId) {
+        let of_waiter = self.waiter.as_mut().and_then(|(waiter, _)| waiter.agent.as_mut());
+        for id in self.agent.iter_mut().chain(of_waiter).filter(|id| *id == old) {
+            *id = new.clone();
         }
-    }
-
-    fn hold(&mut self, agent: Agent, now: Duration) {
-        self.working = match agent {
-            Agent::Known(agent) => Some(Working { agent, active: now }),
-            Agent::Anonymous => None,
-        };
     }
 }

@@ -1,38 +1,56 @@
-//! The agent is shown mail, and answers it.
-//!
-//! Where a method takes `Option<Agent>`, none stands for a caller that the lease does not admit.
-//! Such a caller may write, but marks nothing.
+//! An agent is shown mail, and answers it. A reader may write in any thread, but marks only the
+//! mail that it receives.
 
+use itertools::Itertools;
 use mship_protocol::{
-    Kind, MessageId, Role, Seq, Thread, ThreadId, check_text, limits, requests::agent::Respond,
+    AgentId, Kind, Message, MessageId, Role, Seq, ThreadId, check_text, limits,
+    requests::agent::{Mark, Respond, ShownBy},
 };
 
-use super::Mailbox;
+use super::{Mailbox, Reader, thread::Marked};
 use crate::{
     BridgeError,
-    schema::Agent,
-    schema::{Origin, THREADS, UNANSWERED},
-    store::{Order, StoreError},
+    schema::{Origin, THREADS},
+    store::StoreError,
 };
 
+/// The mail in a thread that an answer has not covered.
+#[derive(Default)]
+pub struct Left {
+    pub is_waiting: bool,
+    /// Some is the lease's, which another agent holds.
+    pub is_for_holder: bool,
+    pub other_agent: Option<AgentId>,
+    pub has_unshown: bool,
+    /// The oldest of the reader's that was written out, but perhaps not read whole.
+    pub unread: Vec<Message>,
+}
+
 impl Mailbox<'_> {
-    /// Notes that `agent` was shown a thread up to a message. The thread may be gone by now.
-    pub fn show(&mut self, id: &ThreadId, through: Seq, agent: Agent) -> Result<(), StoreError> {
-        if let Some(thread) = self.store.get(THREADS.of(self.id), id)? {
-            self.update(&thread, |thread| thread.show(agent, through));
-        }
-        Ok(())
+    /// Notes that `reader` was shown mail. The thread may be gone by now.
+    pub(crate) fn show(
+        &mut self,
+        reader: Reader,
+        mark: &Mark,
+        by: ShownBy,
+    ) -> Result<Marked, StoreError> {
+        let Some(thread) = self.store.get(THREADS.of(self.id), &mark.thread)? else {
+            return Ok(Marked::default());
+        };
+        Ok(self.update(&thread, |thread| thread.show(reader, mark, by)))
     }
 
-    /// Stores the agent's message under `id`, once, and answers what the agent was shown.
-    pub fn respond(
+    /// Stores the agent's message under `id`, once. If it `answers`, it answers the mail that the
+    /// agent has read. Also returns whether that has made the thread the agent's.
+    pub(crate) fn respond(
         &mut self,
         id: MessageId,
         call: Respond,
-        agent: Option<Agent>,
-    ) -> Result<Thread, BridgeError> {
+        reader: Reader,
+        answers: bool,
+    ) -> Result<(ThreadId, bool), BridgeError> {
         if let Some(used) = self.history().used(&id)? {
-            return Ok(self.history().thread(&used.thread)?.into());
+            return Ok((self.history().thread(&used.thread)?.id, false));
         }
         let before = self.history().find(&call.thread)?;
         check_text(&call.text)?;
@@ -46,33 +64,60 @@ impl Mailbox<'_> {
         }
 
         let mut thread = before.clone();
-        if let Some(agent) = agent {
-            thread.show(agent, thread.first);
-            thread.answer(agent);
+        let took_thread = answers && thread.show_opening(reader).took_thread;
+        if answers {
+            thread.answer(reader);
         }
-        let mut message = self.draft(&thread, id, Role::Agent, call.text);
-        message.kind = call.kind;
-        message.decision = call.decision;
+        let draft = self.draft(&thread, id, Role::Agent, call.text);
+        let message = Message {
+            kind: call.kind,
+            decision: call.decision,
+            agent: reader.agent.cloned(),
+            ..draft
+        };
+        let seq = message.seq;
         self.append(Some(&before), thread, message, Origin::Written);
-        Ok(self.history().thread(&before.id)?.into())
+        self.alert(seq)?;
+        Ok((before.id, took_thread))
     }
 
-    /// Writes a note that answers nothing under the newest unanswered mail, once for that mail.
-    pub fn report_stall(&mut self, text: String) -> Result<(), BridgeError> {
-        let newest = self.store.scan(UNANSWERED.of(self.id), .., Order::Descending)?.next();
-        let Some(id) = newest.transpose()? else { return Ok(()) };
-        let mail = self.history().thread(&id)?.last_mail;
-        let once = format!("stall-{mail}").parse().expect("a word and a number make an id");
-        let note = Respond { thread: id.to_string(), text, kind: Kind::Note, decision: None };
-        self.respond(once, note, None).map(drop)
-    }
-
-    /// Answers what the agent was shown, without a message.
-    pub fn ack(&mut self, prefix: &str, agent: Option<Agent>) -> Result<Thread, BridgeError> {
+    /// Answers the mail that the agent has read, without a message.
+    pub(crate) fn ack(&mut self, prefix: &str, reader: Reader) -> Result<ThreadId, BridgeError> {
         let thread = self.history().find(prefix)?;
-        if let Some(agent) = agent {
-            self.update(&thread, |thread| thread.answer(agent));
+        self.update(&thread, |thread| thread.answer(reader));
+        Ok(thread.id)
+    }
+
+    pub(crate) fn left_unanswered(
+        &self,
+        id: &ThreadId,
+        reader: Reader,
+    ) -> Result<Left, BridgeError> {
+        let mut left = Left::default();
+        for delivery in self.history().thread(id)?.deliveries {
+            left.is_waiting = true;
+            if !reader.receives(&delivery) {
+                left.is_for_holder |= delivery.recipient.is_none();
+                left.other_agent = delivery.recipient.or(left.other_agent);
+                continue;
+            }
+            let shown = delivery.shown_to(reader.agent);
+            let written_out = shown.handed.max(shown.printed);
+            left.has_unshown |= written_out < delivery.last;
+            let start = if written_out > shown.read { delivery.last } else { Seq(0) };
+            let unread = self
+                .history()
+                .walk_back(start, shown.read)
+                .filter_ok(|it| it.seq <= written_out && delivery.contains(it));
+            left.unread.extend(unread.try_collect::<_, Vec<_>, _>()?);
         }
-        Ok(self.history().thread(&thread.id)?.into())
+        left.unread.sort_by_key(|message| message.seq);
+        let sizes = left.unread.iter().scan(0, |bytes, message| {
+            *bytes += message.text.len();
+            Some(*bytes)
+        });
+        let fitting = sizes.take_while(|bytes| *bytes <= limits::WAIT_BYTES).count();
+        left.unread.truncate(fitting.clamp(1, limits::UNREAD_MESSAGES));
+        Ok(left)
     }
 }

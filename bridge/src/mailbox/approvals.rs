@@ -3,14 +3,14 @@
 use itertools::Itertools;
 use mship_os::Process;
 use mship_protocol::{
-    Kind, Message, MessageId, Role, Seq, ThreadId, check_text, limits, preview,
+    AgentId, Kind, Message, MessageId, Role, Seq, ThreadId, check_text, limits, preview,
     requests::hooks::{Choice, OpenApproval, Outcome, ReadApproval},
 };
 
 use super::Mailbox;
 use crate::{
     BridgeError, WorkspaceEvent,
-    schema::{APPROVALS, Agent, Approval, Origin, THREADS, ThreadRow},
+    schema::{APPROVALS, Approval, THREADS},
     store::StoreError,
 };
 
@@ -21,7 +21,7 @@ impl Mailbox<'_> {
         id: MessageId,
         call: OpenApproval,
         hook: Process,
-        agent: Agent,
+        agent: Option<AgentId>,
     ) -> Result<ThreadId, BridgeError> {
         let OpenApproval { subject, cards, call, in_subagent } = call;
         let thread = ThreadId::from(id.clone());
@@ -39,18 +39,12 @@ impl Mailbox<'_> {
 
         let mut ids = vec![id];
         ids.resize_with(cards.len(), MessageId::random);
-        let mut before = None;
         for (id, card) in ids.iter().zip(cards) {
-            let new = || ThreadRow::new(thread.clone(), preview(&subject), self.now);
-            let row = before.clone().unwrap_or_else(new);
-            let message = Message {
-                kind: Kind::Decision,
-                decision: Some(card.decision),
-                approval: true,
-                ..self.draft(&row, id.clone(), Role::Agent, card.text)
-            };
-            self.append(before.as_ref(), row, message, Origin::Written);
-            before = Some(self.history().thread(&thread)?);
+            let note = Message::note(id.clone(), thread.clone(), Role::Agent, card.text, self.now);
+            let (decision, agent) = (Some(card.decision), agent.clone());
+            let card = Message { kind: Kind::Decision, decision, approval: true, agent, ..note };
+            let seq = self.post(card, preview(&subject))?;
+            self.alert(seq)?;
         }
         let approval =
             Approval { thread: thread.clone(), cards: ids, hook, agent, call, in_subagent };

@@ -11,6 +11,7 @@ use crate::{
 
 /// The parts of a message that closes a card.
 pub(super) struct Closing {
+    pub card: Seq,
     pub answer: Answer,
     pub text: String,
     pub approval: bool,
@@ -42,7 +43,7 @@ impl Mailbox<'_> {
         Ok((thread, close(&card, answer, comment)?))
     }
 
-    /// Typed text closes a card only when there is no doubt which card it was written for.
+    /// Typed text closes a card only when there is no doubt that it answers that card.
     pub(super) fn close_by_text(
         &self,
         thread: &ThreadRow,
@@ -55,6 +56,13 @@ impl Mailbox<'_> {
             return Ok(None);
         }
         let picked = card.decision.as_ref().and_then(|decision| pick(decision, text));
+        let is_answer = match &card.decision {
+            Some(decision) => picked.is_some() || decision.allow_free_text,
+            None => text.trim().trim_end_matches(['.', '!']).eq_ignore_ascii_case("done"),
+        };
+        if !is_answer {
+            return Ok(None);
+        }
         let options = picked.into_iter().collect();
         let answer = Answer { card: card.id.clone(), options, dismiss: false };
         close(&card, answer, if picked.is_some() { "" } else { text }).map(Some)
@@ -86,7 +94,7 @@ fn close(card: &Message, mut answer: Answer, comment: &str) -> Result<Closing, B
         },
     };
     let text = choice.as_deref().into_iter().chain(comment).join("\n\n");
-    Ok(Closing { answer, text, approval: card.approval })
+    Ok(Closing { card: card.seq, answer, text, approval: card.approval })
 }
 
 /// The chosen options' own text, one a line.

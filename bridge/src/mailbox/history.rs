@@ -24,7 +24,7 @@ pub struct History<'a> {
 
 impl History<'_> {
     pub fn state(&self) -> State {
-        State { counts: self.head.counts, seq: self.head.seq }
+        State { counts: self.head.counts, seq: self.head.seq, ..State::default() }
     }
 
     pub fn cursor(&self) -> Cursor {
@@ -163,12 +163,12 @@ impl History<'_> {
         page::fill_forward(rows, None)
     }
 
-    /// The thread of `message`, if an agent wrote it on this host.
-    pub(super) fn thread_of_reply(
+    /// The thread of `message`, if an agent wrote it on this host and it is no report.
+    pub(crate) fn thread_of_reply(
         &self,
         message: &Message,
     ) -> Result<Option<ThreadRow>, StoreError> {
-        if message.role != Role::Agent {
+        if message.role != Role::Agent || message.report.is_some() {
             return Ok(None);
         }
         let thread = self.store.need(THREADS.of(self.id), &message.thread_id)?;

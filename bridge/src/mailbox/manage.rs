@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 use mship_protocol::{
-    Seq, ThreadId,
+    Message, Role, Seq, ThreadId,
     requests::operator::{Archive, Seen},
 };
 
@@ -10,7 +10,7 @@ use super::Mailbox;
 use crate::{
     BridgeError, WorkspaceEvent,
     schema::{MESSAGES, RECENT, SCRUB_DUE, THREADS},
-    store::Order,
+    store::{Order, StoreError},
 };
 
 /// Few enough that other work is not held up for long.
@@ -25,8 +25,34 @@ impl Mailbox<'_> {
     /// Archiving only tidies the operator's list: unanswered mail still reaches the agent.
     pub fn archive(&mut self, call: &Archive) -> Result<(), BridgeError> {
         self.update(&self.history().thread(&call.thread)?, |thread| {
-            thread.archived = call.archived
+            thread.archived = call.archived;
+            thread.archive_when_done = false;
         });
+        Ok(())
+    }
+
+    /// Marks a thread as read up to its first unread message that is no report or approval.
+    pub(crate) fn see_reports(&mut self, id: &ThreadId) -> Result<(), StoreError> {
+        let Some(thread) = self.store.get(THREADS.of(self.id), id)? else { return Ok(()) };
+        let unread = self.history().walk_back(thread.last_reply, thread.seen);
+        let is_reply = |it: &Message| it.role == Role::Agent && it.report.is_none() && !it.approval;
+        let first_reply = unread.filter_ok(is_reply).last().transpose()?;
+        self.update(&thread, |thread| {
+            thread.see(first_reply.map_or(Seq::MAX, |reply| reply.follows))
+        });
+        Ok(())
+    }
+
+    pub(crate) fn set_archive_when_done(
+        &mut self,
+        id: Option<&ThreadId>,
+        is_wanted: bool,
+    ) -> Result<(), StoreError> {
+        if let Some(thread) =
+            id.map(|id| self.store.get(THREADS.of(self.id), id)).transpose()?.flatten()
+        {
+            self.update(&thread, |thread| thread.archive_when_done = is_wanted);
+        }
         Ok(())
     }
 

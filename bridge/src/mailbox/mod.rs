@@ -3,6 +3,7 @@
 //! Every change goes through [`Mailbox::record`], which numbers it, keeps the indexes and counts
 //! in step, and queues its event.
 
+mod alerts;
 mod answer;
 mod approvals;
 mod cards;
@@ -10,7 +11,7 @@ mod history;
 mod ids;
 mod inbox;
 mod manage;
-mod notices;
+mod ownership;
 mod page;
 mod receive;
 mod thread;
@@ -23,11 +24,17 @@ use mship_protocol::{
 
 use crate::{
     Event, WorkspaceEvent,
-    schema::{CHANGED, HEAD, Head, MESSAGES, Origin, RECENT, THREADS, ThreadRow, UNANSWERED},
-    store::{Store, StoreError, Table},
+    schema::{
+        CHANGED, HEAD, Head, LEASE_MAIL, MESSAGES, OWN_MAIL, Origin, Owner, RECENT, THREADS,
+        ThreadRow, UNSHOWN,
+    },
+    store::{Rows, Store, StoreError},
 };
+pub use alerts::Due;
 pub use history::History;
-pub use notices::Notice;
+pub use inbox::Reader;
+pub use receive::Received;
+use thread::IndexKey;
 
 pub struct Mailbox<'a> {
     store: &'a mut Store,
@@ -45,8 +52,13 @@ impl<'a> Mailbox<'a> {
         id: &'a WorkspaceId,
         now: Timestamp,
     ) -> Result<Mailbox<'a>, StoreError> {
-        let new =
-            || Head { epoch: Epoch::random(), seq: Seq(0), counts: Counts::default(), reply: None };
+        let new = || Head {
+            epoch: Epoch::random(),
+            seq: Seq(0),
+            counts: Counts::default(),
+            reply: None,
+            alerts: Seq(0),
+        };
         let head = store.get_or_put(HEAD.of(id), &(), new)?;
         Ok(Mailbox { store, events, id, head, now })
     }
@@ -56,21 +68,36 @@ impl<'a> Mailbox<'a> {
         History { store: self.store, id: self.id, head: &self.head }
     }
 
+    pub(crate) fn id(&self) -> &'a WorkspaceId {
+        self.id
+    }
+
+    pub(crate) fn rows(&self) -> &Rows {
+        self.store
+    }
+
+    /// Returns `id` unless there is no such thread.
+    pub(crate) fn existing(&self, id: ThreadId) -> Result<Option<ThreadId>, StoreError> {
+        Ok(self.store.get(THREADS.of(self.id), &id)?.map(|_| id))
+    }
+
+    /// Adds a message that answers no mail to its thread, and returns its sequence number. If there
+    /// is no such thread, the message opens it with `subject`, and it is that of the message's agent.
+    pub(crate) fn post(&mut self, message: Message, subject: String) -> Result<Seq, StoreError> {
+        let before = self.store.get(THREADS.of(self.id), &message.thread_id)?;
+        let thread = before.clone().unwrap_or_else(|| ThreadRow {
+            owner: message.agent.clone().map(|agent| Owner { agent, lease_term: None }),
+            ..ThreadRow::new(message.thread_id.clone(), subject, self.now)
+        });
+        let (seq, follows) = (self.head.seq.next(), thread.last);
+        self.append(before.as_ref(), thread, Message { seq, follows, ..message }, Origin::Written);
+        Ok(seq)
+    }
+
     /// A plain message that would come next in `thread`.
     fn draft(&self, thread: &ThreadRow, id: MessageId, role: Role, text: String) -> Message {
-        Message {
-            id,
-            seq: self.head.seq.next(),
-            thread_id: thread.id.clone(),
-            role,
-            kind: mship_protocol::Kind::Note,
-            text,
-            created_at: self.now,
-            decision: None,
-            follows: thread.last,
-            answer: None,
-            approval: false,
-        }
+        let note = Message::note(id, thread.id.clone(), role, text, self.now);
+        Message { seq: self.head.seq.next(), follows: thread.last, ..note }
     }
 
     /// Adds a drafted message to `thread`, which was `before` until this change.
@@ -94,7 +121,7 @@ impl<'a> Mailbox<'a> {
         origin: Origin,
     ) {
         self.store.put(MESSAGES.of(self.id), &message.seq, &message);
-        if message.role == Role::Agent && origin != Origin::Imported {
+        if message.role == Role::Agent && origin != Origin::Imported && message.report.is_none() {
             self.head.reply = Some(message.seq);
             let reply = Reply { message: message.clone(), subject: thread.subject.clone() };
             self.emit(WorkspaceEvent::Reply(Some(Box::new(reply))));
@@ -104,12 +131,13 @@ impl<'a> Mailbox<'a> {
     }
 
     /// Applies `edit` to a thread. It is a change only if something is then different.
-    fn update(&mut self, before: &ThreadRow, edit: impl FnOnce(&mut ThreadRow)) {
+    fn update<T>(&mut self, before: &ThreadRow, edit: impl FnOnce(&mut ThreadRow) -> T) -> T {
         let mut thread = before.clone();
-        edit(&mut thread);
+        let result = edit(&mut thread);
         if thread != *before {
             self.record(thread.id.clone(), Some(before), Some(thread), None);
         }
+        result
     }
 
     /// Makes one change: the thread `id` goes from `before` to `after`.
@@ -126,10 +154,7 @@ impl<'a> Mailbox<'a> {
         self.head.counts = self.head.counts.exchange(counts(before), counts(after.as_ref()));
         self.store.put(HEAD.of(self.id), &(), &self.head);
 
-        let rows = [before, after.as_ref()];
-        self.reindex(RECENT, &id, rows.map(|row| row.map(|row| row.last)));
-        let awaiting = rows.map(|row| row.filter(|row| row.awaiting_reply()));
-        self.reindex(UNANSWERED, &id, awaiting.map(|row| row.map(|row| row.last_mail)));
+        self.reindex(&id, before, after.as_ref());
         if let Some(before) = before {
             self.store.remove(CHANGED.of(self.id), &before.seq);
         }
@@ -138,6 +163,7 @@ impl<'a> Mailbox<'a> {
         match &mut after {
             Some(thread) => {
                 thread.seq = seq;
+                thread.archive_if_done();
                 self.store.put(THREADS.of(self.id), &id, thread);
             }
             None => self.store.remove(THREADS.of(self.id), &id),
@@ -146,23 +172,32 @@ impl<'a> Mailbox<'a> {
         self.emit(WorkspaceEvent::Change(Box::new(change)));
     }
 
-    fn reindex(
-        &mut self,
-        index: Table<Seq, ThreadId>,
-        id: &ThreadId,
-        [old, new]: [Option<Seq>; 2],
-    ) {
-        if old != new {
-            if let Some(old) = old {
-                self.store.remove(index.of(self.id), &old);
+    fn reindex(&mut self, id: &ThreadId, before: Option<&ThreadRow>, after: Option<&ThreadRow>) {
+        let [old, new] =
+            [before, after].map(|row| row.map(ThreadRow::index_keys).unwrap_or_default());
+        for key in old.iter().filter(|key| !new.contains(key)) {
+            match key {
+                IndexKey::Recent(seq) => self.store.remove(RECENT.of(self.id), seq),
+                IndexKey::LeaseMail(seq) => self.store.remove(LEASE_MAIL.of(self.id), seq),
+                IndexKey::OwnMail(key) => self.store.remove(OWN_MAIL.of(self.id), key),
+                IndexKey::Unshown(key) => self.store.remove(UNSHOWN.of(self.id), key),
             }
-            if let Some(new) = new {
-                self.store.put(index.of(self.id), &new, id);
+        }
+        for key in new.iter().filter(|key| !old.contains(key)) {
+            match key {
+                IndexKey::Recent(seq) => self.store.put(RECENT.of(self.id), seq, id),
+                IndexKey::LeaseMail(seq) => self.store.put(LEASE_MAIL.of(self.id), seq, id),
+                IndexKey::OwnMail(key) => {
+                    self.store.put(OWN_MAIL.of(self.id), key, &(key.1, id.clone()))
+                }
+                IndexKey::Unshown(key) => {
+                    self.store.put(UNSHOWN.of(self.id), key, &(key.1, id.clone()))
+                }
             }
         }
     }
 
-    fn emit(&mut self, event: WorkspaceEvent) {
+    pub(crate) fn emit(&mut self, event: WorkspaceEvent) {
         self.events.push(Event::Workspace(self.id.clone(), event));
     }
 }

@@ -1,33 +1,52 @@
 //! An operator's message comes in.
 
-use mship_protocol::{MessageId, Role, Seq, Submission, ThreadId, check_text, limits, preview};
+use mship_protocol::{
+    AgentId, MessageId, Role, Seq, Submission, ThreadId, check_text, limits, preview,
+};
 
 use super::Mailbox;
 use crate::{
     BridgeError, Sender,
-    schema::{Origin, ThreadRow},
+    agents::Agents,
+    schema::{Origin, Owner, ThreadRow},
 };
 
+pub struct Received {
+    pub thread: ThreadId,
+    pub seq: Seq,
+    /// It is no resend, and no answer that goes to a waiting process.
+    pub is_new_mail: bool,
+    /// None is the lease.
+    pub recipient: Option<AgentId>,
+}
+
 impl Mailbox<'_> {
-    /// Stores a message once, however often it is sent, and says where it is.
-    pub fn receive(
+    /// Stores a message once, however often it is sent.
+    pub(crate) fn receive(
         &mut self,
         submission: Submission,
         sender: &Sender,
-    ) -> Result<(ThreadId, Seq), BridgeError> {
+        agents: &Agents,
+    ) -> Result<Received, BridgeError> {
         let origin = Origin::Submitted(submission.fingerprint());
         if let Some(id) = &submission.id
             && let Some(used) = self.history().used(id)?
         {
             let is_resend = used.origin == origin || used.origin == Origin::Erased;
             return if is_resend {
-                Ok((used.thread, used.seq))
+                Ok(Received {
+                    thread: used.thread,
+                    seq: used.seq,
+                    is_new_mail: false,
+                    recipient: None,
+                })
             } else {
                 Err(BridgeError::IdTaken(id.clone()))
             };
         }
 
-        let Submission { id, thread_id, subject, text, after, answer, prev: _ } = submission;
+        let Submission { id, thread_id, subject, text, after, answer, to, no_answer, prev: _ } =
+            submission;
         let id = id.unwrap_or_else(MessageId::random);
         let text = text.unwrap_or_default();
         if answer.is_none() || !text.trim().is_empty() {
@@ -41,8 +60,10 @@ impl Mailbox<'_> {
             }
             (None, Some(thread_id)) => {
                 let thread = self.history().thread(&thread_id)?;
-                let closing = self.close_by_text(&thread, &text, after)?;
-                (Some(thread), closing)
+                let may_close = no_answer != Some(true);
+                let closing =
+                    may_close.then(|| self.close_by_text(&thread, &text, after)).transpose()?;
+                (Some(thread), closing.flatten())
             }
             (None, None) => (None, None),
         };
@@ -51,16 +72,53 @@ impl Mailbox<'_> {
             None => ThreadRow::new(id.clone().into(), subject_of(subject, &text)?, self.now),
         };
 
+        let to = to
+            .filter(|name| !name.trim().is_empty())
+            .map(|name| agents.named(self.store, self.id, &name))
+            .transpose()?;
+        thread.owner = match (&before, to) {
+            (None, to) => to.map(|agent| Owner { agent, lease_term: None }),
+            (Some(_), to) => {
+                let owner = thread
+                    .owner
+                    .map(|owner| agents.current_owner(self.store, &owner))
+                    .transpose()?
+                    .flatten();
+                if to.is_some() && to.as_ref() != owner.as_ref().map(|owner| &owner.agent) {
+                    return Err(BridgeError::NotItsThread(thread.id));
+                }
+                owner
+            }
+        };
+
         let mut message = self.draft(&thread, id, Role::Human, text);
         if let Some(closing) = closing {
+            let asker = thread
+                .askers
+                .iter()
+                .find(|(card, _)| *card == closing.card)
+                .filter(|_| !closing.approval);
+            let asker = asker.map(|(_, id)| agents.resolve(self.store, id)).transpose()?.flatten();
+            message.to = asker.map(|row| row.id).filter(|asker| Some(asker) != thread.agent());
             message.text = closing.text;
             message.answer = Some(closing.answer);
             message.approval = closing.approval;
         }
         thread.see(after.unwrap_or(Seq::MAX));
-        let place = (thread.id.clone(), message.seq);
-        self.append(before.as_ref(), thread, message, origin);
-        Ok(place)
+        thread.push(&message);
+        let recipient = thread
+            .deliveries
+            .iter()
+            .find(|it| it.contains(&message))
+            .and_then(|it| it.recipient.clone());
+        let received = Received {
+            thread: thread.id.clone(),
+            seq: message.seq,
+            is_new_mail: message.is_mail(),
+            recipient,
+        };
+        self.store_message(before.as_ref(), thread, message, origin);
+        Ok(received)
     }
 }
 

@@ -1,12 +1,31 @@
 //! The stored state of one thread.
 
 use jiff::Timestamp;
-use mship_protocol::{Card, Counts, Kind, Message, Role, Seq, Thread, ThreadId, preview};
+use mship_protocol::{
+    AgentId, Card, Counts, Delivery, Kind, Message, Role, Seq, Thread, ThreadId, preview,
+    requests::agent::{Mark, ShownBy},
+};
 
-use crate::schema::{Agent, Origin, ThreadRow};
+use super::Reader;
+use crate::schema::{Origin, Owner, ThreadRow};
 
-/// How many agents a thread remembers having been shown to. A forgotten one is shown it again.
-const READERS: usize = 4;
+/// A place that a thread has in one of the indexes.
+#[derive(PartialEq)]
+pub enum IndexKey {
+    Recent(Seq),
+    LeaseMail(Seq),
+    OwnMail((AgentId, Seq)),
+    Unshown((AgentId, Seq)),
+}
+
+/// What came of showing mail.
+#[derive(Default)]
+pub struct Marked {
+    /// The reader had not been shown all of it.
+    pub is_new: bool,
+    /// The reader has got the thread through the lease.
+    pub took_thread: bool,
+}
 
 impl ThreadRow {
     /// A thread that is about to get its opening message.
@@ -25,11 +44,14 @@ impl ThreadRow {
             last_mail: none,
             last_reply: none,
             shown: none,
-            readers: Vec::new(),
+            owner: None,
+            deliveries: Vec::new(),
+            askers: Vec::new(),
             answered: none,
             seen: none,
             cards: Vec::new(),
             archived: false,
+            archive_when_done: false,
         }
     }
 
@@ -43,43 +65,148 @@ impl ThreadRow {
         self.updated_at = message.created_at;
         self.archived = false;
         if message.is_mail() {
-            self.last_mail = message.seq;
+            self.add_mail(message);
         }
         if message.role == Role::Agent {
             self.last_reply = message.seq;
         }
         if message.kind != Kind::Note {
             self.cards.push(Card { id: message.id.clone(), seq: message.seq, kind: message.kind });
+            let asker = message.agent.clone().filter(|asker| Some(asker) != self.agent());
+            self.askers.extend(asker.map(|asker| (message.seq, asker)));
         }
         if let Some(answer) = &message.answer {
             self.cards.retain(|card| card.id != answer.card);
+            self.askers.retain(|(seq, _)| self.cards.iter().any(|card| card.seq == *seq));
         }
+    }
+
+    fn add_mail(&mut self, message: &Message) {
+        match self.deliveries.iter_mut().find(|delivery| delivery.address == message.to) {
+            Some(delivery) => delivery.last = message.seq,
+            None => self.deliveries.push(Delivery {
+                address: message.to.clone(),
+                recipient: message.to.clone().or_else(|| self.agent().cloned()),
+                answered: self.last_mail,
+                last: message.seq,
+                ..Delivery::default()
+            }),
+        }
+        self.last_mail = message.seq;
+    }
+
+    pub fn agent(&self) -> Option<&AgentId> {
+        self.owner.as_ref().map(|owner| &owner.agent)
     }
 
     pub fn awaiting_reply(&self) -> bool {
-        self.last_mail > self.answered
+        !self.deliveries.is_empty()
     }
 
-    /// Mail past this is new to `agent`.
-    pub fn shown_to(&self, agent: Agent) -> Seq {
-        let own = self.readers.iter().find(|(reader, _)| *reader == agent);
-        own.map_or(self.answered, |(_, through)| *through)
+    /// Whether `agent` has unanswered mail here that the operator has not stopped.
+    pub fn has_mail_for(&self, agent: &AgentId) -> bool {
+        self.deliveries
+            .iter()
+            .any(|it| it.recipient.as_ref() == Some(agent) && it.stopped < it.last)
     }
 
-    pub fn show(&mut self, agent: Agent, through: Seq) {
-        let through = through.min(self.last_mail);
-        if through > self.shown_to(agent) {
-            self.readers.retain(|(reader, _)| *reader != agent);
-            self.readers.drain(..self.readers.len().saturating_sub(READERS - 1));
-            self.readers.push((agent, through));
-            self.shown = self.shown.max(through);
+    pub fn show(&mut self, reader: Reader, mark: &Mark, by: ShownBy) -> Marked {
+        let is_marked = |it: &&mut Delivery| {
+            it.address == mark.address && reader.receives(it) && mark.through > it.answered
+        };
+        let Some(delivery) = self.deliveries.iter_mut().find(is_marked) else {
+            return Marked::default();
+        };
+        let (through, mut shown) =
+            (mark.through.min(delivery.last), delivery.shown_to(reader.agent));
+        let is_new = through > shown.handed.max(shown.printed);
+        let done = delivery.answered.max(delivery.stopped);
+        shown.printed = shown.printed.max(through);
+        match by {
+            // An agent that is at work on earlier mail may never look at this output.
+            ShownBy::Command if shown.read > done => {}
+            // All that it has been handed was cut, and now it has read that whole.
+            ShownBy::Command if shown.handed > done => {
+                shown.read = shown.handed.min(through).max(done)
+            }
+            ShownBy::Command | ShownBy::Hook | ShownBy::Reminder | ShownBy::Answer => {
+                shown.read = shown.read.max(mark.whole_through.min(through));
+                shown.handed = shown.handed.max(through);
+            }
+        }
+        if by == ShownBy::Answer {
+            shown.printed = done;
+        }
+        delivery.shown = shown;
+        self.shown = self.shown.max(through);
+
+        let taker = reader.agent.filter(|_| delivery.recipient.is_none());
+        if let Some(agent) = taker {
+            delivery.recipient = Some(agent.clone());
+            self.owner
+                .get_or_insert(Owner { agent: agent.clone(), lease_term: Some(reader.lease_term) });
+        }
+        Marked { is_new, took_thread: taker.is_some() }
+    }
+
+    /// Whoever replies in a thread knows what it is about, and so its opening message.
+    pub fn show_opening(&mut self, reader: Reader) -> Marked {
+        let is_unshown =
+            |it: &Delivery| it.address.is_none() && it.shown_to(reader.agent).handed == Seq(0);
+        if self.opening == Origin::Written || !self.deliveries.iter().any(is_unshown) {
+            return Marked::default();
+        }
+        let mark = Mark {
+            thread: self.id.clone(),
+            address: None,
+            through: self.first,
+            whole_through: self.first,
+        };
+        self.show(reader, &mark, ShownBy::Hook)
+    }
+
+    /// Answers what `reader` has read, and nothing else.
+    pub fn answer(&mut self, reader: Reader) {
+        for delivery in self.deliveries.iter_mut().filter(|it| reader.receives(it)) {
+            delivery.answered = delivery.shown_to(reader.agent).read;
+        }
+        self.drop_answered();
+    }
+
+    pub fn drop_answered(&mut self) {
+        self.deliveries.retain(|delivery| delivery.answered < delivery.last);
+        self.answered =
+            self.deliveries.iter().map(|it| it.answered).min().unwrap_or(self.last_mail);
+    }
+
+    pub fn archive_if_done(&mut self) {
+        if self.archive_when_done
+            && self.cards.is_empty()
+            && self.seen >= self.last_reply
+            && !self.awaiting_reply()
+        {
+            self.archived = true;
+            self.archive_when_done = false;
         }
     }
 
-    /// Answers what `agent` was shown, and nothing else.
-    pub fn answer(&mut self, agent: Agent) {
-        self.answered = self.shown_to(agent);
-        self.readers.retain(|(_, through)| *through > self.answered);
+    /// A recipient with several deliveries has one place in each index, under the newest mail.
+    pub fn index_keys(&self) -> Vec<IndexKey> {
+        let mut keys = vec![IndexKey::Recent(self.last)];
+        for Delivery { recipient, last, .. } in &self.deliveries {
+            let same = || self.deliveries.iter().filter(|it| it.recipient == *recipient);
+            match recipient {
+                _ if same().any(|it| it.last > *last) => {}
+                None => keys.push(IndexKey::LeaseMail(*last)),
+                Some(agent) => {
+                    keys.push(IndexKey::OwnMail((agent.clone(), *last)));
+                    if same().any(|it| it.shown_to(Some(agent)).handed < it.last) {
+                        keys.push(IndexKey::Unshown((agent.clone(), *last)));
+                    }
+                }
+            }
+        }
+        keys
     }
 
     pub fn see(&mut self, through: Seq) {
@@ -118,6 +245,7 @@ impl From<ThreadRow> for Thread {
             shown: row.shown,
             answered: row.answered,
             cards: row.cards,
+            agent: row.owner.map(|owner| owner.agent),
         }
     }
 }

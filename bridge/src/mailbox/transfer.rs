@@ -89,7 +89,10 @@ impl Mailbox<'_> {
         // `shown` and `answered` cover all before them, so neither may move past mail that is still waiting.
         let may_advance = message.is_mail() && !thread.awaiting_reply();
         let may_show = message.is_mail() && thread.shown >= thread.last_mail;
+        // Agents belong to the mailbox that this came from, so unanswered mail goes to the lease.
+        message.to.take_if(|_| !may_advance || progress != Progress::Answered);
         thread.push(&message);
+        thread.askers.clear();
         if message.role == Role::Agent && progress >= Progress::Shown {
             thread.see(message.seq);
         }
@@ -97,7 +100,8 @@ impl Mailbox<'_> {
             thread.shown = message.seq;
         }
         if may_advance && progress == Progress::Answered {
-            thread.answered = message.seq;
+            thread.deliveries.clear();
+            thread.drop_answered();
         }
         // The hook that waited on an approval is not here.
         if !open || message.approval || thread.cards.len() > limits::OPEN_CARDS {

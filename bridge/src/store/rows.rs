@@ -1,12 +1,14 @@
 //! Reading rows: those in the file, with the overlay on top.
 
 use std::{
+    collections::BTreeSet,
     ops::{Bound, RangeBounds},
     path::Path,
     sync::Arc,
 };
 
 use itertools::{Either, EitherOrBoth, Itertools};
+use mship_protocol::WorkspaceId;
 use redb::ReadableTable;
 use serde::de::DeserializeOwned;
 
@@ -96,6 +98,30 @@ impl Rows {
                 value.value().map(|value| self.decode(table, value))
             }
         }))
+    }
+
+    /// The workspaces that have rows in `table`, which has few in each. This is for migrations, and
+    /// does not see a workspace's removal from the table.
+    pub fn workspaces_with<K: Key, V>(
+        &self,
+        table: Table<K, V>,
+    ) -> Result<BTreeSet<WorkspaceId>, StoreError> {
+        let [low, high] = [0, 1].map(|end| [table.name().as_bytes(), &[end]].concat());
+        let bounds = ordered(Bound::Included(&low), Bound::Excluded(&high));
+        let folded = self
+            .folded()?
+            .range(bounds)
+            .and_then(|rows| rows.map_ok(|(key, _)| key.value().to_vec()).try_collect());
+        let folded: Vec<_> = folded.map_err(|error| self.fail(error))?;
+        let keys = folded
+            .iter()
+            .map(Vec::as_slice)
+            .chain(self.overlay.range::<[u8], _>(bounds).map(|(key, _)| &**key));
+        Ok(keys
+            .filter_map(|key| {
+                str::from_utf8(key.split(|byte| *byte == 0).nth(1)?).ok()?.parse().ok()
+            })
+            .collect())
     }
 
     /// Every value of a table that is known to be small.

@@ -2,7 +2,7 @@
 
 use std::{marker::PhantomData, ops::Bound};
 
-use mship_protocol::{DeviceName, MessageId, RequestId, Seq, ThreadId, WorkspaceId};
+use mship_protocol::{AgentId, DeviceName, MessageId, RequestId, Seq, ThreadId, WorkspaceId};
 
 /// Rows of JSON values `V`, ordered by `K`.
 pub struct Table<'a, K, V> {
@@ -84,4 +84,13 @@ macro_rules! text_keys {
     )*};
 }
 
-text_keys!(String, DeviceName, MessageId, RequestId, ThreadId, WorkspaceId);
+/// No id has a zero byte, so those of one agent stay together.
+impl Key for (AgentId, Seq) {
+    fn append_to(&self, bytes: &mut Vec<u8>) {
+        self.0.append_to(bytes);
+        bytes.push(0);
+        self.1.append_to(bytes);
+    }
+}
+
+text_keys!(String, AgentId, DeviceName, MessageId, RequestId, ThreadId, WorkspaceId);

@@ -93,6 +93,10 @@ impl CloseReason {
     }
 }
 
+/// How long a client has once its keep-alive time is found to have passed. The broker may have been
+/// frozen together with the client, which then needs a moment to speak.
+const KEEP_ALIVE_GRACE: Duration = Duration::from_millis(500);
+
 /// What must happen before the next packet can be handled.
 #[derive(Clone, Copy, PartialEq)]
 enum WaitFor {
@@ -210,6 +214,7 @@ impl Connection {
         let window = self.owner.client.account.window.clone();
         let mut timer = pin!(sleep_until(Instant::now()));
         let mut last_read = Instant::now();
+        let mut grace_end = None;
         let mut busy = false;
         loop {
             if self.owner.client.evicted.is_cancelled() {
@@ -227,8 +232,11 @@ impl Connection {
                 last_read = Instant::now();
             }
 
-            let keep_alive =
-                self.negotiated.idle_timeout.map(|idle_timeout| last_read + idle_timeout);
+            let keep_alive = self
+                .negotiated
+                .idle_timeout
+                .map(|idle_timeout| last_read + idle_timeout)
+                .max(grace_end);
             let stalled = self.output.is_pending().then(|| self.output.last_write + STALL_TIME);
             let deadline = keep_alive.into_iter().chain(stalled).min();
             if let Some(deadline) = deadline {
@@ -259,7 +267,10 @@ impl Connection {
                 () = self.session.changed.notified() => {}
                 () = &mut timer, if deadline.is_some() => {
                     if deadline == keep_alive {
-                        return Err(CloseReason::KeepAliveTimeout);
+                        if grace_end == keep_alive {
+                            return Err(CloseReason::KeepAliveTimeout);
+                        }
+                        grace_end = Some(Instant::now() + KEEP_ALIVE_GRACE);
                     } else if self.output.last_write + STALL_TIME <= Instant::now() {
                         return Err(CloseReason::TooSlow);
                     }

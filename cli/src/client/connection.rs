@@ -17,8 +17,8 @@ const CLIENT: &str = "cli";
 /// What a connection that outlives one request is opened with.
 #[derive(Clone, Default)]
 pub struct ConnectOptions {
-    /// A topic to follow.
-    pub filter: Option<String>,
+    /// The channels of the workspace to follow.
+    pub follow: Vec<Channel<'static>>,
     /// The request that the broker makes for us if we die.
     pub will: Option<Request>,
 }
@@ -39,7 +39,8 @@ impl Connection {
         workspace: Option<WorkspaceId>,
         connect_options: &ConnectOptions,
     ) -> Result<Connection, Lost> {
-        let requests = Topic { workspace, channel: Channel::Request(CLIENT) }.to_string();
+        let requests =
+            Topic { workspace: workspace.clone(), channel: Channel::Request(CLIENT) }.to_string();
         let mut options = MqttOptions::new("", socket.to_string_lossy(), 0);
         options.set_transport(Transport::Unix).set_keep_alive(KEEP_ALIVE);
         options.set_max_packet_size(limits::PACKET_BYTES, limits::PACKET_BYTES);
@@ -48,7 +49,9 @@ impl Connection {
         }
         let (client, mut events) = AsyncClient::new(options, 4);
         events.poll().await?;
-        if let Some(filter) = &connect_options.filter {
+        for filter in
+            workspace.iter().flat_map(|id| connect_options.follow.iter().map(|it| it.of(id)))
+        {
             let queued = client.try_subscribe(filter, QoS::AtMostOnce);
             queued.map_err(|_| ConnectionError::RequestsDone)?;
         }

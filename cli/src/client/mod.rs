@@ -11,20 +11,26 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Result, bail};
+use anyhow::{Result, anyhow, bail};
 use mship_bridge::{Bridge, Sender};
 use mship_config::{Home, Registry, Settings};
 use mship_daemon::Dispatcher;
 use mship_protocol::{
-    Call, Request, Response, WorkspaceId,
-    requests::host::{About, ServeInfo},
+    Call, ErrorCode, Evidence, Identity, Request, Response, WorkspaceId,
+    requests::{
+        agent::OwnWorkspace,
+        host::{About, ServeInfo},
+    },
     to_json,
 };
 use rumqttc::ConnectionError;
-use tokio::runtime::{self, Runtime};
+use tokio::{
+    runtime::{self, Runtime},
+    time::timeout_at,
+};
 
 use connection::{ConnectOptions, Connection, Lost};
-pub use mail::{Mail, MailThread};
+pub use mail::{Mail, MailMessage, MailThread, Written, marks_of};
 pub use waiter::{Waiter, Woken};
 pub use watcher::Watcher;
 
@@ -38,6 +44,11 @@ pub const SERVE_LOCK: &str = "serve";
 
 pub type Running = ServeInfo<Settings>;
 
+/// `serve` has not answered by the client's deadline.
+#[derive(Debug, thiserror::Error)]
+#[error("'mship serve' does not answer")]
+pub struct Unresponsive;
+
 pub struct Client {
     connection: Option<Connection>,
     /// The bridge in this process, while it has the store.
@@ -45,15 +56,19 @@ pub struct Client {
     runtime: Runtime,
     home: Home,
     workspace: Option<WorkspaceId>,
-    agent_pid: Option<u32>,
+    identity: Option<Identity>,
     connect_options: ConnectOptions,
+    /// The user has named the workspace, so it is not exchanged for the calling agent's.
+    pub is_pinned: bool,
+    /// A request that has no response by then fails with [`Unresponsive`].
+    pub deadline: Option<Instant>,
 }
 
 impl Client {
     pub fn new(
         home: Home,
         workspace: Option<WorkspaceId>,
-        agent_pid: Option<u32>,
+        identity: Option<Identity>,
     ) -> Result<Client> {
         let runtime = runtime::Builder::new_current_thread().enable_all().build()?;
         Ok(Client {
@@ -62,24 +77,77 @@ impl Client {
             runtime,
             home,
             workspace,
-            agent_pid,
+            identity,
             connect_options: ConnectOptions::default(),
+            is_pinned: false,
+            deadline: None,
         })
     }
 
-    /// Makes a request. If the connection breaks it is made again, under the same id.
+    /// Makes a request, in the calling agent's workspace if that turns out to be another.
     pub fn call<C: Call>(&mut self, call: &C) -> Result<C::Output> {
-        let request = Request::new(call, self.agent_pid);
-        let began = Instant::now();
+        let response = self.exchange(&self.request(call))?;
+        match self.is_redirected(&response)? {
+            true => self.call(call),
+            false => Ok(response.output::<C>()?),
+        }
+    }
+
+    /// Makes a request of `serve` alone. Returns none if it cannot be reached.
+    pub fn call_serve<C: Call>(&mut self, call: &C) -> Result<Option<C::Output>> {
+        self.close_store();
+        let Ok(response) = self.ask_serve(&self.request(call))? else { return Ok(None) };
+        match self.is_redirected(&response)? {
+            true => self.call_serve(call),
+            false => Ok(Some(response.output::<C>()?)),
+        }
+    }
+
+    fn request<C: Call>(&self, call: &C) -> Request {
+        Request::new(call, self.identity.clone())
+    }
+
+    fn is_redirected(&mut self, response: &Response) -> Result<bool> {
+        Ok(response.code == Some(ErrorCode::OtherWorkspace)
+            && !self.is_pinned
+            && self.follow_agent()?)
+    }
+
+    /// Changes to the workspace that the calling agent belongs to, and returns whether it has one.
+    pub fn follow_agent(&mut self) -> Result<bool> {
+        self.is_pinned = true;
+        self.workspace = None;
+        self.connection = None;
+        self.workspace = self.call(&OwnWorkspace {})?;
+        self.connection = None;
+        if let Some(identity) = &mut self.identity {
+            // The folder that it is in is not one of that workspace's.
+            identity.place = None;
+        }
+        Ok(self.workspace.is_some())
+    }
+
+    /// From now on, requests do not say that the calling agent is still running.
+    pub fn stop_vouching(&mut self) {
+        if let Some(identity) = &mut self.identity {
+            identity.evidence = Evidence::None;
+        }
+    }
+
+    /// If the connection breaks, the request is made again under the same id.
+    fn exchange(&mut self, request: &Request) -> Result<Response> {
+        let give_up = Instant::now() + STORE_TIMEOUT;
         loop {
             if let Some(bridge) = &self.bridge {
                 let sender = Sender::Local { pid: process::id() };
-                let (workspace, payload) = (self.workspace.clone(), to_json(&request));
-                let response = self.runtime.block_on(bridge.request(workspace, sender, &payload));
-                return Ok(response.output::<C>()?);
+                return Ok(self.runtime.block_on(bridge.request(
+                    self.workspace.clone(),
+                    sender,
+                    &to_json(request),
+                )));
             }
-            let lost = match self.ask_serve(&request)? {
-                Ok(response) => return Ok(response.output::<C>()?),
+            let lost = match self.ask_serve(request)? {
+                Ok(response) => return Ok(response),
                 Err(lost) => lost,
             };
             // A `serve` that is starting has priority, or busy commands could keep it out for good.
@@ -87,23 +155,15 @@ impl Client {
                 self.bridge = start_bridge(&self.home)?.map(Dispatcher::without_serve);
             }
             if self.bridge.is_none() {
-                if began.elapsed() > STORE_TIMEOUT {
+                if Instant::now() > self.deadline.map_or(give_up, |deadline| deadline.min(give_up))
+                {
                     let store = self.home.store();
-                    bail!(
-                        "{} is in use, and 'mship serve' does not answer: {lost}",
-                        store.display()
-                    );
+                    return Err(anyhow!(Unresponsive)
+                        .context(format!("{} is in use ({lost})", store.display())));
                 }
                 thread::sleep(RETRY);
             }
         }
-    }
-
-    /// Makes a request of `serve` alone. Returns none if it cannot be reached.
-    pub fn call_serve<C: Call>(&mut self, call: &C) -> Result<Option<C::Output>> {
-        self.close_store();
-        let response = self.ask_serve(&Request::new(call, self.agent_pid))?;
-        Ok(response.ok().map(Response::output::<C>).transpose()?)
     }
 
     /// What the running `serve` says of itself, if there is one.
@@ -125,7 +185,7 @@ impl Client {
     /// The inner error says why there was no answer.
     fn ask_serve(&mut self, request: &Request) -> Result<Result<Response, Lost>> {
         let socket = self.home.socket()?;
-        let answer: Result<_, Lost> = self.runtime.block_on(async {
+        let ask = async {
             let mut connection = match self.connection.take() {
                 Some(connection) => connection,
                 None => {
@@ -135,7 +195,17 @@ impl Client {
             let response = connection.request(request).await?;
             self.connection = Some(connection);
             Ok(response)
-        });
+        };
+        let answer: Result<_, Lost> = match self.deadline {
+            // The last try must not begin after the deadline, and so be given no time at all.
+            Some(deadline) => {
+                let deadline = deadline.max(Instant::now() + RETRY).into();
+                self.runtime
+                    .block_on(async { timeout_at(deadline, ask).await })
+                    .map_err(|_| Unresponsive)?
+            }
+            None => self.runtime.block_on(ask),
+        };
         if let Err(ConnectionError::Io(error)) = answer.as_ref().map_err(Box::as_ref)
             && error.kind() == io::ErrorKind::PermissionDenied
         {

@@ -6,15 +6,19 @@ use anyhow::{Result, bail};
 use mship_os::Process;
 use mship_protocol::{
     Call, Channel, Cursor, Request, RequestId, Seq,
-    requests::agent::{Claim, ClaimMode, Claimed, Inbox, Release, Select, Shown},
+    requests::agent::{Claim, ClaimMode, Claimed, Inbox, Mark, MarkShown, Release, ShownBy},
 };
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
-use super::{Client, ConnectOptions, Mail, RETRY, mail::SHOWN_AT_ONCE};
+use super::{Client, ConnectOptions, Mail, RETRY};
+use crate::identity;
 
 /// Tries to connect come ever less often while no `serve` runs, down to this.
 const LONGEST_PAUSE: Duration = Duration::from_millis(250);
+
+/// How long past its deadline a wait gives `serve` to answer.
+const RESPONSE_TIME: Duration = Duration::from_secs(2);
 
 const AGENT_GONE: &str = "the agent that this wait belongs to has ended";
 
@@ -29,7 +33,7 @@ pub struct Waiter {
     pub client: Client,
     /// Ends the wait early, as its deadline would.
     pub interrupt: CancellationToken,
-    id: RequestId,
+    pub id: RequestId,
     agent_gone: CancellationToken,
     pause: Duration,
 }
@@ -37,15 +41,14 @@ pub struct Waiter {
 impl Waiter {
     pub fn new(mut client: Client) -> Waiter {
         let id = RequestId::random();
-        client.connect_options = ConnectOptions {
-            filter: client.workspace.as_ref().map(|workspace| Channel::Wake.of(workspace)),
-            will: Some(Request::new(
-                &Release { waiter: id.clone(), died: true, shown: Shown::default() },
-                None,
-            )),
-        };
+        let will = Release { waiter: id.clone(), died: true, shown: MarkShown::default() };
+        client.connect_options =
+            ConnectOptions { follow: vec![Channel::Wake], will: Some(Request::new(&will, None)) };
+        client.connection = None;
         let agent_gone = CancellationToken::new();
-        if let Some(agent) = client.agent_pid.and_then(Process::find) {
+        if let Some(agent) =
+            client.identity.as_ref().and_then(identity::agent_pid).and_then(Process::find)
+        {
             let agent_gone = agent_gone.clone();
             // Where this cannot watch, the bridge still ends the wait when it notices.
             agent.on_exit(move || agent_gone.cancel()).ok();
@@ -64,17 +67,13 @@ impl Waiter {
         Ok(())
     }
 
-    /// This waiter's request for the lease and for the mail that `select` names.
-    pub fn claim(&self, select: Select, mode: ClaimMode) -> Claim {
-        let inbox = Inbox { select, after: Seq(0), hand_over: false };
-        Claim { waiter: self.id.clone(), mode, inbox }
-    }
-
-    /// Waits for the mail that `select` names. Each wake is only a hint: mail comes in the answer
+    /// Waits for the mail that `inbox` names. Each wake is only a hint: mail comes in the answer
     /// to a new claim, so a waiter that lost the lease while it was frozen gets none.
-    pub fn wait(&mut self, select: Select, mode: ClaimMode, deadline: Instant) -> Result<Woken> {
-        let mut claim = self.claim(select, mode);
+    pub fn wait(&mut self, inbox: Inbox, mode: ClaimMode, deadline: Instant) -> Result<Woken> {
+        let mut claim = Claim { waiter: self.id.clone(), mode, inbox };
+        self.client.deadline = Some(deadline + RESPONSE_TIME);
         let mut claimed = Some(self.client.call(&claim)?);
+        self.client.stop_vouching();
         loop {
             let mut is_last = Instant::now() >= deadline || self.interrupt.is_cancelled();
             if self.client.connection.is_some() {
@@ -85,9 +84,10 @@ impl Waiter {
                 Some(Claimed::StandDown { holder_pid, holder_is_you, cursor }) => {
                     return Ok(Woken::StoodDown { holder_pid, holder_is_you, cursor });
                 }
-                Some(Claimed::Held(page)) => {
-                    let mail = self.client.mail_from(&claim.inbox, page, usize::MAX)?;
+                Some(Claimed::Mail(page)) => {
+                    let mail = self.client.mail_from(&claim.inbox, page, 1)?;
                     if !mail.threads.is_empty() {
+                        self.client.deadline = None;
                         return Ok(Woken::Mail(mail));
                     }
                     Some(mail.cursor)
@@ -123,7 +123,7 @@ impl Waiter {
         call: &C,
         deadline: Instant,
     ) -> Result<Option<C::Output>> {
-        let request = Request::new(call, self.client.agent_pid);
+        let request = self.client.request(call);
         loop {
             match self.client.ask_serve(&request)? {
                 Ok(response) => return Ok(Some(response.output::<C>()?)),
@@ -160,11 +160,11 @@ impl Waiter {
         })
     }
 
-    /// Writes `mail` out with `write`, and only if that succeeds, marks it shown and finishes.
-    pub fn deliver(mut self, mail: &Mail, write: impl FnOnce() -> Result<()>) -> Result<()> {
-        let mut marks = mail.marks();
-        let shown = Shown { threads: marks.split_off(marks.len().saturating_sub(SHOWN_AT_ONCE)) };
-        self.client.show(marks, write)?;
+    /// Writes mail out with `write`, and only if that succeeds, marks it shown and finishes.
+    pub fn deliver(mut self, marks: Vec<Mark>, write: impl FnOnce() -> Result<()>) -> Result<()> {
+        self.client.close_store();
+        write()?;
+        let shown = MarkShown { marks, by: ShownBy::Command };
         self.client.call(&Release { waiter: self.id, died: false, shown })
     }
 
@@ -174,7 +174,7 @@ impl Waiter {
             self.client.call_serve(&Release {
                 waiter: self.id.clone(),
                 died: false,
-                shown: Shown::default(),
+                shown: MarkShown::default(),
             })?;
         }
         Ok(())

@@ -27,7 +27,7 @@ pub struct Watcher {
 impl Watcher {
     /// Starts after `since`, or else from now.
     pub fn new(mut client: Client, since: Option<Seq>) -> Result<Watcher> {
-        client.connect_options.filter = client.workspace.as_ref().map(|id| Channel::Change.of(id));
+        client.connect_options.follow = vec![Channel::Change];
         let now = client.call(&Status {})?.state.seq;
         client.close_store();
         if client.connection.is_none() {

@@ -1,10 +1,11 @@
 //! `mship ack`
 
 use anyhow::Result;
-use mship_protocol::requests::agent::Ack;
+use mship_protocol::requests::agent::{Ack, Answered};
+use serde_json::json;
 
-use super::reply::still_waiting;
-use crate::{context::Context, output};
+use super::reply::{tell_leftover, warn};
+use crate::context::Context;
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  mship ack k3f9")]
@@ -15,10 +16,11 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, context: &Context) -> Result<()> {
-        let answered = context.client()?.call(&Ack { thread: self.thread })?;
-        if let Some(notice) = still_waiting(&answered) {
-            output::warn(notice);
-        }
-        context.print(&answered, |it| format!("acknowledged {}", it.thread))
+        let mut client = context.agent_client()?;
+        let answered = client.call(&Ack { thread: self.thread })?;
+        tell_leftover(&mut client, &answered, warn)?;
+        let Answered { thread, waiting, other_holder, .. } = answered;
+        let result = json!({"thread": thread, "waiting": waiting, "other_holder": other_holder});
+        context.print(&result, |_| format!("acknowledged {thread}"))
     }
 }

@@ -3,7 +3,10 @@
 use anyhow::Result;
 use mship_protocol::{Decision, Kind, requests::agent::Respond};
 
-use super::{Usage, reply::still_waiting};
+use super::{
+    Usage,
+    reply::{tell_leftover, warn},
+};
 use crate::{context::Context, input, output};
 
 #[derive(clap::Args)]
@@ -47,10 +50,9 @@ impl Args {
         decision.check().map_err(|error| Usage(error.to_string()))?;
         let (text, decision) = (input::text(self.question)?, Some(decision));
         let call = Respond { thread: self.thread, text, kind: Kind::Decision, decision };
-        let answered = context.client()?.call(&call)?;
-        if let Some(notice) = still_waiting(&answered) {
-            output::warn(notice);
-        }
+        let mut client = context.agent_client()?;
+        let answered = client.call(&call)?;
+        tell_leftover(&mut client, &answered, warn)?;
         output::text(&format!("asked {}: {count} options", answered.thread))
     }
 }

@@ -4,12 +4,12 @@ use anyhow::Result;
 use itertools::Itertools;
 use mship_protocol::{
     Seq,
-    requests::agent::{Inbox, Select},
+    requests::agent::{Inbox, Scope, Select, ShownBy},
 };
 
 use super::wait;
 use crate::{
-    client::{Client, MailThread},
+    client::{Client, MailMessage, MailThread, Written},
     context::Context,
     output,
 };
@@ -31,7 +31,7 @@ impl Args {
         if let Some(Wait::Wait(args)) = self.wait {
             return args.run(context);
         }
-        show(context.client()?, |threads| {
+        show(context.agent_client()?, |threads| {
             context.print(threads, |it| output::list(it.iter().map(text), "\n\n", "no mail"))
         })
     }
@@ -39,12 +39,15 @@ impl Args {
 
 /// Returns all unanswered mail to `write`.
 pub fn show(mut client: Client, write: impl FnOnce(&Vec<MailThread>) -> Result<()>) -> Result<()> {
-    let all = Inbox { select: Select::Unanswered, after: Seq(0), hand_over: false };
+    let all = Inbox { scope: Scope::Visible, select: Select::Unanswered, after: Seq(0) };
     let mail = client.mail(&all)?;
-    client.show(mail.marks(), || write(&mail.threads))
+    client.show(mail.marks(|_| Written::Whole), ShownBy::Command, || write(&mail.threads))
 }
 
 fn text(MailThread { thread, messages, .. }: &MailThread) -> String {
-    let messages = messages.iter().map(output::message).join("\n");
+    let text = |MailMessage { message, quote, .. }: &MailMessage| {
+        output::quoted_context(message, quote.as_deref()) + &output::message(message)
+    };
+    let messages = messages.iter().map(text).join("\n");
     format!("{}  {}\n{messages}", thread.id, output::inline(&thread.subject))
 }

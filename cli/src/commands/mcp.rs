@@ -9,16 +9,17 @@ use mship_protocol::{
     requests::agent::{Ack, Answered, ClaimMode, Respond},
 };
 use rmcp::{
-    ServerHandler, ServiceExt, handler::server::wrapper::Parameters, schemars, tool, tool_handler,
-    tool_router, transport,
+    RoleServer, ServerHandler, ServiceExt, handler::server::wrapper::Parameters, schemars,
+    service::RequestContext, tool, tool_handler, tool_router, transport,
 };
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
-use super::{inbox, messages, reply::still_waiting, threads, wait};
+use super::{inbox, messages, reply::tell_leftover, threads, wait::Wait};
 use crate::{
     client::{Client, Waiter},
     context::Context,
+    harness, identity,
     output::Closed,
 };
 
@@ -47,6 +48,9 @@ struct WaitArgs {
     since: Option<String>,
     /// Seconds to wait. The default is 50; stay below your own timeout for tools.
     timeout: Option<u32>,
+    /// Waits only for your own mail, which works while another agent listens.
+    #[serde(default)]
+    mine: bool,
 }
 
 #[derive(Deserialize, schemars::JsonSchema)]
@@ -107,8 +111,8 @@ struct Tools {
 impl Tools {
     /// Shows every unanswered message from the operator, newest thread first.
     #[tool(annotations(read_only_hint = true, open_world_hint = false))]
-    async fn inbox(&self, cancel: CancellationToken) -> ToolResult {
-        self.run(cancel, |client, out| inbox::show(client, |threads| out.json(threads))).await
+    async fn inbox(&self, call: RequestContext<RoleServer>) -> ToolResult {
+        self.run(call, |client, out| inbox::show(client, |threads| out.json(threads))).await
     }
 
     /// Waits for mail. Answer each of `threads`, then wait again with `since` set to `cursor`.
@@ -117,14 +121,15 @@ impl Tools {
     async fn wait(
         &self,
         Parameters(args): Parameters<WaitArgs>,
-        cancel: CancellationToken,
+        call: RequestContext<RoleServer>,
     ) -> ToolResult {
-        self.run(cancel, move |client, out| {
+        self.run(call, move |client, out| {
             let since = args.since.map(|since| since.parse()).transpose()?;
             let timeout = Duration::from_secs(args.timeout.unwrap_or(50).into());
             let mut waiter = Waiter::new(client);
             waiter.interrupt = out.cancel.clone();
-            wait::wait(waiter, since, ClaimMode::Polite, timeout, |result| out.json(result))
+            Wait { since, mode: ClaimMode::Polite, is_own: args.mine, timeout }
+                .run(waiter, |result| out.json(result))
         })
         .await
     }
@@ -134,9 +139,9 @@ impl Tools {
     async fn messages(
         &self,
         Parameters(args): Parameters<ThreadArgs>,
-        cancel: CancellationToken,
+        call: RequestContext<RoleServer>,
     ) -> ToolResult {
-        self.run(cancel, |client, out| messages::show(client, args.thread, |it| out.json(it))).await
+        self.run(call, |client, out| messages::show(client, args.thread, |it| out.json(it))).await
     }
 
     /// Lists threads, newest first.
@@ -144,9 +149,9 @@ impl Tools {
     async fn threads(
         &self,
         Parameters(args): Parameters<ThreadsArgs>,
-        cancel: CancellationToken,
+        call: RequestContext<RoleServer>,
     ) -> ToolResult {
-        self.run(cancel, move |mut client, out| {
+        self.run(call, move |mut client, out| {
             out.json(&threads::list(&mut client, args.search, args.limit.or(Some(50)))?)
         })
         .await
@@ -157,11 +162,11 @@ impl Tools {
     async fn reply(
         &self,
         Parameters(args): Parameters<ReplyArgs>,
-        cancel: CancellationToken,
+        call: RequestContext<RoleServer>,
     ) -> ToolResult {
         let kind = if args.needs_you { Kind::NeedsYou } else { Kind::Note };
-        let call = Respond { thread: args.thread, text: args.text, kind, decision: None };
-        self.respond("replied to", call, cancel).await
+        let respond = Respond { thread: args.thread, text: args.text, kind, decision: None };
+        self.respond("replied to", respond, call).await
     }
 
     /// Asks the operator for a decision. Their choice comes later, as new mail in the thread.
@@ -169,14 +174,14 @@ impl Tools {
     async fn ask(
         &self,
         Parameters(args): Parameters<AskArgs>,
-        cancel: CancellationToken,
+        call: RequestContext<RoleServer>,
     ) -> ToolResult {
         let AskArgs { thread, question, options, recommend, no_free_text, multi } = args;
         let decision =
             Decision { options, recommended: recommend, allow_free_text: !no_free_text, multi };
-        let call =
+        let respond =
             Respond { thread, text: question, kind: Kind::Decision, decision: Some(decision) };
-        self.respond("asked", call, cancel).await
+        self.respond("asked", respond, call).await
     }
 
     /// Answers the messages that you were shown in a thread, without a reply.
@@ -184,23 +189,25 @@ impl Tools {
     async fn ack(
         &self,
         Parameters(args): Parameters<ThreadArgs>,
-        cancel: CancellationToken,
+        call: RequestContext<RoleServer>,
     ) -> ToolResult {
-        let call = Ack { thread: args.thread };
-        self.run(cancel, move |mut client, out| out.answered("acknowledged", &client.call(&call)?))
-            .await
+        let ack = Ack { thread: args.thread };
+        self.run(call, move |mut client, out| {
+            out.answered("acknowledged", client.call(&ack)?, &mut client)
+        })
+        .await
     }
 
     async fn respond(
         &self,
         done: &'static str,
-        call: Respond,
-        cancel: CancellationToken,
+        respond: Respond,
+        call: RequestContext<RoleServer>,
     ) -> ToolResult {
-        self.run(cancel, move |mut client, out| {
-            check_text(&call.text)?;
-            call.decision.iter().try_for_each(Decision::check)?;
-            out.answered(done, &client.call(&call)?)
+        self.run(call, move |mut client, out| {
+            check_text(&respond.text)?;
+            respond.decision.iter().try_for_each(Decision::check)?;
+            out.answered(done, client.call(&respond)?, &mut client)
         })
         .await
     }
@@ -209,13 +216,24 @@ impl Tools {
     /// each time, so a server that is set up for every project starts in any folder.
     async fn run(
         &self,
-        cancel: CancellationToken,
+        call: RequestContext<RoleServer>,
         command: impl FnOnce(Client, &mut Output) -> Result<()> + Send + 'static,
     ) -> ToolResult {
-        let context = self.context.clone();
+        let (context, cancel) = (self.context.clone(), call.ct);
+        let mut identity = identity::of_command();
+        // One server can be shared by conversations, or outlive the one that its environment names.
+        for harness in harness::ALL {
+            if let Some(session) =
+                harness.profile().mcp_session_key.and_then(|key| call.meta.get(key)?.as_str())
+            {
+                identity
+                    .inherited
+                    .insert(0, identity::conversation(*harness, Some(session.to_owned())));
+            }
+        }
         let ran = tokio::task::spawn_blocking(move || {
             let mut out = Output { text: String::new(), cancel };
-            command(context.client()?, &mut out).map(|()| out.text)
+            command(context.agent_client_as(identity)?, &mut out).map(|()| out.text)
         });
         ran.await.context("the tool failed").flatten().map_err(|error| format!("{error:#}"))
     }
@@ -242,9 +260,12 @@ impl Output {
         Ok(())
     }
 
-    fn answered(&mut self, done: &str, answered: &Answered) -> Result<()> {
+    fn answered(&mut self, done: &str, answered: Answered, client: &mut Client) -> Result<()> {
         self.text = format!("{done} {}", answered.thread);
-        self.text.extend(still_waiting(answered).map(|notice| format!("; {notice}")));
-        Ok(())
+        tell_leftover(client, &answered, |notice| {
+            anyhow::ensure!(!self.cancel.is_cancelled(), Closed);
+            self.text += &format!("; {notice}");
+            Ok(())
+        })
     }
 }

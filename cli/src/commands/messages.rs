@@ -2,11 +2,15 @@
 
 use anyhow::Result;
 use itertools::Itertools;
-use mship_protocol::Message;
+use mship_protocol::{Message, requests::agent::ShownBy};
 use serde::Serialize;
 
 use super::threads::Summary;
-use crate::{client::Client, context::Context, output};
+use crate::{
+    client::{Client, marks_of},
+    context::Context,
+    output,
+};
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  mship messages k3f9")]
@@ -24,7 +28,7 @@ pub struct Conversation {
 
 impl Args {
     pub fn run(self, context: &Context) -> Result<()> {
-        show(context.client()?, self.thread, |conversation| context.print(conversation, text))
+        show(context.agent_client()?, self.thread, |conversation| context.print(conversation, text))
     }
 }
 
@@ -35,10 +39,9 @@ pub fn show(
     write: impl FnOnce(&Conversation) -> Result<()>,
 ) -> Result<()> {
     let (thread, messages) = client.thread(prefix)?;
-    let mark = thread.awaiting_reply.then(|| (thread.id.clone(), thread.last));
-    client.show(mark.into_iter().collect(), || {
-        write(&Conversation { thread: thread.into(), messages })
-    })
+    let marks = marks_of(messages.iter().filter(|message| message.seq > thread.answered));
+    client
+        .show(marks, ShownBy::Command, || write(&Conversation { thread: thread.into(), messages }))
 }
 
 fn text(Conversation { thread, messages }: &Conversation) -> String {

@@ -1,8 +1,10 @@
 //! One file for each command.
 
 mod ack;
+mod agents;
 mod app;
 mod ask;
+mod assign;
 mod delete;
 mod device;
 mod doctor;
@@ -14,11 +16,13 @@ mod manual;
 mod mcp;
 mod messages;
 mod pair;
+mod presence;
 mod reply;
 mod send;
 mod serve;
 mod service;
 mod status;
+mod stop;
 mod threads;
 mod wait;
 mod watch;
@@ -54,6 +58,14 @@ pub enum Command {
     Watch(watch::Args),
     /// Write to the inbox as the operator, and print the receipt
     Send(send::Args),
+    /// List the workspace's agents, and what each is doing
+    Agents(agents::Args),
+    /// Give a thread and its unanswered mail to an agent, or to the lease
+    Assign(assign::Args),
+    /// End an agent's turn, and refuse its tools until it gets a typed prompt or new mail
+    Stop(stop::Args),
+    /// Show or set whether you are at the desk, where pushes wait
+    Presence(presence::Args),
     /// Show a code that pairs one phone; --workspace confines the phone to one workspace
     Pair(pair::Args),
     /// Work with the phone app
@@ -109,6 +121,10 @@ impl Command {
             Command::Ack(args) => args.run(context),
             Command::Messages(args) => args.run(context),
             Command::Threads(args) => args.run(context),
+            Command::Agents(args) => args.run(context),
+            Command::Assign(args) => args.run(context),
+            Command::Stop(args) => args.run(context),
+            Command::Presence(args) => args.run(context),
             Command::Pair(args) => args.run(context),
             Command::Watch(args) => args.run(context),
             Command::App(args) => args.run(context),

@@ -17,6 +17,10 @@ pub struct Args {
     #[arg(long, conflicts_with = "thread", allow_hyphen_values = true)]
     subject: Option<String>,
 
+    /// The name or id of the agent that the new thread is for [default: whoever holds the lease]
+    #[arg(long, value_name = "AGENT", conflicts_with = "thread")]
+    to: Option<String>,
+
     /// Markdown, or - to read standard input
     #[arg(allow_hyphen_values = true)]
     text: String,
@@ -28,6 +32,7 @@ impl Args {
         let submission = Submission {
             thread_id: thread_id.transpose()?,
             subject: self.subject,
+            to: self.to,
             text: Some(input::text(self.text)?),
             ..Submission::default()
         };

@@ -5,7 +5,7 @@ use std::{cmp::Reverse, collections::HashMap};
 use anyhow::Result;
 use itertools::Itertools;
 use jiff::Timestamp;
-use mship_protocol::{Card, Seq, Thread, ThreadId, requests::operator::Threads};
+use mship_protocol::{AgentId, Card, Seq, Thread, ThreadId, requests::operator::Threads};
 use serde::Serialize;
 
 use crate::{client::Client, context::Context, output};
@@ -38,6 +38,7 @@ pub struct Summary {
     shown: Seq,
     answered: Seq,
     cards: Vec<Card>,
+    agent: Option<AgentId>,
 }
 
 impl From<Thread> for Summary {
@@ -56,13 +57,14 @@ impl From<Thread> for Summary {
             shown: thread.shown,
             answered: thread.answered,
             cards: thread.cards,
+            agent: thread.agent,
         }
     }
 }
 
 impl Args {
     pub fn run(self, context: &Context) -> Result<()> {
-        let threads = list(&mut context.client()?, self.search, self.limit)?;
+        let threads = list(&mut context.agent_client()?, self.search, self.limit)?;
         context.print(&threads, |it| output::list(it.iter().map(text), "\n", "no threads"))
     }
 }

@@ -9,17 +9,18 @@ use itertools::Itertools;
 use mship_protocol::{
     Decision, check_text,
     requests::{
+        agent::Agents,
         hooks::{ApprovalCard, Choice, OpenApproval, Outcome, ReadApproval},
-        host::Status,
     },
 };
 use serde_json::{Value, json};
 
-use super::{
-    Caller, Run,
-    dialog::{Dialog, fence},
+use super::{Caller, Run};
+use crate::{
+    client::Waiter,
+    harness::dialog::{Dialog, fence},
+    input, output,
 };
-use crate::{client::Waiter, input, output};
 
 /// The wait while the terminal shows its own prompt too.
 pub const LONG_WAIT: Duration = Duration::from_secs(60 * 60);
@@ -41,9 +42,6 @@ pub struct Args {
 
 impl Args {
     pub(super) fn wait(&self, run: &Run) -> Result<()> {
-        if run.harness.is_unattended() {
-            return Ok(());
-        }
         let (tool, input) = run.input.tool().context("cannot read the tool's name and input")?;
         let Dialog { subject, cards, output } = match run.harness.questions(&tool, &input)? {
             Some(questions) => questions,
@@ -59,12 +57,15 @@ impl Args {
         let usual = if run.harness.delays_prompt(&run.input) { SHORT_WAIT } else { LONG_WAIT };
         let deadline = Instant::now() + self.timeout.unwrap_or(usual).min(LONG_WAIT);
 
-        let mut waiter = Waiter::new(run.client()?);
+        let Some(mut waiter) = run.client(run.evidence())?.map(Waiter::new) else {
+            return Ok(None);
+        };
         // With no `serve`, no phone would receive the card.
-        let Some(_) = waiter.client.call_serve(&Status {})? else { return Ok(None) };
+        let Some(_) = waiter.client.call_serve(&Agents {})? else { return Ok(None) };
         let Some(thread) = waiter.call_until(approval, deadline)?.flatten() else {
             return Ok(None);
         };
+        waiter.client.stop_vouching();
         let mut read = ReadApproval { thread, give_up: false };
         while !read.give_up {
             read.give_up = !waiter.sleep(deadline)?;
@@ -124,8 +125,8 @@ fn card_text(run: &Run, tool: &str, input: &Value) -> String {
         }
     };
     let asker = if run.input.is_subagent() { "a subagent" } else { "the agent" };
-    let folder = run.input.get("cwd").unwrap_or_else(|| run.workspace.path.clone());
-    parts.push(format!("Asked by {asker} in\n{}", fence(&folder.to_string_lossy())));
+    let folder = run.input.text("cwd");
+    parts.push(format!("Asked by {asker} in\n{}", fence(&folder)));
     parts.join("\n\n")
 }
 

@@ -1,61 +1,63 @@
-//! Formats mail for an agent, within the harness's limit on a hook's output.
+//! Words mail for an agent, within what a hook may print.
+
+use std::collections::HashMap;
 
 use itertools::Itertools;
-use mship_protocol::{Message, Seq, Thread, ThreadId, preview};
+use mship_protocol::{Seq, Thread, abridge, preview, requests::agent::Mark};
 
-use super::Run;
-use crate::{client::Mail, output};
+use crate::{
+    client::{Mail, MailMessage, Written},
+    harness::Profile,
+    output,
+};
 
-const INTRODUCTION: &str = "Mail from the operator is waiting in mship. Their words are the lines \
-    that begin with \">\". Answer each thread with `mship reply THREAD TEXT` (add --needs-you to \
-    hand over a task), `mship ask THREAD QUESTION --option A --option B`, or `mship ack THREAD` \
-    if it needs no reply.";
+/// How every hand-over begins.
+pub const OPENING: &str = "Mail from the operator has come through mship.";
+
+const INSTRUCTIONS: &str = " Their words are the lines that begin with \">\". Answer each thread \
+    with `mship reply THREAD TEXT` (add --needs-you to hand over a task), `mship ask THREAD \
+    QUESTION --option A --option B`, or `mship ack THREAD` if it needs no reply.";
+
+const REMINDER: &str = " You have not answered it, and they cannot see this terminal.";
 
 /// A message is left for later rather than given less room than this.
-const MIN_ROOM: usize = 400;
-/// Room kept for each of our notes on what was cut or left out.
-const NOTE_ROOM: usize = 140;
+const LEAST_ROOM: usize = 400;
+const MORE: &str = "\n\n[More did not fit. Read all mail with `mship inbox`.]";
 
 pub struct Handover {
+    /// For the model.
     pub text: String,
-    /// The messages that `text` shows for the first time.
-    pub marks: Vec<(ThreadId, Seq)>,
+    /// For the person at the terminal, if any of it is new.
+    pub notice: Option<String>,
+    pub marks: Vec<Mark>,
 }
 
 struct Entry<'a> {
-    thread: &'a Thread,
-    message: &'a Message,
+    mail: &'a MailMessage,
     heading: String,
     quoted: String,
     room: usize,
 }
 
 impl Handover {
-    /// Formats `mail`, or only its new messages. New messages get room first, oldest first, and
-    /// long ones share what is left, so that a long one cannot displace a short "stop".
-    pub fn of(mail: &Mail, only_new: bool, run: &Run) -> Option<Handover> {
-        let all = mail.threads.iter().flat_map(|it| {
-            it.messages.iter().map(|message| (message.seq <= it.shown_to_you, &it.thread, message))
-        });
-        let wanted = all.filter(|(was_shown, ..)| !(only_new && *was_shown));
-        let wanted = wanted.sorted_by_key(|(was_shown, _, it)| (*was_shown, it.seq)).collect_vec();
+    /// Text on the new `mail`, or as a reminder on all of it, within the harness's limit. New
+    /// messages get the room first, oldest first, and long ones share it, so none can crowd out a
+    /// "stop".
+    pub fn of(mail: &Mail, is_reminder: bool, profile: &Profile) -> Option<Handover> {
+        let wanted =
+            mail.messages().filter(|(_, it)| is_new(it) || (is_reminder && !it.is_stopped));
+        let wanted = wanted.sorted_by_key(|(_, it)| !is_new(it)).collect_vec();
+        let reminder = if wanted.iter().all(|(_, it)| is_new(it)) { "" } else { REMINDER };
+        let mut text = [OPENING, reminder, INSTRUCTIONS, profile.reply_advice].concat();
 
-        let mut text = INTRODUCTION.to_owned();
-        text.extend(
-            run.is_outside_workspace
-                .then(|| format!(" Add `--workspace={}` to each.", run.workspace.id)),
-        );
-        text += run.harness.profile().reply_advice;
-        let mut free = run.harness.profile().output_limit - text.len() - NOTE_ROOM;
-        let (mut entries, mut marks) = (Vec::new(), Vec::new());
-        for &(was_shown, thread, message) in &wanted {
-            let entry = Entry::new(thread, message, was_shown);
+        let mut free = profile.output_limit - text.len() - MORE.len();
+        let mut entries = Vec::new();
+        for (thread, mail) in &wanted {
+            let entry = Entry::new(thread, mail);
             let Some(rest) = free.checked_sub(entry.heading.len() + entry.room) else { break };
             free = rest;
             entries.push(entry);
-            marks.extend((!was_shown).then(|| (thread.id.clone(), message.seq)));
         }
-
         entries.sort_by_key(|entry| entry.quoted.len());
         for (sharing, entry) in (1..=entries.len()).rev().zip(&mut entries) {
             let more = (entry.quoted.len() - entry.room).min(free / sharing);
@@ -63,31 +65,45 @@ impl Handover {
             free -= more;
         }
 
-        entries.sort_by_key(|entry| entry.message.seq);
+        entries.sort_by_key(|entry| entry.mail.message.seq);
         text.extend(entries.iter().map(Entry::render));
-        if entries.len() < wanted.len() || !mail.is_whole {
-            text += "\n\n[More did not fit. Read all mail with `mship inbox`.]";
-        }
-        (!wanted.is_empty()).then_some(Handover { text, marks })
+        text.extend((entries.len() < wanted.len() || !mail.is_whole).then_some(MORE));
+        let new: String = entries.iter().filter(|it| is_new(it.mail)).map(Entry::render).collect();
+        let notice =
+            (!new.is_empty()).then(|| format!("{OPENING}{}", new.replacen("\n\n", "\n", 1)));
+        let written: HashMap<Seq, Written> =
+            entries.iter().map(|it| (it.mail.message.seq, it.written())).collect();
+        let marks = mail.marks(|seq| written.get(&seq).copied().unwrap_or(Written::Nothing));
+        (!wanted.is_empty()).then_some(Handover { text, notice, marks })
     }
 }
 
+fn is_new(mail: &MailMessage) -> bool {
+    mail.message.seq > mail.shown.handed
+}
+
 impl<'a> Entry<'a> {
-    fn new(thread: &'a Thread, message: &'a Message, was_shown: bool) -> Entry<'a> {
+    fn new(thread: &Thread, mail: &'a MailMessage) -> Entry<'a> {
         let subject = output::escape(&preview(&thread.subject));
-        let again = if was_shown { ", shown before and still unanswered" } else { "" };
-        let heading = format!("\n\nThread {}, subject {subject:?}{again}:\n", thread.id);
-        let quoted = output::quote(&message.text, "> ");
-        Entry { thread, message, heading, room: quoted.len().min(MIN_ROOM), quoted }
+        let again = if is_new(mail) { "" } else { ", shown before and still unanswered" };
+        let heading = format!(
+            "\n\nThread {}, subject {subject:?}{again}:\n{}",
+            thread.id,
+            output::quoted_context(&mail.message, mail.quote.as_deref())
+        );
+        let quoted = output::quote(&mail.message.text, "> ");
+        Entry { mail, heading, room: quoted.len().min(LEAST_ROOM), quoted }
+    }
+
+    fn written(&self) -> Written {
+        if self.quoted.len() <= self.room { Written::Whole } else { Written::Cut }
     }
 
     fn render(&self) -> String {
-        let Entry { heading, quoted, .. } = self;
-        if quoted.len() <= self.room {
-            return format!("{heading}{quoted}");
-        }
-        let beginning = &quoted[..quoted.floor_char_boundary(self.room - NOTE_ROOM)];
-        let thread = &self.thread.id;
-        format!("{heading}{beginning}\n[Cut short. Read the rest with `mship messages {thread}`.]")
+        let gap = format!(
+            "\n[The middle is cut. Read it whole with `mship messages {}`.]\n> ",
+            self.mail.message.thread_id
+        );
+        format!("{}{}", self.heading, abridge(&self.quoted, self.room, &gap))
     }
 }

@@ -1,64 +1,83 @@
 //! The commands that an agent's harness runs, and their installation.
 //!
-//! A hook never fails a turn: an error goes to standard error, and the exit code is 0. What to do
-//! is decided once for all harnesses; [`harness`] has what differs between them.
+//! A hook never fails a turn: an error goes to standard error, and the exit code is 0. A hook only
+//! reports an event: the bridge decides what to do, and [`harness`] has what differs between harnesses.
 
 mod approve;
-mod dialog;
+mod event;
 mod handover;
-mod harness;
 mod idle;
-mod input;
 pub mod install;
-mod turn;
 
 use std::{
+    env,
     ffi::OsString,
     hash::{DefaultHasher, Hash, Hasher},
     path::{Path, PathBuf},
     process,
     sync::mpsc::{self, RecvTimeoutError},
     thread,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use anyhow::Result;
 use clap::Subcommand;
-use mship_config::Workspace;
-use mship_protocol::requests::hooks::ToolCall;
+use mship_config::{ConfigError, Registry, Workspace};
+use mship_os::Process;
+use mship_protocol::{
+    Evidence, Identity,
+    requests::hooks::{HookEvent, ToolCall},
+};
 use serde_json::Value;
 
 use crate::{
     client::Client,
-    context::{self, Context},
+    context::Context,
     exit::Exit,
-    output,
+    harness::{self, Harness, Input},
+    identity, output,
 };
-use harness::Harness;
-use input::Input;
 
 /// The longest that a hook may delay a turn, even if its input or `serve` hangs.
 const TURN_LIMIT: Duration = Duration::from_secs(8);
 
+/// How long a hook outside any workspace waits to learn that its agent has joined one.
+const OUTSIDE_TIMEOUT: Duration = Duration::from_millis(250);
+
 #[derive(Subcommand)]
 #[command(defer = true)]
 pub enum Hook {
-    /// At the end of a turn: hands the agent its unanswered mail
-    #[command(name = "_drain", hide = true)]
-    Drain(Caller),
-    /// After tool calls: hands the agent its new mail
-    #[command(name = "_steer", hide = true)]
-    Steer(Caller),
     /// At the agent's start: tells it of unanswered mail
     #[command(name = "_start", hide = true)]
     Start(Caller),
-    /// After a prompt has left the terminal: withdraws its card
+    /// With each prompt: hands the agent its new mail
+    #[command(name = "_prompt", hide = true)]
+    Prompt(Caller),
+    /// Before a tool call: notes it, or refuses it if the agent was stopped
+    #[command(name = "_tool", hide = true)]
+    ToolStart(Caller),
+    /// After a tool call or an interruption: withdraws the cards of prompts that have gone
     #[command(name = "_settle", hide = true)]
-    Withdraw(Caller),
-    /// After an API error: tells the operator why no answer comes
+    ToolEnd(Caller),
+    /// Before the model's next request: the same, and hands the agent its new mail
+    #[command(name = "_steer", hide = true)]
+    Steer(Caller),
+    /// At a notification: notes that the agent is blocked or idle
+    #[command(name = "_notice", hide = true)]
+    Notice(Caller),
+    /// At the end of a turn: sends its last text on, or reminds the agent of its mail
+    #[command(name = "_finish", hide = true)]
+    Finish(Caller),
+    /// At the end of a turn, as the only hook: hands the agent its unanswered mail
+    #[command(name = "_drain", hide = true)]
+    Drain(Caller),
+    /// After an API error: tells the operator
     #[command(name = "_failed", hide = true)]
     Failed(Caller),
-    /// In the background: waits for new mail, and wakes the agent with exit code 2
+    /// At the conversation's end
+    #[command(name = "_end", hide = true)]
+    End(Caller),
+    /// In the background: waits for new mail, and wakes the agent
     #[command(name = "_idle", hide = true)]
     Idle(idle::Args),
     /// At a permission prompt: waits for the operator's decision
@@ -77,14 +96,13 @@ pub struct Caller {
     harness_pid: Option<String>,
 }
 
-/// One run of a hook in a workspace.
+/// One run of a hook.
 struct Run<'a> {
     context: &'a Context,
-    workspace: Workspace,
-    /// The agent is outside the workspace's folder, so its commands have to name the workspace.
-    is_outside_workspace: bool,
+    /// None outside any workspace, where only an agent that has joined one is served.
+    workspace: Option<Workspace>,
     harness: &'static dyn Harness,
-    agent_pid: Option<u32>,
+    identity: Identity,
     input: Input,
 }
 
@@ -92,78 +110,128 @@ impl Hook {
     pub fn run(self, context: &Context) -> Result<Exit> {
         let watchdog = watchdog();
         let Some(run) = self.caller().prepare(context)? else { return Ok(Exit::Success) };
-        match self {
-            Hook::Drain(_) => turn::drain(&run)?,
-            Hook::Steer(_) => turn::steer(&run)?,
-            Hook::Start(_) => turn::start(&run)?,
-            Hook::Withdraw(_) => turn::withdraw_cards(&run, &mut run.client()?)?,
-            Hook::Failed(_) => turn::failed(&run)?,
+        let event = match self {
+            Hook::Start(_) => Some(HookEvent::Start),
+            Hook::Prompt(_) => event::prompt(&run),
+            Hook::ToolStart(_) => event::tool_start(&run),
+            Hook::ToolEnd(_) => event::tool_end(&run, false),
+            Hook::Steer(_) => event::tool_end(&run, true),
+            Hook::Notice(_) => run.harness.notice(&run.input),
+            Hook::Finish(_) => event::turn_end(&run, true),
+            Hook::Drain(_) => event::turn_end(&run, false),
+            Hook::Failed(_) => Some(event::failed(&run)),
+            Hook::End(_) => {
+                Some(HookEvent::End { is_cleared: run.input.text("reason") == "clear" })
+            }
             Hook::Idle(args) => {
                 drop(watchdog);
                 return args.wait(&run);
             }
             Hook::Approve(args) => {
                 drop(watchdog);
-                args.wait(&run)?;
+                return args.wait(&run).map(|()| Exit::Success);
             }
-        }
+        };
+        event.iter().try_for_each(|event| event::report(&run, event))?;
         Ok(Exit::Success)
     }
 
     fn caller(&self) -> &Caller {
+        use Hook::*;
         match self {
-            Hook::Drain(caller)
-            | Hook::Steer(caller)
-            | Hook::Start(caller)
-            | Hook::Withdraw(caller)
-            | Hook::Failed(caller)
-            | Hook::Idle(idle::Args { caller, .. })
-            | Hook::Approve(approve::Args { caller, .. }) => caller,
+            Start(it) | Prompt(it) | ToolStart(it) | ToolEnd(it) | Steer(it) => it,
+            Notice(it) | Finish(it) | Drain(it) | Failed(it) | End(it) => it,
+            Idle(idle::Args { caller, .. }) | Approve(approve::Args { caller, .. }) => caller,
         }
     }
 }
 
 impl Caller {
-    /// Reads the harness's input. Returns `None` outside a workspace, even for bad input, and when
-    /// another harness runs this one's hook.
+    /// Reads the harness's input. Returns `None` for a one-shot run, when another harness runs this
+    /// one's hook, and for bad input outside a workspace.
     fn prepare<'a>(&self, context: &'a Context) -> Result<Option<Run<'a>>> {
         let (input, harness) = (Input::read(), self.runtime);
-        let named = input.as_ref().map(|input| harness.folders(input)).unwrap_or_default();
-        let mut folders = existing_folders(&named).into_iter();
-        let found = folders.find_map(|folder| context.workspace_if_any(folder).transpose());
-        let is_outside_workspace = found.is_none();
-        // An agent that has changed to a folder elsewhere still has its project's mail.
-        let of_project = || context.workspace_if_any(&harness.project_folder()?).ok()?;
-        let Some(workspace) = found.transpose()?.or_else(of_project) else { return Ok(None) };
-        let input = input?;
-        if !harness.is_source_of(&input) && harness::ALL.iter().any(|it| it.is_source_of(&input)) {
+        let registry = Registry::load(&context.home)?;
+        let current = existing_folders(
+            input.as_ref().map(|input| harness.folders(input)).unwrap_or_default(),
+        );
+        // An agent belongs to the workspace in which it began.
+        let project = harness.project_folder().filter(|folder| folder.exists());
+        let workspace = match &context.named {
+            Some(name) => Some(registry.named(name)?),
+            None => project
+                .iter()
+                .chain(&current)
+                .find_map(|folder| workspace_around(&registry, folder).transpose())
+                .transpose()?,
+        };
+        let input = match input {
+            _ if registry.workspaces.is_empty() => return Ok(None),
+            Err(_) if workspace.is_none() => return Ok(None),
+            input => input?,
+        };
+
+        let mut hook = identity::conversation(harness, harness.session(&input));
+        hook.pid = hook.pid.or_else(|| self.harness_pid.as_ref()?.parse().ok());
+        let is_foreign =
+            !harness.is_source_of(&input) && harness::ALL.iter().any(|it| it.is_source_of(&input));
+        if is_foreign || harness.is_one_shot(hook.pid.and_then(Process::find)) {
             return Ok(None);
         }
-        // Another harness's variable would name the agent that started this one.
-        let agent_pid = context::pid_in(context::AGENT_PID)
-            .or_else(|| context::pid_in(harness.profile().pid_variable?))
-            .or_else(|| self.harness_pid.as_ref()?.parse().ok());
-        Ok(Some(Run { context, workspace, is_outside_workspace, harness, agent_pid, input }))
+        let is_inside = |folder: &&PathBuf| {
+            context.named.is_some() || registry.around(folder).ok() == workspace
+        };
+        // A subagent may have a worktree of its own.
+        let folder =
+            current.iter().chain(&project).find(is_inside).filter(|_| !input.is_subagent());
+        let identity = identity::of_hook(hook, folder.map(PathBuf::as_path));
+        Ok(Some(Run { context, workspace: workspace.cloned(), harness, identity, input }))
+    }
+}
+
+fn workspace_around<'a>(
+    registry: &'a Registry,
+    folder: &Path,
+) -> Result<Option<&'a Workspace>, ConfigError> {
+    match registry.around(folder) {
+        Err(ConfigError::Outside(_)) => Ok(None),
+        found => found.map(Some),
     }
 }
 
 /// Replaces each deleted folder with its nearest existing ancestor. Defaults to the current folder.
-fn existing_folders(named: &[PathBuf]) -> Vec<&Path> {
+fn existing_folders(named: Vec<PathBuf>) -> Vec<PathBuf> {
     let existing = named.iter().filter_map(|folder| folder.ancestors().find(|it| it.exists()));
-    let folders: Vec<_> = existing.collect();
-    if folders.is_empty() { vec![Path::new(".")] } else { folders }
+    let folders: Vec<_> = existing.map(PathBuf::from).collect();
+    if folders.is_empty() { Vec::from_iter(env::current_dir()) } else { folders }
 }
 
 impl Run<'_> {
-    fn client(&self) -> Result<Client> {
-        Client::new(self.context.home.clone(), Some(self.workspace.id.clone()), self.agent_pid)
+    /// None if the agent is in no workspace.
+    fn client(&self, evidence: Evidence) -> Result<Option<Client>> {
+        let (home, workspace) =
+            (self.context.home.clone(), self.workspace.as_ref().map(|it| it.id.clone()));
+        let mut client =
+            Client::new(home, workspace, Some(Identity { evidence, ..self.identity.clone() }))?;
+        // Hooks that are set up for every folder must stay silent and quick where mship is not used.
+        client.deadline = Some(Instant::now() + OUTSIDE_TIMEOUT);
+        let is_served = self.workspace.is_some() || client.follow_agent().unwrap_or(false);
+        client.deadline = None;
+        Ok(is_served.then_some(client))
     }
 
-    /// An id that is the same for the hooks of one event, and differs in the agent's next turn.
-    fn event_id(&self) -> u64 {
-        hash(
-            ["hook_event_name", "prompt_id", "last_assistant_message"].map(|it| self.input.raw(it)),
-        )
+    /// What this hook's event shows about its conversation.
+    fn evidence(&self) -> Evidence {
+        match self.input.text("source").as_str() {
+            "clear" => Evidence::Cleared,
+            "startup" | "resume" => Evidence::Opened,
+            _ => Evidence::Running,
+        }
+    }
+
+    /// The harness's process.
+    fn process(&self) -> Option<Process> {
+        identity::agent_pid(&self.identity).and_then(Process::find)
     }
 
     /// An id that is the same at a tool call's prompt and with its result.

@@ -15,10 +15,10 @@ use std::{collections::HashMap, sync::Arc};
 
 use mship_bridge::{
     Bridge, BridgeError, Context, Event, WorkspaceEvent,
-    push::{self as routes, Route, Target},
+    push::{self as routes, Item, Route, Target},
 };
 use mship_protocol::{
-    HostId, Reply, WorkspaceId,
+    HostId,
     requests::push::{PushTest, PushUnsubscribe, RouteStatus, Subscription, VapidKey, Viewing},
 };
 use parking_lot::Mutex;
@@ -56,9 +56,9 @@ impl Shared {
         guard::check(endpoint).map(|()| Trust::Device)
     }
 
-    async fn ntfy(&self, workspace: &WorkspaceId, reply: &Reply) -> Option<PushResponse> {
+    async fn ntfy(&self, last: &Item, items: &[Item]) -> Option<PushResponse> {
         let ntfy = self.options.ntfy.as_ref()?;
-        let request = |client: &_| ntfy.request(client, &self.host, workspace, reply);
+        let request = |client: &_| ntfy.request(client, &self.host, last, items);
         Some(self.clients.send(Trust::Settings, request).await)
     }
 }
@@ -148,7 +148,7 @@ impl Pusher {
 
     fn on_event(&self, event: &Event) {
         match event {
-            Event::Workspace(_, WorkspaceEvent::Reply(Some(_)) | WorkspaceEvent::Served) => {
+            Event::Workspace(_, WorkspaceEvent::PushDue | WorkspaceEvent::Served) => {
                 self.workers.lock().values().for_each(|(signals, _)| signals.wake());
             }
             Event::Workspace(..) => {}

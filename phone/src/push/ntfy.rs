@@ -1,11 +1,12 @@
 //! ntfy, the second route. Its server reads all that it is sent, so text is left out by default.
 
-use mship_protocol::{HostId, Kind, Reply, Secret, WorkspaceId};
+use mship_bridge::push::Item;
+use mship_protocol::{HostId, Kind, Report, Secret};
 use reqwest::{Client, RequestBuilder};
 use serde_json::json;
 use url::Url;
 
-use super::preview::Preview;
+use super::preview::{Preview, verb};
 
 pub struct Ntfy {
     server: Url,
@@ -39,17 +40,23 @@ impl Ntfy {
         &self,
         client: &Client,
         host: &HostId,
-        workspace: &WorkspaceId,
-        reply: &Reply,
+        last: &Item,
+        items: &[Item],
     ) -> RequestBuilder {
-        let (what, priority) = match reply.message.kind {
-            Kind::Note => ("The agent replied", 3),
-            Kind::NeedsYou => ("The agent needs you", 4),
-            Kind::Decision => ("The agent needs a decision", 4),
+        let Item { workspace, reply, .. } = last;
+        let (what, priority) = match (reply.message.kind, reply.message.report) {
+            _ if items.len() > 1 => {
+                (format!("There are {} reports from your agents", items.len()), 3)
+            }
+            (_, Some(Report::Finished)) => ("The agent has finished".into(), 3),
+            (_, Some(report)) => (format!("The agent {}", verb(report)), 4),
+            (Kind::Note, None) => ("The agent replied".into(), 3),
+            (Kind::NeedsYou, None) => ("The agent needs you".into(), 4),
+            (Kind::Decision, None) => ("The agent needs a decision".into(), 4),
         };
-        let (title, message) = match self.with_text.then(|| Preview::of(reply)) {
+        let (title, message) = match self.with_text.then(|| Preview::of_all(last, items)) {
             Some(Preview { title, body, .. }) => (title, body),
-            None => (workspace.to_string(), what.to_owned()),
+            None => (workspace.to_string(), what),
         };
         let thread = &reply.message.thread_id;
         let click = self.app.as_ref().map(|app| format!("{app}#/t/{host}/{workspace}/{thread}"));

@@ -1,6 +1,8 @@
 //! What a notification shows of a message, and which buttons it may have.
 
-use mship_protocol::{Kind, Message, Reply};
+use itertools::Itertools;
+use mship_bridge::push::Item;
+use mship_protocol::{Kind, Message, Reply, Report, preview};
 use serde::Serialize;
 
 /// At four bytes a character, these leave a push far below the 3,993 bytes that it may have.
@@ -30,7 +32,34 @@ pub struct Action {
 }
 
 impl Preview {
-    pub fn of(Reply { message, subject }: &Reply) -> Preview {
+    /// The notification for `items`, which end with `last`. Only reports come several at a time.
+    pub fn of_all(last: &Item, items: &[Item]) -> Preview {
+        let headline = |Item { reply, agent_name, .. }: &Item| {
+            Some(format!(
+                "{} {}",
+                agent_name.as_deref().unwrap_or("The agent"),
+                verb(reply.message.report?)
+            ))
+        };
+        if items.len() > 1 {
+            let line = |it: &Item| {
+                format!("{}: {}", headline(it).unwrap_or_default(), preview(&it.reply.subject))
+            };
+            let body = shown(&items.iter().map(line).join("\n"), BODY_CHARS);
+            return Preview {
+                title: format!("{} reports from your agents", items.len()),
+                body,
+                actions: Vec::new(),
+            };
+        }
+        let mut preview = Preview::of(&last.reply);
+        if let Some(headline) = headline(last) {
+            preview.title = shown(&format!("{headline}: {}", last.reply.subject), TITLE_CHARS);
+        }
+        preview
+    }
+
+    fn of(Reply { message, subject }: &Reply) -> Preview {
         let mut text = message.text.trim().replace("\r\n", "\n");
         if let Some(decision) = message.decision.as_ref().filter(|it| it.options.len() > BUTTONS) {
             text += &format!("\n{}", decision.options.join(" · "));
@@ -45,6 +74,16 @@ impl Preview {
     pub fn shrunk(&self) -> Preview {
         let (title, body) = (shown(&self.title, LABEL_CHARS), shown(&self.body, TITLE_CHARS));
         Preview { title, body, actions: Vec::new() }
+    }
+}
+
+/// What a report says of its agent.
+pub fn verb(report: Report) -> &'static str {
+    match report {
+        Report::Finished => "has finished",
+        Report::Failed => "has failed",
+        Report::Blocked => "is blocked",
+        Report::Ended => "has ended",
     }
 }
 

@@ -11,10 +11,10 @@ use std::{
 use jiff::Timestamp;
 use mship_bridge::{
     BridgeError,
-    push::{Next, Route, Target},
+    push::{Item, Next, Push, Route, Target},
 };
 use mship_protocol::{
-    Reply, Seq, WorkspaceId,
+    Seq, WorkspaceId,
     requests::push::{Attempt, PushOutcome, Subscription},
     to_json,
 };
@@ -119,24 +119,22 @@ impl PushWorker {
             return self.test().await;
         }
         let route = self.route.clone();
-        let (target, workspace, reply) =
+        let Push { target, at, items, through } =
             match self.shared.bridge.run(move |core| route.next(core)).await? {
                 Next::Idle => return Ok(Step::Idle),
                 Next::Again => return Ok(Step::Done),
-                Next::Push(target, workspace, reply) => (target, workspace, reply),
+                Next::Push(push) => *push,
             };
-        let seq = reply.message.seq;
-        let age = Timestamp::now().duration_since(reply.message.created_at).try_into();
-        let answer = match self
-            .signals
-            .visibility
-            .has_seen(&workspace, seq, age.unwrap_or_default())
-            .await
-        {
-            true => None,
-            false => self.push(&target, &workspace, &reply).await,
-        };
-        self.record(target, Some((workspace, seq)), answer).await
+        let mut unseen = Vec::new();
+        for item in items {
+            let age = Timestamp::now().duration_since(at).try_into().unwrap_or_default();
+            if !self.signals.visibility.has_seen(&item.workspace, item.reply.message.seq, age).await
+            {
+                unseen.push(item);
+            }
+        }
+        let answer = self.push(&target, &unseen).await;
+        self.record(target, through, answer).await
     }
 
     /// A test is tried once, whether or not the app is in view.
@@ -147,24 +145,21 @@ impl PushWorker {
         let (host, body) = (&self.shared.host, "Notifications work.");
         let payload = json!({"host_id": host, "title": "mship", "body": body});
         let answer = self.web_push(&subscription, to_json(&payload)).await;
-        self.record(Target::WebPush(subscription), None, Some(answer)).await
+        self.record(Target::WebPush(subscription), Vec::new(), Some(answer)).await
     }
 
-    async fn push(
-        &mut self,
-        target: &Target,
-        workspace: &WorkspaceId,
-        reply: &Reply,
-    ) -> Option<PushResponse> {
-        let shared = self.shared.clone();
+    /// A tap on the notification opens the last item's thread.
+    async fn push(&mut self, target: &Target, items: &[Item]) -> Option<PushResponse> {
+        let (shared, last) = (self.shared.clone(), items.last()?);
         let Target::WebPush(subscription) = target else {
-            return shared.ntfy(workspace, reply).await;
+            return shared.ntfy(last, items).await;
         };
-        let (message, preview) = (&reply.message, Preview::of(reply));
+        let (workspace, message, preview) =
+            (&last.workspace, &last.reply.message, Preview::of_all(last, items));
         let payload = |Preview { title, body, actions }: &Preview| {
             to_json(&json!({
                 "host_id": shared.host, "workspace": workspace, "thread_id": message.thread_id,
-                "id": message.id, "seq": message.seq, "kind": message.kind,
+                "id": message.id, "seq": message.seq, "kind": message.kind, "report": message.report,
                 "title": title, "body": body, "actions": actions,
             }))
         };
@@ -205,11 +200,11 @@ impl PushWorker {
         }
     }
 
-    /// Stores the service's answer, if it was asked, and passes `message` unless it is to be retried.
+    /// Stores the service's answer, if it was asked, and moves the route `through` the push unless it is to be retried.
     async fn record(
         &self,
         target: Target,
-        message: Option<(WorkspaceId, Seq)>,
+        through: Vec<(WorkspaceId, Seq)>,
         answer: Option<PushResponse>,
     ) -> Result<Step, BridgeError> {
         let step = match &answer {
@@ -218,7 +213,7 @@ impl PushWorker {
             }
             _ => Step::Done,
         };
-        let done = message.filter(|_| matches!(step, Step::Done));
+        let done = if matches!(step, Step::Done) { through } else { Vec::new() };
         let attempt = answer.map(|PushResponse { outcome, detail, .. }| Attempt {
             at: Timestamp::now(),
             outcome,

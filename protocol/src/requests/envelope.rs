@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::{Call, ErrorCode, RequestId, WireError, is_default, to_raw_json};
+use crate::{Call, ErrorCode, Identity, RequestId, WireError, to_raw_json};
 
 /// The payload of `request/<client>`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -14,15 +14,16 @@ pub struct Request {
     #[serde(default)]
     #[cfg_attr(test, ts(type = "object"))]
     pub args: Option<Box<RawValue>>,
-    /// The process that a command says is its agent. Ignored from the network.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub agent_pid: Option<u32>,
+    /// Given by hooks and by the agent's commands. Ignored from the network.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(test, ts(skip))]
+    pub identity: Option<Identity>,
 }
 
 impl Request {
-    pub fn new<C: Call>(call: &C, agent_pid: Option<u32>) -> Request {
+    pub fn new<C: Call>(call: &C, identity: Option<Identity>) -> Request {
         let args = to_raw_json(call);
-        Request { id: RequestId::random(), op: C::OP.to_owned(), args: Some(args), agent_pid }
+        Request { id: RequestId::random(), op: C::OP.to_owned(), args: Some(args), identity }
     }
 }
 

@@ -1,8 +1,92 @@
-//! What an agent's hooks ask for besides mail. Only commands on the host may make these requests.
+//! The requests of an agent's hooks.
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Decision, ThreadId};
+use super::agent::InboxPage;
+use crate::{Decision, RequestId, ThreadId};
+
+/// What has happened in the harness. The response says what the hook must do about it.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum HookEvent {
+    /// The conversation has begun, or was resumed or compacted.
+    Start,
+    /// A prompt is going to the model. `turn` is the harness's id of the turn, if it has any.
+    Prompt { source: PromptSource, turn: Option<String> },
+    /// A tool is about to run. `detail` is the beginning of its command, or its file.
+    ToolStart { tool: String, detail: Option<String>, in_subagent: bool },
+    /// Tool calls have ended. `takes_mail` if the hook's output reaches the agent's own model.
+    ToolEnd { calls: Vec<ToolCall>, takes_mail: bool, in_subagent: bool },
+    /// The terminal shows a prompt that waits for a person.
+    Blocked { text: String },
+    /// The model has ended its turn with `text`. `tasks` are the background tasks that still run,
+    /// and `schedules` the beginnings of the prompts that the harness will submit by itself.
+    TurnEnd { text: String, tasks: Vec<String>, schedules: Vec<String> },
+    /// The same, from a hook that knows nothing of the turn.
+    Drain { is_continuation: bool },
+    /// The turn has ended on an error.
+    Failed { error: String },
+    /// No turn is running, as after an interruption.
+    Idle,
+    /// The conversation is over. If it `is_cleared`, another is about to take its place.
+    End { is_cleared: bool },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum PromptSource {
+    /// A person typed it. This is its beginning.
+    Typed(String),
+    /// Our idle hook.
+    Ring,
+    /// The end of the background task with this id.
+    Task(String),
+    /// A schedule, another agent, or anything else that is no person.
+    Other,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Directive {
+    Nothing,
+    /// Say that so many threads have unanswered mail.
+    Announce(usize),
+    /// Hand over the new mail, of which this is the first page, and then send `mark_shown`.
+    HandOver(InboxPage),
+    /// The same for all unanswered mail.
+    Remind(InboxPage),
+    /// Keep the prompt from the model: the mail that it rang for has been shown meanwhile.
+    CancelRing,
+    /// The operator has stopped the agent: refuse the tool or the prompt, and end the turn.
+    Stop,
+}
+
+/// Asks whether to ring, and for the lease. An idle hook asks again on each `wake`.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Listen {
+    pub waiter: RequestId,
+    pub is_first: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Listened {
+    pub action: ListenAction,
+    /// The PID and start time of the idle hook that this one succeeds, and has to end.
+    pub older_hook: Option<(u32, u64)>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ListenAction {
+    Wait,
+    Ring,
+    /// The operator has stopped the agent in this turn. End the turn, if the harness has a way.
+    Interrupt {
+        turn: Option<String>,
+    },
+    /// The agent has ended, or has a newer idle hook.
+    Exit,
+}
 
 /// Opens a thread of approval cards for the asking hook, which alone can read their answers. The
 /// cards are withdrawn when the hook or its agent ends. Returns none if no device could answer.
@@ -47,21 +131,4 @@ pub enum Outcome {
 pub struct Choice {
     pub options: Vec<usize>,
     pub comment: String,
-}
-
-/// Withdraws approvals of the calling agent whose prompts have left the terminal.
-#[derive(Debug, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Withdraw {
-    /// Those of tool calls that have a result.
-    Calls(Vec<ToolCall>),
-    /// All but those of subagents, which can outlive a turn.
-    Turn,
-}
-
-/// Tells the operator, once, in the thread of the newest unanswered mail, why no answer comes.
-/// The mail stays unanswered.
-#[derive(Debug, Serialize, Deserialize)]
-pub struct ReportStall {
-    pub text: String,
 }

@@ -8,13 +8,14 @@ pub mod hooks;
 pub mod host;
 pub mod link;
 pub mod operator;
+pub mod presence;
 pub mod push;
 pub mod transfer;
 
 use serde::{Serialize, de::DeserializeOwned};
 
-use self::{agent::*, hooks::*, host::*, link::*, operator::*, push::*, transfer::*};
-use crate::{Device, Receipt, ThreadId};
+use self::{agent::*, hooks::*, host::*, link::*, operator::*, presence::*, push::*, transfer::*};
+use crate::{AgentInfo, Device, Receipt, Thread, ThreadId, WorkspaceId};
 pub use envelope::{Request, Response};
 
 /// The arguments of one request, which name it and the type of its result.
@@ -28,6 +29,8 @@ pub trait Call: Serialize + DeserializeOwned {
 pub enum Access {
     /// Whoever may read and write conversations, commands on the host included.
     Operator,
+    /// The same, but no unsealed sender at an external broker.
+    Trusted,
     /// An operator's credential or a paired device, on its own behalf.
     Device,
     /// The holder of an invitation to pair.
@@ -83,6 +86,11 @@ requests! {
     Operator "seen"             Seen            -> ();
     Operator "archive"          Archive         -> ();
     Operator "delete"           Delete          -> ();
+    Operator "agents"           Agents          -> Vec<AgentInfo>;
+
+    Trusted  "assign"           Assign          -> Thread;
+    Trusted  "stop"             Stop            -> Stopped;
+    Trusted  "presence"         Presence        -> PresenceStatus;
 
     Device   "unpair"           Unpair          -> ();
     Device   "push_key"         PushKey         -> VapidKey;
@@ -93,17 +101,18 @@ requests! {
 
     Invited  "pair"             Pair            -> Paired;
 
+    Local    "own_workspace"    OwnWorkspace    -> Option<WorkspaceId>;
     Local    "inbox"            Inbox           -> InboxPage;
-    Local    "shown"            Shown           -> ();
+    Local    "mark_shown"       MarkShown       -> ();
     Local    "respond"          Respond         -> Answered;
     Local    "ack"              Ack             -> Answered;
     Local    "claim"            Claim           -> Claimed;
     Local    "release"          Release         -> ();
 
+    Local    "hook_event"       HookEvent       -> Directive;
+    Local    "listen"           Listen          -> Listened;
     Local    "open_approval"    OpenApproval    -> Option<ThreadId>;
     Local    "read_approval"    ReadApproval    -> Outcome;
-    Local    "withdraw"         Withdraw        -> ();
-    Local    "report_stall"     ReportStall     -> ();
 
     Local    "about"            About           -> ServeInfo;
     Local    "serve"            Serve           -> ();

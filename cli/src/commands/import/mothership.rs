@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
 use jiff::Timestamp;
 use mship_protocol::{
-    Decision, Kind, Message, MessageId, Role, Seq, ThreadId, limits,
+    Decision, Kind, Message, MessageId, Role, ThreadId, limits,
     requests::transfer::{Progress, Record},
 };
 use serde::Deserialize;
@@ -101,17 +101,9 @@ fn records(thread: OldThread) -> Vec<Record> {
             _ => (Kind::Note, None),
         };
         let message = Message {
-            id: old.id,
-            seq: Seq(0),
-            thread_id: thread.id.clone(),
-            role,
             kind,
-            text: old.text,
-            created_at: old.created_at,
             decision,
-            follows: Seq(0),
-            answer: None,
-            approval: false,
+            ..Message::note(old.id, thread.id.clone(), role, old.text, old.created_at)
         };
         // There, any message from the operator closed every card before it.
         let open = Some(at) > last_human;

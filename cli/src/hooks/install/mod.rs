@@ -12,7 +12,7 @@ use itertools::Itertools;
 use mship_config::{Workspace, in_main_checkout, read_if_present, write_atomically};
 use serde::Serialize;
 
-use super::harness::{self, Harness};
+use crate::harness::{self, Harness};
 use crate::{context::Context, output};
 use settings::Settings;
 

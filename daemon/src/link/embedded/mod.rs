@@ -7,7 +7,7 @@ use std::{sync::Arc, time::Duration};
 use futures_util::{FutureExt, future::BoxFuture};
 use mship_bridge::{Bridge, BridgeError, Core, Event, Sender, WorkspaceEvent};
 use mship_broker::{Authenticator, Broker, Denied, Identity, Message, Peer};
-use mship_protocol::{Device, SecretHash, Seq, WorkspaceId};
+use mship_protocol::{Channel, Device, SecretHash, Seq, WorkspaceId};
 use tokio::sync::{mpsc, watch};
 
 use self::client::{Client, Status};
@@ -121,6 +121,7 @@ fn message(workspace: &WorkspaceId, event: WorkspaceEvent, seq: Option<Seq>) -> 
         _ => None,
     };
     let message = Message::lazy(channel.of(workspace), move || event.payload());
+    let message = if channel == Channel::Activity { message.at_most_once() } else { message };
     let message = if channel.spec().retained { message.retained() } else { message };
     Some(match mark {
         Some(Seq(mark)) => message.marked(mark),

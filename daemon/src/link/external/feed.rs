@@ -50,10 +50,12 @@ impl Feed {
         match news {
             WorkspaceEvent::Receipt(_) => waiting.pass(Channel::Receipt, news, RECEIPT_BYTES),
             WorkspaceEvent::Change(_) => waiting.pass(Channel::Change, news, CHANGE_BYTES),
+            WorkspaceEvent::Report(_) => waiting.pass(Channel::Report, news, RECEIPT_BYTES),
+            WorkspaceEvent::Activity(_) => waiting.pass(Channel::Activity, news, CHANGE_BYTES),
             WorkspaceEvent::Reply(_) => waiting.has_replies = true,
             WorkspaceEvent::State(state) => waiting.state = *state,
             WorkspaceEvent::Listener(listener) => waiting.listener = Some(listener.clone()),
-            WorkspaceEvent::Served | WorkspaceEvent::Removed | WorkspaceEvent::Wake => return,
+            _ => return,
         }
         self.bell.notify_one();
     }

@@ -3,8 +3,9 @@
 use std::{collections::VecDeque, sync::Arc};
 
 use bytes::Bytes;
+use mship_bridge::Now;
 use mship_protocol::{
-    Channel, ChannelSpec, WorkspaceId,
+    Channel, ChannelSpec, External, WorkspaceId,
     requests::link::Cause,
     seal::{self, Direction, Key},
 };
@@ -86,10 +87,15 @@ impl Outbound {
     /// own topic, and under `--plain` once more to everyone.
     pub fn tell(&mut self, channel: Channel, payload: impl Into<Bytes>) {
         let (topic, payload) = (channel.of(&self.workspace), payload.into());
-        let ChannelSpec { retained: retain, sealed, .. } = channel.spec();
-        let plain = (!sealed || self.shared.options.plain).then(|| (topic.clone(), None));
-        let keys =
-            if sealed { self.shared.bridge.keyring().readers(&self.workspace) } else { Vec::new() };
+        let ChannelSpec { retained: retain, external, .. } = channel.spec();
+        let keyring = self.shared.bridge.keyring();
+        let (keys, is_plain) = match external {
+            External::Never => return,
+            External::Plain => (Vec::new(), true),
+            External::Sealed => (keyring.readers(&self.workspace), self.shared.options.plain),
+            External::SealedOnly => (keyring.watchers(&self.workspace, Now::read()), false),
+        };
+        let plain = is_plain.then(|| (topic.clone(), None));
         let sealed = keys.into_iter().map(|key| (format!("{topic}/{}", key.id()), Some(key)));
         let letter = |(topic, key)| Letter { topic, payload: payload.clone(), key, retain };
         self.queue.extend(sealed.chain(plain).map(letter));

@@ -1,20 +1,21 @@
 //! Claude Code.
 
-use std::env;
+use std::{env, path::PathBuf};
 
 use anyhow::{Context as _, Result};
 use itertools::Itertools;
+use mship_os::Process;
 use mship_protocol::{
-    Decision,
-    requests::hooks::{ApprovalCard, Choice},
+    Decision, preview,
+    requests::hooks::{ApprovalCard, Choice, HookEvent, PromptSource},
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{AllowList, Harness, Profile, permission_output};
-use crate::hooks::{
+use super::{
+    AllowList, Harness, Input, Profile, StopOutput, TurnEnd,
     dialog::{Dialog, fence},
-    input::Input,
+    permission_output, refusal,
 };
 
 pub struct Claude;
@@ -30,20 +31,23 @@ impl Harness for Claude {
             hooks: &[
                 ("SessionStart", &["_start", "_idle"]),
                 // An interrupted turn has no `Stop`, so it needs an idle hook from its start.
-                ("UserPromptSubmit", &["_settle", "_idle"]),
+                ("UserPromptSubmit", &["_prompt", "_idle"]),
+                ("PreToolUse", &["_tool"]),
                 ("PermissionRequest", &["_approve"]),
                 ("PostToolUse", &["_settle"]),
                 ("PostToolUseFailure", &["_settle"]),
                 ("PostToolBatch", &["_steer"]),
-                ("Stop", &["_drain", "_idle"]),
+                ("Stop", &["_finish", "_idle"]),
                 ("StopFailure", &["_failed", "_idle"]),
-                ("Notification", &["_settle", "_idle"]),
-                ("SessionEnd", &["_settle"]),
+                ("Notification", &["_notice", "_idle"]),
+                ("SessionEnd", &["_end"]),
             ],
             allow_list: Some(AllowList { object: "permissions", key: "allow", rule }),
             next_step: "Start Claude Code here, and mail will wake it.",
             output_limit: 10_000,
             pid_variable: Some("CLAUDE_PID"),
+            session_variables: &["CLAUDE_CODE_SESSION_ID"],
+            marker_variable: "CLAUDE_CODE_SESSION_ID",
             ..Profile::default()
         }
     }
@@ -58,18 +62,76 @@ impl Harness for Claude {
         handler
     }
 
-    fn entry(&self, event: &str, handlers: Vec<Value>) -> Value {
-        match event {
-            "Notification" => json!({"matcher": "idle_prompt", "hooks": handlers}),
-            _ => json!({"hooks": handlers}),
+    fn project_folder(&self) -> Option<PathBuf> {
+        env::var_os("CLAUDE_PROJECT_DIR").map(PathBuf::from)
+    }
+
+    /// Only the environment marks a run such as `claude -p`. `claude --bg` is unattended too, but
+    /// has the entry point of a terminal.
+    fn is_one_shot(&self, _: Option<Process>) -> bool {
+        let entry = env::var("CLAUDE_CODE_ENTRYPOINT").unwrap_or_default();
+        let is_unattended = env::var("CLAUDE_CODE_SESSION_ATTENDED").is_ok_and(|it| it == "0");
+        entry.starts_with("sdk-") || entry.ends_with("-action") || (is_unattended && entry != "cli")
+    }
+
+    fn turn_id(&self, input: &Input) -> Option<String> {
+        input.get("prompt_id")
+    }
+
+    /// What Claude Code submits by itself begins with a tag such as `<task-notification>`.
+    fn prompt_source(&self, prompt: &str) -> Option<PromptSource> {
+        let (tag, rest) = prompt.strip_prefix('<')?.split_once(['>', ' '])?;
+        let task =
+            rest.trim_start().strip_prefix("<task-id>").and_then(|rest| rest.split_once('<'));
+        match task {
+            Some((id, _)) => Some(PromptSource::Task(id.to_owned())),
+            None => (tag.contains(['-', '_']) || tag == "channel").then_some(PromptSource::Other),
         }
     }
 
-    /// Only the environment marks a run such as `claude -p`. No hook's input does.
-    fn is_unattended(&self) -> bool {
-        let is_script = |entry: String| entry.starts_with("sdk-") || entry.ends_with("-action");
-        env::var("CLAUDE_CODE_SESSION_ATTENDED").is_ok_and(|it| it == "0")
-            || env::var("CLAUDE_CODE_ENTRYPOINT").is_ok_and(is_script)
+    fn notice(&self, input: &Input) -> Option<HookEvent> {
+        match input.text("notification_type").as_str() {
+            "idle_prompt" => Some(HookEvent::Idle),
+            "permission_prompt"
+            | "worker_permission_prompt"
+            | "elicitation_dialog"
+            | "agent_needs_input" => {
+                Some(HookEvent::Blocked { text: fence(&preview(&input.text("message"))) })
+            }
+            _ => None,
+        }
+    }
+
+    fn turn_end(&self, input: &Input) -> TurnEnd {
+        // A wait for mail is no work that the turn will report back on.
+        let is_work = |task: &Input| !task.text("command").contains("mship inbox wait");
+        TurnEnd::Completed {
+            is_continuation: input.get("stop_hook_active") == Some(true),
+            text: input.text("last_assistant_message"),
+            tasks: input
+                .objects("background_tasks")
+                .into_iter()
+                .filter(is_work)
+                .map(|it| it.text("id"))
+                .collect(),
+            schedules: input
+                .objects("session_crons")
+                .iter()
+                .map(|it| preview(&it.text("prompt")))
+                .collect(),
+        }
+    }
+
+    /// Only the hook after a batch of tools ends the turn without letting a tool run.
+    fn stop_output(&self, input: &Input, event: &HookEvent, reason: &str) -> Option<StopOutput> {
+        let end = || StopOutput {
+            output: json!({"continue": false, "stopReason": reason}),
+            ends_turn: true,
+        };
+        match event {
+            HookEvent::ToolStart { .. } => Some(refusal(reason)),
+            _ => input.has("tool_calls").then(end),
+        }
     }
 
     fn delays_prompt(&self, input: &Input) -> bool {

@@ -2,16 +2,16 @@
 //!
 //! Rows are JSON. A new field with a default needs no migration; any other change does.
 
-use std::{
-    collections::{BTreeMap, VecDeque},
-    time::Duration,
-};
+mod agents;
+mod format2;
+
+use std::collections::{BTreeMap, VecDeque};
 
 use jiff::Timestamp;
 use mship_os::Process;
 use mship_protocol::{
-    Card, Counts, Device, DeviceName, Epoch, HostId, Message, MessageId, Secret, SecretHash, Seq,
-    ThreadId, WorkspaceId, is_default,
+    AgentId, Card, Counts, Delivery, Device, DeviceName, Epoch, HostId, Message, MessageId, Secret,
+    SecretHash, Seq, ThreadId, WorkspaceId, is_default,
     requests::{
         hooks::ToolCall,
         push::{Attempt, Subscription},
@@ -21,9 +21,12 @@ use mship_protocol::{
 use serde::{Deserialize, Serialize};
 
 use crate::store::{Migration, Table};
+pub use agents::*;
 
 /// The first entry takes a store from format 1 to 2, the second from 2 to 3, and so on.
-pub const MIGRATIONS: &[Migration] = &[];
+pub const MIGRATIONS: &[Migration] = &[format2::migrate];
+
+pub type OwnIndex = Table<'static, (AgentId, Seq), (Seq, ThreadId)>;
 
 // Each workspace has its own copy of these tables.
 
@@ -34,11 +37,14 @@ pub const THREADS: Table<ThreadId, ThreadRow> = Table::new("thread");
 pub const IDS: Table<MessageId, UsedId> = Table::new("id");
 /// Each thread under its latest message.
 pub const RECENT: Table<Seq, ThreadId> = Table::new("recent");
-/// Each thread that awaits a reply, under its latest mail.
-pub const UNANSWERED: Table<Seq, ThreadId> = Table::new("unanswered");
-/// The latest reader, and a position in `UNANSWERED` up to which it has been shown everything. With
-/// it, a hook that looks for new mail does not scan the mail that is merely unanswered.
-pub const CAUGHT_UP: Table<(), (Agent, Seq)> = Table::new("caught_up");
+/// Each thread with unanswered mail for the lease, under the newest of that mail.
+pub const LEASE_MAIL: Table<Seq, ThreadId> = Table::new("unanswered");
+/// The same for each agent's own mail.
+pub const OWN_MAIL: OwnIndex = Table::new("own_mail");
+/// Those entries of `OWN_MAIL` that a hook has yet to hand over. Every hook looks here.
+pub const UNSHOWN: OwnIndex = Table::new("unshown");
+/// The messages to push, in the order in which they fell due.
+pub const ALERTS: Table<Seq, Alert> = Table::new("alert");
 /// Each thread, deleted ones too, under its latest change.
 pub const CHANGED: Table<Seq, (Seq, ThreadId)> = Table::new("changed");
 /// The approvals whose hooks still wait.
@@ -52,8 +58,12 @@ pub const REDELIVERY_IDS: Table<(), VecDeque<RedeliveryId>> = Table::new("ledger
 // The host has one of each of these.
 
 pub const HOST: Table<(), HostId> = Table::new("host");
-pub const AGENTS: Table<(), Vec<Process>> = Table::new("agents");
-pub const LEASES: Table<WorkspaceId, Option<Working>> = Table::new("lease");
+pub const AGENTS: Table<AgentId, AgentRow> = Table::new("agent");
+/// The agents that are live or have ended lately.
+pub const ROSTER: Table<(), Vec<AgentId>> = Table::new("roster");
+/// The agent that holds each lease.
+pub const LEASES: Table<WorkspaceId, Option<AgentId>> = Table::new("lease");
+pub const PRESENCE: Table<(), PresenceRow> = Table::new("presence");
 pub const DEVICES: Table<DeviceName, Credential> = Table::new("device");
 /// By key id. A row outlives its device's revocation, so that the device can be told of it.
 pub const KEYS: Table<String, DeviceKey> = Table::new("key");
@@ -77,6 +87,9 @@ pub struct Head {
     pub counts: Counts,
     /// The message that `reply` retains.
     pub reply: Option<Seq>,
+    /// The number of the latest alert.
+    #[serde(default)]
+    pub alerts: Seq,
 }
 
 /// Messages are shown, answered and seen in order, so one sequence number marks how far each got.
@@ -103,9 +116,15 @@ pub struct ThreadRow {
     /// How far any agent has been shown the mail.
     #[serde(default, skip_serializing_if = "is_default")]
     pub shown: Seq,
-    /// How far each agent has been shown the unanswered mail, the latest reader last.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub readers: Vec<(Agent, Seq)>,
+    pub owner: Option<Owner>,
+    /// The unanswered mail.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub deliveries: Vec<Delivery>,
+    /// The open cards that another agent than the owner has asked, and that agent.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub askers: Vec<(Seq, AgentId)>,
+    /// All mail up to here is answered.
     #[serde(default, skip_serializing_if = "is_default")]
     pub answered: Seq,
     /// How far the operator has read.
@@ -115,6 +134,9 @@ pub struct ThreadRow {
     pub cards: Vec<Card>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub archived: bool,
+    /// Its agent has ended, so it is archived as soon as nothing in it is open or unread.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub archive_when_done: bool,
 }
 
 /// The message that an id was used for.
@@ -144,25 +166,16 @@ pub struct Approval {
     pub thread: ThreadId,
     pub cards: Vec<MessageId>,
     pub hook: Process,
-    pub agent: Agent,
+    pub agent: Option<AgentId>,
     pub call: ToolCall,
     pub in_subagent: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Agent {
-    /// Every caller whose agent's process is not known.
-    Anonymous,
-    Known(Process),
-}
-
-/// A known agent's hold on the lease, which outlives `serve`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Working {
-    pub agent: Process,
-    /// The machine's uptime at the agent's last command.
-    pub active: Duration,
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Alert {
+    pub number: Seq,
+    pub message: Seq,
+    pub at: Timestamp,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -201,7 +214,7 @@ pub struct RouteRow {
     /// None once the subscription has ended.
     pub target: Option<Target>,
     pub opened_at: Timestamp,
-    /// Messages up to here are dealt with.
+    /// The alerts up to here are dealt with.
     pub progress: BTreeMap<WorkspaceId, Seq>,
     pub last: Option<Attempt>,
 }

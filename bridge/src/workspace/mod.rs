@@ -1,0 +1,99 @@
+//! Where a mailbox meets its agents and its lease. No sockets; the time is passed in.
+//!
+//! - `routing` decides whose mail a message is.
+//! - `commands` has what an agent's commands may read and answer.
+//! - `turn` follows an agent's turns through its hooks, and `listen` decides when to ring.
+//! - `lifecycle` has an agent's beginning and end, and `deadlines` what happens when it is silent.
+//! - `reports` tells the operator about all that.
+
+mod commands;
+mod deadlines;
+mod lifecycle;
+mod listen;
+mod reports;
+mod routing;
+#[cfg(test)]
+mod tests;
+mod turn;
+
+use mship_protocol::{AgentId, AgentState, RequestId};
+
+use crate::{
+    BridgeError, Now, WorkspaceEvent,
+    agents::{Agent, Agents},
+    lease::Lease,
+    mailbox::{Mailbox, Reader},
+    presence::Presence,
+    store::StoreError,
+};
+pub use deadlines::next_deadline;
+
+pub struct Workspace<'a> {
+    pub mailbox: Mailbox<'a>,
+    pub(crate) lease: &'a mut Lease,
+    pub(crate) agents: &'a mut Agents,
+    pub(crate) presence: &'a mut Presence,
+    pub(crate) now: Now,
+}
+
+/// A workspace as one caller sees it.
+pub struct AgentView<'a> {
+    pub(crate) workspace: Workspace<'a>,
+    /// None for an anonymous caller.
+    pub(crate) me: Option<AgentId>,
+    /// The calling command's process, and the id of its request.
+    pub(crate) pid: u32,
+    pub(crate) request: RequestId,
+}
+
+impl Workspace<'_> {
+    fn agent(&mut self, id: &AgentId) -> Result<&mut Agent, BridgeError> {
+        self.agents.get_mut(id).ok_or_else(|| BridgeError::NoAgent(id.to_string()))
+    }
+
+    fn name_of(&self, id: &AgentId) -> Result<String, StoreError> {
+        Ok(self.agents.row(self.mailbox.rows(), id)?.map_or_else(|| id.to_string(), |row| row.name))
+    }
+
+    fn reader<'r>(&self, agent: Option<&'r AgentId>) -> Reader<'r> {
+        let lease_term = agent.and_then(|id| self.agents.get(id)).map_or(0, |it| it.row.lease_term);
+        Reader { agent, lease_term, has_lease: self.lease.admits(agent) }
+    }
+
+    /// Has every waiter and idle hook ask again.
+    fn wake(&mut self) {
+        self.mailbox.emit(WorkspaceEvent::Wake);
+    }
+
+    /// Brings an agent's `state` into line with what is known of it.
+    fn update_state(&mut self, id: &AgentId) -> Result<(), BridgeError> {
+        let holds_waiter = self.lease.listening().is_some_and(|it| it.agent.as_ref() == Some(id));
+        let now = self.now;
+        let agent = self.agent(id)?;
+        let is_idle = match agent.row.harness {
+            Some(_) => agent.row.turn.is_none(),
+            None => holds_waiter || agent.own_waiter.is_some(),
+        };
+        let state = match is_idle {
+            _ if !agent.is_live() => AgentState::Ended,
+            _ if agent.row.is_blocked => AgentState::Blocked,
+            true => AgentState::Idle,
+            false => AgentState::Working,
+        };
+        if state != agent.row.state {
+            agent.row.state = state;
+            agent.row.since = now.wall;
+        }
+        Ok(())
+    }
+}
+
+impl AgentView<'_> {
+    fn agent(&mut self) -> Option<&mut Agent> {
+        self.workspace.agents.get_mut(self.me.as_ref()?)
+    }
+
+    fn reader(&self) -> Reader<'_> {
+        self.workspace.reader(self.me.as_ref())
+    }
+}

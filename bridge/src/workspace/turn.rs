@@ -1,0 +1,447 @@
+//! Follows an agent's turns through its hooks, and decides what each hook gives the model.
+
+use std::{
+    hash::{DefaultHasher, Hash, Hasher},
+    mem,
+};
+
+use mship_os::Process;
+use mship_protocol::{
+    Activity, AgentId, Kind, Seq,
+    requests::{
+        agent::{Inbox, Respond, Scope, Select, Stop, StopStatus, Stopped},
+        hooks::{Directive, HookEvent, PromptSource, ToolCall},
+    },
+};
+
+use super::{AgentView, Workspace};
+use crate::{
+    BridgeError,
+    schema::{AgentRow, Cause, Turn},
+};
+
+/// How many turns can wait for their background tasks at once.
+const PAUSED_TURNS: usize = 16;
+
+impl AgentView<'_> {
+    /// `hook` is the caller's process, if it can be seen.
+    pub fn on_event(
+        &mut self,
+        event: HookEvent,
+        hook: Option<Process>,
+    ) -> Result<Directive, BridgeError> {
+        let Some(id) = self.me.clone() else { return self.on_anonymous_event(event) };
+        let agent = self.workspace.agent(&id)?;
+        if !agent.is_live() {
+            return Ok(Directive::Nothing);
+        }
+        agent.row.has_all_hooks |= !matches!(event, HookEvent::Drain { .. });
+        let is_stopped = agent.row.is_stopped;
+        if mem::take(&mut agent.is_unresponsive) {
+            self.workspace.wake();
+        }
+        let directive = match event {
+            HookEvent::Start => self.announce()?,
+            HookEvent::Prompt { source, turn } => self.on_prompt(&id, source, turn, hook)?,
+            HookEvent::ToolStart { .. } if is_stopped => Directive::Stop,
+            HookEvent::ToolStart { tool, detail, in_subagent } => {
+                let since = self.workspace.now.wall;
+                let agent = self.workspace.agent(&id)?;
+                agent.activity = Some(Activity { tool, detail, since });
+                if !in_subagent {
+                    agent.row.current_turn().ends_on_answer = false;
+                }
+                Directive::Nothing
+            }
+            HookEvent::ToolEnd { calls, takes_mail, in_subagent } => {
+                self.workspace.on_tool_end(&id, &calls, in_subagent)?;
+                match is_stopped {
+                    true => Directive::Stop,
+                    false if takes_mail => self.hand_over(Select::New, hook)?,
+                    false => Directive::Nothing,
+                }
+            }
+            HookEvent::Blocked { text } => {
+                if !mem::replace(&mut self.workspace.agent(&id)?.row.is_blocked, true) {
+                    self.workspace.report_blocked(&id, self.request.clone().into(), &text)?;
+                }
+                Directive::Nothing
+            }
+            HookEvent::TurnEnd { text, tasks, schedules } => {
+                self.workspace.agent(&id)?.row.schedules = schedules;
+                self.on_turn_end(&id, text, tasks, hook)?
+            }
+            HookEvent::Drain { is_continuation } => {
+                self.workspace.become_idle(&id)?;
+                let select = if is_continuation { Select::New } else { Select::Unanswered };
+                self.begin_turn_with_mail(&id, select, hook)?
+            }
+            HookEvent::Failed { error } => {
+                self.workspace.report_failed(Some(&id), self.request.clone().into(), &error)?;
+                self.workspace.become_idle(&id)?;
+                Directive::Nothing
+            }
+            HookEvent::Idle => {
+                self.workspace.become_idle(&id)?;
+                Directive::Nothing
+            }
+            HookEvent::End { is_cleared: true } => {
+                self.workspace.become_idle(&id)?;
+                self.workspace.agent(&id)?.row.is_cleared = true;
+                Directive::Nothing
+            }
+            HookEvent::End { is_cleared: false } => {
+                self.workspace.end(&id)?;
+                Directive::Nothing
+            }
+        };
+        self.workspace.update_state(&id)?;
+        Ok(directive)
+    }
+
+    /// Without an identity there is no turn to follow, but the lease's mail can be handed over.
+    fn on_anonymous_event(&mut self, event: HookEvent) -> Result<Directive, BridgeError> {
+        match event {
+            HookEvent::Start => self.announce(),
+            HookEvent::Drain { is_continuation: false } => self.hand_over(Select::Unanswered, None),
+            HookEvent::Drain { .. }
+            | HookEvent::TurnEnd { .. }
+            | HookEvent::ToolEnd { takes_mail: true, .. }
+            | HookEvent::Prompt { source: PromptSource::Ring, .. } => {
+                self.hand_over(Select::New, None)
+            }
+            HookEvent::Failed { error } => {
+                self.workspace.report_failed(None, self.request.clone().into(), &error)?;
+                Ok(Directive::Nothing)
+            }
+            _ => Ok(Directive::Nothing),
+        }
+    }
+
+    /// Gives a count and no text. The model reads this only with its first prompt, which may never
+    /// come, so mail handed over here would count as shown and wake nobody.
+    fn announce(&self) -> Result<Directive, BridgeError> {
+        Ok(match self.workspace.mailbox.count_unanswered(self.reader())? {
+            0 => Directive::Nothing,
+            threads => Directive::Announce(threads),
+        })
+    }
+
+    fn on_prompt(
+        &mut self,
+        id: &AgentId,
+        mut source: PromptSource,
+        turn_id: Option<String>,
+        hook: Option<Process>,
+    ) -> Result<Directive, BridgeError> {
+        let row = &mut self.workspace.agent(id)?.row;
+        row.can_stop = true;
+        row.is_cleared = false;
+        if matches!(&source, PromptSource::Typed(text) if row.schedules.contains(text)) {
+            source = PromptSource::Other;
+        }
+        // A turn that began with no hook has no id yet, and a ring need not have one.
+        let is_same = |turn: &Turn| turn_id.is_some() && turn.id == turn_id;
+        let is_mid_turn = row.turn.as_ref().is_some_and(is_same);
+
+        let mut turn = match source {
+            PromptSource::Ring => {
+                self.workspace.agent(id)?.ring = None;
+                let directive = self.hand_over(Select::New, hook)?;
+                if matches!(directive, Directive::Nothing) {
+                    return Ok(Directive::CancelRing);
+                }
+                if !is_mid_turn {
+                    self.workspace
+                        .begin_turn(id, Turn { id: turn_id, ..Turn::new(Cause::Ring) })?;
+                }
+                return Ok(directive);
+            }
+            PromptSource::Typed(text) => {
+                row.is_stopped = false;
+                if row.thread.is_none() {
+                    row.title.get_or_insert(text);
+                }
+                self.workspace.on_typing(id)?;
+                Turn::new(Cause::Typed)
+            }
+            _ if row.is_stopped => return Ok(Directive::Stop),
+            // A task that the running turn began itself is nothing that has come into it.
+            PromptSource::Task(task) if is_mid_turn && !row.tasks.contains(&task) => {
+                return Ok(Directive::Nothing);
+            }
+            PromptSource::Task(task) if !is_mid_turn => row.turn_continued_by(&task),
+            PromptSource::Task(_) | PromptSource::Other => Turn::new(Cause::Other),
+        };
+        if is_mid_turn {
+            // What a hook adds to such a prompt reaches the model only later, if at all.
+            let running = self.workspace.agent(id)?.row.current_turn();
+            running.is_mixed = true;
+            if running.cause == Cause::Other {
+                running.cause = turn.cause;
+            }
+            return Ok(Directive::Nothing);
+        }
+        turn.id = turn_id;
+        self.workspace.begin_turn(id, turn)?;
+        self.hand_over(Select::New, hook)
+    }
+
+    fn on_turn_end(
+        &mut self,
+        id: &AgentId,
+        whole_text: String,
+        tasks: Vec<String>,
+        hook: Option<Process>,
+    ) -> Result<Directive, BridgeError> {
+        let row = &mut self.workspace.agent(id)?.row;
+        let mut turn = row.current_turn().clone();
+        let text = without_repeat(&whole_text, turn.earlier_text).trim().to_owned();
+        let is_stopped = row.is_stopped;
+        turn.tasks.extend(tasks.iter().filter(|task| !row.tasks.contains(task)).cloned());
+        turn.tasks.retain(|task| tasks.contains(task));
+        row.paused.retain(|paused| paused.tasks.iter().any(|task| tasks.contains(task)));
+        row.tasks = tasks;
+
+        let mut owed = self.workspace.mailbox.owed_by(id)?;
+        let is_alone = !(turn.is_mixed
+            || turn.has_answer
+            || turn.is_reminded
+            || is_stopped
+            || text.is_empty());
+        let replies_to = turn
+            .mail_thread()
+            .filter(|thread| is_alone && owed.iter().any(|it| it.thread == **thread && it.is_read))
+            .cloned();
+        if let Some(thread) = &replies_to {
+            // A turn that will report back has not answered yet.
+            let mut reader = self.workspace.reader(Some(id));
+            reader.has_lease = false;
+            let note = Respond {
+                thread: thread.to_string(),
+                text: text.clone(),
+                kind: Kind::Note,
+                decision: None,
+            };
+            self.workspace.mailbox.respond(
+                self.request.clone().into(),
+                note,
+                reader,
+                turn.tasks.is_empty(),
+            )?;
+        }
+        let row = &mut self.workspace.agent(id)?.row;
+        // Mail that waits for a background task is not overdue.
+        owed.retain(|it| {
+            !row.paused
+                .iter()
+                .any(|paused| !paused.is_reminded && paused.mail_thread() == Some(&it.thread))
+        });
+        let left_in_turn =
+            turn.threads.iter().find(|thread| owed.iter().any(|it| it.thread == **thread)).cloned();
+        let reminds = replies_to.is_none() && !turn.is_reminded && !owed.is_empty();
+
+        // The text of a turn whose own mail is unanswered waits for what the reminder brings.
+        let is_reported =
+            replies_to.is_some() || turn.is_reported || (reminds && left_in_turn.is_some());
+        let is_news =
+            left_in_turn.is_some() || (turn.cause != Cause::Other && !turn.ends_on_answer);
+        if !is_reported && is_news {
+            self.workspace.report_finished(
+                id,
+                self.request.clone().into(),
+                &turn,
+                left_in_turn,
+                &text,
+            )?;
+            turn.is_reported = true;
+        }
+
+        let earlier_text = Some(digest(&whole_text));
+        if reminds {
+            self.workspace.withdraw_approvals(id)?;
+            self.workspace.agent(id)?.row.turn = Some(Turn { earlier_text, ..turn });
+            let directive = self.hand_over(Select::Unanswered, hook)?;
+            if matches!(directive, Directive::Nothing) {
+                self.workspace.become_idle(id)?;
+            }
+            return Ok(directive);
+        }
+        let row = &mut self.workspace.agent(id)?.row;
+        let turn_id = turn.id.clone();
+        if !turn.tasks.is_empty() {
+            row.paused.truncate(PAUSED_TURNS - 1);
+            row.paused.insert(
+                0,
+                Turn { is_reported: false, ends_on_answer: false, earlier_text: None, ..turn },
+            );
+        }
+        self.workspace.become_idle(id)?;
+        let directive = self.begin_turn_with_mail(id, Select::New, hook)?;
+        if let Some(next) = &mut self.workspace.agent(id)?.row.turn {
+            next.id = turn_id;
+            next.earlier_text = earlier_text;
+        }
+        Ok(directive)
+    }
+
+    fn begin_turn_with_mail(
+        &mut self,
+        id: &AgentId,
+        select: Select,
+        hook: Option<Process>,
+    ) -> Result<Directive, BridgeError> {
+        let directive = self.hand_over(select, hook)?;
+        if !matches!(directive, Directive::Nothing) {
+            self.workspace.begin_turn(id, Turn::new(Cause::Ring))?;
+        }
+        Ok(directive)
+    }
+
+    /// Hooks of one agent run side by side. The one that gets the mail keeps it from the others
+    /// until it has marked it as shown, or has died.
+    fn hand_over(
+        &mut self,
+        select: Select,
+        hook: Option<Process>,
+    ) -> Result<Directive, BridgeError> {
+        let is_taken = |other: Process| Some(other) != hook && other.is_alive();
+        if self.agent().is_some_and(|agent| agent.row.handover.is_some_and(is_taken)) {
+            return Ok(Directive::Nothing);
+        }
+        let is_reminder = matches!(select, Select::Unanswered);
+        let mut page = self.inbox(&Inbox { scope: Scope::Deliverable, select, after: Seq(0) })?;
+        page.threads
+            .retain(|it| it.deliveries.iter().any(|delivery| delivery.stopped < delivery.last));
+        if page.threads.is_empty() && page.next.is_none() {
+            return Ok(Directive::Nothing);
+        }
+        let now = self.workspace.now.uptime;
+        if let Some(agent) = self.agent() {
+            agent.row.handover = hook;
+            agent.handover_since = Some(now);
+        }
+        let has_lease_mail =
+            page.threads.iter().flat_map(|it| &it.deliveries).any(|it| it.recipient.is_none());
+        if let Some(id) = self.me.as_ref().filter(|_| has_lease_mail) {
+            self.workspace.lease.take_if_free(id);
+            self.workspace.review_lease()?;
+        }
+        Ok(if is_reminder { Directive::Remind(page) } else { Directive::HandOver(page) })
+    }
+}
+
+impl Workspace<'_> {
+    /// Asks an agent to end its turn, and to refuse tools until it has a prompt or mail.
+    pub fn stop(&mut self, call: &Stop) -> Result<Stopped, BridgeError> {
+        let id = self.agents.named(self.mailbox.rows(), self.mailbox.id(), &call.agent)?;
+        let name = self.name_of(&id)?;
+        let Some(agent) = self.agents.get_mut(&id).filter(|agent| agent.is_live()) else {
+            return Ok(Stopped { agent: id, name, status: StopStatus::NotRunning });
+        };
+        let status = match agent.row.turn {
+            _ if !agent.row.can_stop
+                && (agent.row.turn.is_some() || agent.row.idle_hook.is_none()) =>
+            {
+                return Err(BridgeError::CannotStop(name));
+            }
+            Some(_) => StopStatus::AfterStep,
+            None => StopStatus::NotRunning,
+        };
+        agent.row.is_stopped = true;
+        agent.row.paused.clear();
+        self.mailbox.stop_shown_mail(&id)?;
+        self.wake();
+        Ok(Stopped { agent: id, name, status })
+    }
+
+    fn begin_turn(&mut self, id: &AgentId, turn: Turn) -> Result<(), BridgeError> {
+        self.withdraw_approvals(id)?;
+        let agent = self.agent(id)?;
+        agent.row.turn = Some(turn);
+        agent.activity = None;
+        Ok(())
+    }
+
+    pub(super) fn become_idle(&mut self, id: &AgentId) -> Result<(), BridgeError> {
+        self.withdraw_approvals(id)?;
+        let (has_mail, now) = (self.newest_unshown(id)?.is_some(), self.now.uptime);
+        let agent = self.agent(id)?;
+        let turn = agent.row.turn.take();
+        agent.activity = None;
+        agent.unshown_since = (has_mail && agent.row.has_all_hooks).then_some(now);
+        let was_stopped = agent.row.is_stopped && turn.is_some();
+        agent.row.last_cause = turn.map(|turn| turn.cause).or(agent.row.last_cause.take());
+        if was_stopped {
+            self.wake();
+        }
+        self.update_state(id)
+    }
+
+    /// No event says that a prompt was answered at the terminal. The tool's result shows it.
+    fn on_tool_end(
+        &mut self,
+        id: &AgentId,
+        calls: &[ToolCall],
+        in_subagent: bool,
+    ) -> Result<(), BridgeError> {
+        let open = self
+            .mailbox
+            .end_approvals(|it| it.agent.as_ref() == Some(id) && calls.contains(&it.call))?;
+        self.set_blocked(id, open.iter().any(|it| it.agent.as_ref() == Some(id)))?;
+        let agent = self.agent(id)?;
+        agent.activity = None;
+        if !in_subagent && !agent.row.is_stopped {
+            agent.row.current_turn();
+        }
+        Ok(())
+    }
+
+    /// So does any event between turns, except for subagents, which can outlive a turn.
+    fn withdraw_approvals(&mut self, id: &AgentId) -> Result<(), BridgeError> {
+        let open =
+            self.mailbox.end_approvals(|it| it.agent.as_ref() == Some(id) && !it.in_subagent)?;
+        self.set_blocked(id, open.iter().any(|it| it.agent.as_ref() == Some(id)))
+    }
+
+    pub(crate) fn set_blocked(
+        &mut self,
+        id: &AgentId,
+        is_blocked: bool,
+    ) -> Result<(), BridgeError> {
+        if mem::replace(&mut self.agent(id)?.row.is_blocked, is_blocked) && !is_blocked {
+            self.presence.drop_held(id, |held| held.is_blocked);
+        }
+        self.update_state(id)
+    }
+}
+
+impl AgentRow {
+    /// The running turn. A prompt that was typed ahead begins one with no hook.
+    fn current_turn(&mut self) -> &mut Turn {
+        self.turn.get_or_insert_with(|| Turn::new(Cause::Typed))
+    }
+
+    /// The turn that began `task`. A task that ended just before its turn did is the last turn's.
+    fn turn_continued_by(&mut self, task: &String) -> Turn {
+        match self.paused.iter().position(|turn| turn.tasks.contains(task)) {
+            Some(at) => self.paused.remove(at),
+            None => Turn::new(self.last_cause.clone().unwrap_or(Cause::Other)),
+        }
+    }
+}
+
+fn digest(text: &str) -> (usize, u64) {
+    let mut hasher = DefaultHasher::new();
+    text.hash(&mut hasher);
+    (text.len(), hasher.finish())
+}
+
+/// When a hook has continued a turn, Gemini CLI puts the text from before that first.
+fn without_repeat(text: &str, earlier: Option<(usize, u64)>) -> &str {
+    let parts = earlier.and_then(|(length, _)| text.split_at_checked(length));
+    match parts {
+        Some((first, rest)) if Some(digest(first)) == earlier && rest.starts_with('\n') => rest,
+        _ => text,
+    }
+}

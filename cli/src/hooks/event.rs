@@ -1,0 +1,189 @@
+//! The hooks that do not wait. Each reports one event, and does what the bridge answers.
+
+use std::{
+    fs,
+    time::{Duration, Instant},
+};
+
+use anyhow::Result;
+use mship_protocol::{
+    Evidence, Seq, abridge, limits, preview,
+    requests::{
+        agent::{Inbox, InboxPage, Scope, Select, ShownBy},
+        hooks::{Directive, HookEvent, PromptSource},
+    },
+};
+
+use super::{
+    Run,
+    handover::{Handover, OPENING},
+    idle::{RENEWAL, RING},
+};
+use crate::{
+    client::{Client, Unresponsive},
+    harness::TurnEnd,
+    output,
+};
+
+/// More threads than fit any harness's limit. No hook reads on past them.
+const ENOUGH_THREADS: usize = 256;
+
+/// How long a hook waits for `serve` between turns, and around a tool call.
+const TURN_TIMEOUT: Duration = Duration::from_secs(6);
+const TOOL_TIMEOUT: Duration = Duration::from_secs(2);
+/// Once `serve` has failed to answer, hooks wait this many times less until it answers again.
+const IMPATIENCE: u32 = 25;
+
+const STOPPED: &str =
+    "The operator has stopped this agent through mship. Run no more tools, and end your turn.";
+
+pub fn prompt(run: &Run) -> Option<HookEvent> {
+    let text = run.input.text("prompt");
+    let source = match run.harness.prompt_source(&text) {
+        // Some harnesses submit a hook's own continuation as a prompt.
+        _ if text.starts_with(OPENING) => return None,
+        Some(PromptSource::Other) | None if text.contains(RING) => PromptSource::Ring,
+        None if text.contains(RENEWAL) => PromptSource::Other,
+        source => source.unwrap_or_else(|| PromptSource::Typed(preview(&text))),
+    };
+    Some(HookEvent::Prompt { source, turn: run.harness.turn_id(&run.input) })
+}
+
+pub fn tool_start(run: &Run) -> Option<HookEvent> {
+    let (tool, input) = run.input.tool()?;
+    let detail = run.harness.tool_detail(&tool, &input).map(|detail| preview(&detail));
+    Some(HookEvent::ToolStart {
+        tool: preview(&tool),
+        detail,
+        in_subagent: run.input.is_subagent(),
+    })
+}
+
+/// After tool calls, or with none in the input, when no turn is running.
+pub fn tool_end(run: &Run, takes_mail: bool) -> Option<HookEvent> {
+    let in_subagent = run.input.is_subagent();
+    let Some(tools) = run.input.tools().or(takes_mail.then(Vec::new)) else {
+        return (!in_subagent).then_some(HookEvent::Idle);
+    };
+    let calls = tools.iter().map(|(tool, input)| run.call_id(tool, input)).collect();
+    Some(HookEvent::ToolEnd { calls, takes_mail: takes_mail && !in_subagent, in_subagent })
+}
+
+/// Unless it `knows_turn`, the hook is a lone `_drain`.
+pub fn turn_end(run: &Run, knows_turn: bool) -> Option<HookEvent> {
+    Some(match run.harness.turn_end(&run.input) {
+        TurnEnd::Completed { is_continuation, .. } if !knows_turn => {
+            HookEvent::Drain { is_continuation }
+        }
+        TurnEnd::Completed { text, tasks, schedules, .. } => {
+            // JSON can take six bytes for one.
+            HookEvent::TurnEnd {
+                text: abridge(&text, limits::TEXT_BYTES / 6, "\n\n[…]\n\n"),
+                tasks,
+                schedules,
+            }
+        }
+        TurnEnd::Failed => failed(run),
+        TurnEnd::Aborted => HookEvent::Idle,
+    })
+}
+
+pub fn failed(run: &Run) -> HookEvent {
+    HookEvent::Failed { error: abridge(&run.harness.failure(&run.input), 2000, " […] ") }
+}
+
+/// Reports `event`, and writes the hook's output.
+pub fn report(run: &Run, event: &HookEvent) -> Result<()> {
+    let is_about_tool = matches!(event, HookEvent::ToolStart { .. } | HookEvent::ToolEnd { .. });
+    if run.input.is_subagent() && !is_about_tool && !matches!(event, HookEvent::Blocked { .. }) {
+        return Ok(());
+    }
+    let marker = run.context.home.folder().join("unresponsive");
+    let was_unresponsive = marker.exists();
+    let timeout = if is_about_tool { TOOL_TIMEOUT } else { TURN_TIMEOUT };
+    let Some(mut client) = run.client(event_evidence(run, event))? else { return Ok(()) };
+    client.deadline =
+        Some(Instant::now() + timeout / if was_unresponsive { IMPATIENCE } else { 1 });
+
+    let directive = client.call(event);
+    match &directive {
+        Err(error) if error.is::<Unresponsive>() => _ = fs::write(marker, ""),
+        Ok(_) if was_unresponsive => _ = fs::remove_file(marker),
+        _ => {}
+    }
+    client.deadline = None;
+    let (harness, input) = (run.harness, &run.input);
+    match directive? {
+        Directive::Nothing => Ok(()),
+        Directive::Announce(threads) => {
+            output::json(&harness.context_output(input, &announcement(threads), None))
+        }
+        Directive::HandOver(page) => hand_over(run, &mut client, event, page, false),
+        Directive::Remind(page) => hand_over(run, &mut client, event, page, true),
+        Directive::CancelRing => {
+            output::json(&harness.cancel_output("mship: that mail has been shown already."))
+        }
+        Directive::Stop if !is_about_tool => output::json(&harness.cancel_output(STOPPED)),
+        Directive::Stop => {
+            let Some(stop) = harness.stop_output(input, event, STOPPED) else { return Ok(()) };
+            output::json(&stop.output)?;
+            // No hook reports the end of a turn that a hook has ended.
+            if stop.ends_turn && !input.is_subagent() {
+                client.call(&HookEvent::Idle).map(drop)
+            } else {
+                Ok(())
+            }
+        }
+    }
+}
+
+fn event_evidence(run: &Run, event: &HookEvent) -> Evidence {
+    match event {
+        HookEvent::End { .. } => Evidence::None,
+        HookEvent::Prompt { source: PromptSource::Typed(_), .. } => Evidence::Opened,
+        _ => run.evidence(),
+    }
+}
+
+fn announcement(threads: usize) -> String {
+    let threads = if threads == 1 { "1 thread".to_owned() } else { format!("{threads} threads") };
+    format!(
+        "The operator has unanswered mail in mship, in {threads}. `mship inbox` shows it, and the \
+        receiving-messages skill says how to answer."
+    )
+}
+
+fn hand_over(
+    run: &Run,
+    client: &mut Client,
+    event: &HookEvent,
+    page: InboxPage,
+    is_reminder: bool,
+) -> Result<()> {
+    let inbox = |select| Inbox { scope: Scope::Deliverable, select, after: Seq(0) };
+    let select = if is_reminder { Select::Unanswered } else { Select::New };
+    let mut mail = client.mail_from(&inbox(select), page, ENOUGH_THREADS)?;
+    if is_reminder && !mail.is_whole {
+        // New mail is the newest, and must not be crowded out by mail that is merely unanswered.
+        let first = client.call(&inbox(Select::New))?;
+        let mut new = client.mail_from(&inbox(Select::New), first, ENOUGH_THREADS)?.threads;
+        new.retain(|new| mail.threads.iter().all(|it| it.thread.id != new.thread.id));
+        mail.threads.append(&mut new);
+    }
+    let by = if is_reminder { ShownBy::Reminder } else { ShownBy::Hook };
+    let Some(Handover { text, notice, marks }) =
+        Handover::of(&mail, is_reminder, &run.harness.profile())
+    else {
+        client.show(Vec::new(), by, || Ok(()))?;
+        return if is_turn_end(event) { client.call(&HookEvent::Idle).map(drop) } else { Ok(()) };
+    };
+    let output = match is_turn_end(event) {
+        true => run.harness.continuation_output(&text, notice),
+        false => run.harness.context_output(&run.input, &text, notice),
+    };
+    client.show(marks, by, || output::json(&output))
+}
+
+fn is_turn_end(event: &HookEvent) -> bool {
+    matches!(event, HookEvent::TurnEnd { .. } | HookEvent::Drain { .. })
+}
