@@ -50,7 +50,7 @@ impl Bridge {
             Err(StoreError { kind: StoreErrorKind::Locked, .. }) => return Ok(None),
             store => store?,
         };
-        let core = Core::open(store, workspaces()?)?;
+        let core = Core::open(store, workspaces()?, crate::Now::read())?;
         let (keyring, panicked) = (core.keyring.clone(), damaged(&core.store));
         let (queue, inputs) = flume::bounded(QUEUE);
         let writer = Writer::new(core, inputs.clone(), queue.downgrade());

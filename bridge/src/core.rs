@@ -40,12 +40,13 @@ impl Core {
     pub(crate) fn open(
         mut store: Store,
         workspaces: impl IntoIterator<Item = WorkspaceId>,
+        now: Now,
     ) -> Result<Core, BridgeError> {
         let host = store.get_or_put(HOST, &(), HostId::random)?;
         let mut core = Core {
             store,
             keyring: Arc::default(),
-            now: Now::read(),
+            now,
             host,
             agents: Agents::default(),
             presence: Presence::default(),

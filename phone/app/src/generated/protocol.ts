@@ -1,10 +1,48 @@
 // Generated from protocol/src. Do not edit: run `MSHIP_GENERATE=1 cargo test -p mship-protocol typescript`.
 
 export const PROTOCOL_VERSION = 1;
-export const FEATURES = ["error_codes"] as const;
+export const FEATURES = ["error_codes", "agents", "no_answer", "reports", "stop", "presence"] as const;
 export const TEXT_BYTES = 262144;
 export const SUBJECT_CHARS = 500;
 export const PREVIEW_CHARS = 120;
+
+/**
+ * The tool that an agent is running. It is never stored.
+ */
+export type Activity = { tool: string,
+/**
+ * The beginning of its command, or its file.
+ */
+detail: string | null, since: string, };
+
+/**
+ * Names an agent on its host.
+ */
+export type AgentId = string;
+
+/**
+ * One conversation of a harness, or a process that runs the plain loop.
+ */
+export type AgentInfo = { id: AgentId,
+/**
+ * Its git branch, else its folder's name. No two live agents of a workspace have the same.
+ */
+name: string, harness: string | null, folder: string, branch: string | null, state: AgentState,
+/**
+ * When it entered that state.
+ */
+since: string, activity: Activity | null,
+/**
+ * The thread of its approvals and reports, once it has one.
+ */
+thread_id: ThreadId | null, holds_lease: boolean, };
+
+export type AgentState = "working" | "blocked" | "idle" | "ended";
+
+/**
+ * Lists the workspace's agents: the live ones, oldest first, then those that ended lately.
+ */
+export type Agents = Record<symbol, never>;
 
 /**
  * The operator's response to one card.
@@ -23,6 +61,19 @@ dismiss?: boolean, };
  * Puts a thread away or brings it back. A new message brings it back too.
  */
 export type Archive = { thread: ThreadId, archived: boolean, };
+
+/**
+ * Gives a thread and its unanswered mail to an agent, or with none, to the lease.
+ */
+export type Assign = {
+/**
+ * A thread's id, or a unique prefix of one.
+ */
+thread: string,
+/**
+ * An agent's id or name.
+ */
+agent: string | null, };
 
 /**
  * An open card: an agent's message that waits for the operator.
@@ -67,12 +118,16 @@ export type Epoch = string;
 /**
  * For programs. A code keeps its meaning, and later versions may add more.
  */
-export type ErrorCode = "unavailable" | "forbidden" | "revoked" | "unsealed" | "stale_ticket" | "bad_pairing_code" | "unknown_operation" | "invalid" | "too_large" | "no_workspace" | "no_thread" | "ambiguous_thread" | "no_message" | "no_card" | "card_closed" | "bad_answer" | "id_taken" | "rejected_before" | "no_device" | "device_exists" | "unknown";
+export type ErrorCode = "unavailable" | "forbidden" | "revoked" | "unsealed" | "stale_ticket" | "bad_pairing_code" | "unknown_operation" | "invalid" | "too_large" | "no_workspace" | "no_thread" | "ambiguous_thread" | "no_message" | "no_agent" | "ambiguous_agent" | "other_workspace" | "cannot_stop" | "no_card" | "card_closed" | "bad_answer" | "id_taken" | "rejected_before" | "no_device" | "device_exists" | "unknown";
+
+export type HeldPush = { at: string, reason: HoldReason, };
 
 /**
  * Asks who the host is and which workspaces the caller can reach.
  */
 export type Hello = Record<symbol, never>;
+
+export type HoldReason = "typing" | "here";
 
 /**
  * Tells one host's store from another's.
@@ -120,7 +175,19 @@ answer?: Answer | null,
 /**
  * Marks a card that a hook waits on, and its answer. Neither goes through the inbox.
  */
-approval?: boolean, };
+approval?: boolean,
+/**
+ * The agent that wrote the message, or that a report is about.
+ */
+agent?: AgentId | null,
+/**
+ * The agent that asked, if this answers a card of another agent than the thread's.
+ */
+to?: AgentId | null,
+/**
+ * Marks a note that mship wrote about an agent. It answers no mail.
+ */
+report?: Report | null, };
 
 /**
  * Names a message, for ever, within its workspace.
@@ -166,6 +233,23 @@ name: string, public_key: PublicKey, };
 export type Paired = { device: DeviceName, public_key: PublicKey, };
 
 /**
+ * Asks about presence, which concerns the whole host, and with `mode` sets it first.
+ */
+export type Presence = { mode?: PresenceMode, };
+
+export type PresenceMode = "auto" | "away" | "here";
+
+export type PresenceStatus = { mode: PresenceMode, at_desk: boolean,
+/**
+ * When the operator will count as away, unless they type again.
+ */
+until: string | null,
+/**
+ * How many pushes are waiting.
+ */
+held: number, last_held: HeldPush | null, };
+
+/**
  * An X25519 public key, which has the same form on the wire.
  */
 export type PublicKey = SecretKey;
@@ -199,14 +283,12 @@ retry?: boolean,
  */
 error: string, code: ErrorCode, });
 
+export type Report = "finished" | "failed" | "blocked" | "ended";
+
 /**
  * The payload of `request/<client>`.
  */
-export type Request = { id: RequestId, op: string, args: object,
-/**
- * The process that a command says is its agent. Ignored from the network.
- */
-agent_pid?: number | null, };
+export type Request = { id: RequestId, op: string, args: object, };
 
 /**
  * Pairs a response with its request.
@@ -250,7 +332,20 @@ export type Seq = number;
 /**
  * The payload of `state`.
  */
-export type State = { seq: Seq, awaiting_reply: number, needs_you: number, needs_decision: number, unseen: number, threads: number, };
+export type State = { seq: Seq, awaiting_reply: number, needs_you: number, needs_decision: number, unseen: number, threads: number, working: number, blocked: number, idle: number, };
+
+/**
+ * Asks an agent to end its turn, and to refuse tools until it gets a typed prompt or new mail.
+ */
+export type Stop = {
+/**
+ * An agent's id or name.
+ */
+agent: string, };
+
+export type StopStatus = "not_running" | "after_step" | "ended";
+
+export type Stopped = { agent: AgentId, name: string, status: StopStatus, };
 
 /**
  * An operator's message before it is stored.
@@ -267,7 +362,15 @@ after?: Seq,
 /**
  * The sender's previous message, which should be stored first.
  */
-prev?: MessageId, answer?: Answer, };
+prev?: MessageId, answer?: Answer,
+/**
+ * The id or name of the agent that a new thread is for. With none, it goes to the lease.
+ */
+to?: string,
+/**
+ * The text is not meant for any card, and closes none.
+ */
+no_answer?: boolean, };
 
 /**
  * Sets the device's Web Push subscription, in the form of a browser's `PushSubscription.toJSON()`.
@@ -312,7 +415,11 @@ answered: Seq,
 /**
  * The open cards, oldest first.
  */
-cards: Array<Card>, };
+cards: Array<Card>,
+/**
+ * The agent that has the thread, or that had it through the lease. With none, mail goes to the lease.
+ */
+agent: AgentId | null, };
 
 /**
  * Names a thread. It is the id of the thread's opening message.
@@ -366,6 +473,10 @@ export type Calls = {
   seen: { args: Seen, result: null },
   archive: { args: Archive, result: null },
   delete: { args: Delete, result: null },
+  agents: { args: Agents, result: Array<AgentInfo> },
+  assign: { args: Assign, result: Thread },
+  stop: { args: Stop, result: Stopped },
+  presence: { args: Presence, result: PresenceStatus },
   unpair: { args: Unpair, result: null },
   push_key: { args: PushKey, result: VapidKey },
   push_subscribe: { args: Subscription, result: null },

@@ -1,0 +1,71 @@
+//! What happens when an agent does not show a sign of life.
+
+use super::*;
+
+#[test]
+fn a_ring_that_nothing_follows_is_reported_once_and_the_lease_moves_on() {
+    let mut world = World::new();
+    let (first, second) = (RequestId::random(), RequestId::random());
+    assert_eq!(world.listen("a", &first), ListenAction::Wait);
+    assert_eq!(world.listen("b", &second), ListenAction::Wait);
+    world.send("deploy", None);
+    assert_eq!(world.listen("a", &first), ListenAction::Ring);
+    world.workspace().release(&first, false).unwrap();
+    assert_eq!(world.listen("b", &second), ListenAction::Wait);
+
+    world.pass(minutes(1));
+    assert_eq!(world.reports(), [Report::Blocked]);
+    assert_eq!(world.listen("b", &second), ListenAction::Ring);
+    assert_eq!(world.hook("b", rung())[0].text, "deploy");
+    world.hook("b", turn_end("deployed"));
+    world.pass(minutes(120));
+    assert_eq!(world.pushed.len(), 1);
+}
+
+#[test]
+fn a_turn_that_was_interrupted_with_no_hook_does_not_stay_working() {
+    let mut world = World::new();
+    world.hook("a", typed("a task"));
+    world.pass(minutes(9));
+    assert_eq!(world.state("a"), AgentState::Working);
+    world.pass(minutes(1));
+    assert_eq!(world.state("a"), AgentState::Idle);
+    assert_eq!(world.reports(), []);
+}
+
+#[test]
+fn a_long_tool_call_is_no_silence() {
+    let mut world = World::new();
+    world.hook("a", typed("build it"));
+    let tool = "Bash".to_owned();
+    world.hook("a", HookEvent::ToolStart { tool, detail: None, in_subagent: false });
+    world.pass(minutes(59));
+    assert_eq!(world.state("a"), AgentState::Working);
+}
+
+#[test]
+fn an_agent_whose_end_nothing_would_report_ends_after_ten_quiet_minutes() {
+    let mut world = World::new();
+    world.send("deploy", None);
+    world.hook("a", HookEvent::Drain { is_continuation: false });
+    world.core.agents.get_mut(&agent_id("a")).unwrap().row.shares_process = true;
+    world.pass(minutes(9));
+    assert!(world.hook("b", tool_end()).is_empty());
+    world.pass(minutes(1));
+    assert_eq!(world.state("a"), AgentState::Ended);
+    assert_eq!(world.hook("b", tool_end())[0].text, "deploy");
+}
+
+#[test]
+fn a_tool_call_writes_nothing() {
+    let mut world = World::new();
+    world.hook("a", typed("build it"));
+    let syncs = world.disk.syncs();
+    for _ in 0..100 {
+        let (tool, detail) = ("Bash".to_owned(), Some("make".to_owned()));
+        world.hook("a", HookEvent::ToolStart { tool, detail, in_subagent: false });
+        world.pass(Duration::from_secs(5));
+        world.hook("a", tool_end());
+    }
+    assert_eq!(world.disk.syncs(), syncs);
+}
