@@ -8,6 +8,7 @@
 //! `docs/protocol.md` describes the same things for clients in other languages.
 
 mod agent;
+mod approval;
 mod cursor;
 mod delivery;
 mod device;
@@ -25,6 +26,7 @@ mod typescript;
 mod workspace;
 
 pub use agent::*;
+pub use approval::*;
 pub use cursor::{BadCursor, Cursor, Since};
 pub use delivery::{Delivery, Shown};
 pub use device::{Device, DeviceRole, Secret, SecretHash};

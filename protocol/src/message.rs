@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{AgentId, MessageId, Seq, ThreadId, is_default, limits};
+use crate::{AgentId, CardOutcome, MessageId, Permission, Seq, ThreadId, is_default, limits};
 
 /// Who wrote a message.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -44,9 +44,15 @@ pub struct Message {
     /// The card that this message closed.
     #[serde(default, skip_serializing_if = "is_default")]
     pub answer: Option<Answer>,
-    /// Marks a card that a hook waits on, and its answer. Neither goes through the inbox.
+    /// Marks a card that a hook waits on, its answer and its outcome. None of them is mail.
     #[serde(default, skip_serializing_if = "is_default")]
     pub approval: bool,
+    /// What such a card asks to allow, unless it is a question.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub permission: Option<Box<Permission>>,
+    /// How such a card ended. It is on the operator's answer, or on a note that says only this.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub outcome: Option<CardOutcome>,
     /// The agent that wrote the message, or that a report is about.
     #[serde(default, skip_serializing_if = "is_default")]
     pub agent: Option<AgentId>,
@@ -93,6 +99,8 @@ impl Message {
             follows: Seq(0),
             answer: None,
             approval: false,
+            permission: None,
+            outcome: None,
             agent: None,
             to: None,
             report: None,

@@ -10,6 +10,7 @@ use crate::{
         export_calls,
         link::Invitation,
         operator::{FEATURES, PROTOCOL_VERSION},
+        push::MessagePush,
     },
 };
 
@@ -59,6 +60,7 @@ fn generate() -> String {
     let config = Config::new().with_large_int("number");
     let mut module = Module { config, declarations: BTreeMap::new(), calls: Vec::new() };
     module.visit::<(Submission, Receipt, Change, State, Listener, Request, Response, Invitation)>();
+    module.visit::<MessagePush>();
     export_calls(&mut module);
 
     let constants = [

@@ -1,10 +1,37 @@
-//! The requests that concern push.
+//! The requests that concern push, and what a Web Push carries.
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use crate::{DeviceName, Seq};
+use crate::{AgentId, DeviceName, HostId, Kind, MessageId, Report, Seq, ThreadId, WorkspaceId};
+
+/// The payload of a Web Push. Its texts are plain, not Markdown.
+#[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub struct MessagePush {
+    pub host_id: HostId,
+    pub title: String,
+    pub body: String,
+    pub workspace: WorkspaceId,
+    /// The message that it is about. Of several reports, that is the last.
+    pub thread_id: ThreadId,
+    pub id: MessageId,
+    pub seq: Seq,
+    pub kind: Kind,
+    pub report: Option<Report>,
+    pub agent: Option<AgentId>,
+    /// Empty unless the notification shows all that they would answer.
+    pub actions: Vec<PushAction>,
+}
+
+/// A notification's button, and the options of the answer that it sends.
+#[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub struct PushAction {
+    pub label: String,
+    pub options: Vec<usize>,
+}
 
 /// Asks for the key that a browser needs in order to subscribe.
 #[derive(Serialize, Deserialize)]

@@ -1,7 +1,7 @@
 // Generated from protocol/src. Do not edit: run `MSHIP_GENERATE=1 cargo test -p mship-protocol typescript`.
 
 export const PROTOCOL_VERSION = 1;
-export const FEATURES = ["error_codes", "agents", "no_answer", "reports", "stop", "presence"] as const;
+export const FEATURES = ["error_codes", "agents", "no_answer", "reports", "stop", "presence", "permissions"] as const;
 export const TEXT_BYTES = 262144;
 export const SUBJECT_CHARS = 500;
 export const PREVIEW_CHARS = 120;
@@ -81,6 +81,11 @@ agent: string | null, };
 export type Card = { id: MessageId, seq: Seq, kind: Kind, };
 
 /**
+ * How an approval card ended. Of several for one card, the latest holds.
+ */
+export type CardOutcome = { card: MessageId, status: OutcomeStatus, };
+
+/**
  * The payload of `change`: what one sequence number did.
  */
 export type Change = { seq: Seq, thread_id: ThreadId,
@@ -119,6 +124,8 @@ export type Epoch = string;
  * For programs. A code keeps its meaning, and later versions may add more.
  */
 export type ErrorCode = "unavailable" | "forbidden" | "revoked" | "unsealed" | "stale_ticket" | "bad_pairing_code" | "unknown_operation" | "invalid" | "too_large" | "no_workspace" | "no_thread" | "ambiguous_thread" | "no_message" | "no_agent" | "ambiguous_agent" | "other_workspace" | "cannot_stop" | "no_card" | "card_closed" | "bad_answer" | "id_taken" | "rejected_before" | "no_device" | "device_exists" | "unknown";
+
+export type FileChange = "create" | "edit" | "overwrite" | "delete";
 
 export type HeldPush = { at: string, reason: HoldReason, };
 
@@ -173,9 +180,17 @@ follows: Seq,
  */
 answer?: Answer | null,
 /**
- * Marks a card that a hook waits on, and its answer. Neither goes through the inbox.
+ * Marks a card that a hook waits on, its answer and its outcome. None of them is mail.
  */
 approval?: boolean,
+/**
+ * What such a card asks to allow, unless it is a question.
+ */
+permission?: Permission | null,
+/**
+ * How such a card ended. It is on the operator's answer, or on a note that says only this.
+ */
+outcome?: CardOutcome | null,
 /**
  * The agent that wrote the message, or that a report is about.
  */
@@ -205,6 +220,19 @@ messages: Array<Message>,
 next: Seq | null, };
 
 /**
+ * The payload of a Web Push. Its texts are plain, not Markdown.
+ */
+export type MessagePush = { host_id: HostId, title: string, body: string, workspace: WorkspaceId,
+/**
+ * The message that it is about. Of several reports, that is the last.
+ */
+thread_id: ThreadId, id: MessageId, seq: Seq, kind: Kind, report: Report | null, agent: AgentId | null,
+/**
+ * Empty unless the notification shows all that they would answer.
+ */
+actions: Array<PushAction>, };
+
+/**
  * Reads a thread backwards from its end.
  */
 export type Messages = {
@@ -222,6 +250,17 @@ through?: Seq,
 after: Seq, limit?: number, };
 
 /**
+ * What choosing one option of a permission card does.
+ */
+export type OptionEffect = { allows: boolean,
+/**
+ * The rules and modes that it also grants until the conversation ends, each in plain text.
+ */
+grants?: Array<string>, };
+
+export type OutcomeStatus = "allowed" | "denied" | "terminal" | "expired" | "gone";
+
+/**
  * The one request that an invitation's key can seal.
  */
 export type Pair = {
@@ -231,6 +270,40 @@ export type Pair = {
 name: string, public_key: PublicKey, };
 
 export type Paired = { device: DeviceName, public_key: PublicKey, };
+
+/**
+ * A harness's permission prompt. The card's `text` says the same in Markdown.
+ *
+ * All texts are the agent's, exactly as they would be run or written. A client must show every
+ * part, and spell out the characters that are invisible or reorder text.
+ */
+export type Permission = {
+/**
+ * One line of plain text, such as `main: Run npm test`. It may be cut.
+ */
+title: string,
+/**
+ * The harness's name for the tool.
+ */
+tool: string,
+/**
+ * All that would be approved, the main part first.
+ */
+parts: Array<PermissionPart>,
+/**
+ * What each of the card's options does, in their order.
+ */
+effects: Array<OptionEffect>,
+/**
+ * The folder in which the tool would run.
+ */
+folder: string, in_subagent: boolean,
+/**
+ * False if the parts are only an excerpt. No option then allows it.
+ */
+is_whole: boolean, };
+
+export type PermissionPart = { "type": "command", text: string, } | { "type": "diff", path: string, change: FileChange, diff: string, } | { "type": "plan", text: string, } | { "type": "description", text: string, } | { "type": "field", name: string, text: string, };
 
 /**
  * Asks about presence, which concerns the whole host, and with `mode` sets it first.
@@ -253,6 +326,11 @@ held: number, last_held: HeldPush | null, };
  * An X25519 public key, which has the same form on the wire.
  */
 export type PublicKey = SecretKey;
+
+/**
+ * A notification's button, and the options of the answer that it sends.
+ */
+export type PushAction = { label: string, options: Array<number>, };
 
 /**
  * Asks for the key that a browser needs in order to subscribe.
