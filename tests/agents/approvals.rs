@@ -92,7 +92,7 @@ fn typed_text_and_local_senders_decide_nothing() {
     site.run(&["send", &json!({"answer": {"card": card["id"], "options": [0]}}).to_string()]).ok();
     scene.answer(&card, &[DENY], "");
     assert_eq!(decision(hook).unwrap()["behavior"], "deny");
-    assert_eq!(agent.stop(false).unwrap().matches("> Allow").count(), 2);
+    assert_eq!(agent.says("").unwrap().matches("> Allow").count(), 2);
 }
 
 #[test]

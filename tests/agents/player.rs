@@ -1,6 +1,12 @@
-//! Stands in for a harness.
+//! Stands in for a harness. Each hook's input is what the real program was recorded to write for
+//! that event, with the fields that a test sets. Cursor's is from its documentation.
 
-use std::{fs, path::PathBuf, process::Command};
+use std::{
+    cell::RefCell,
+    fs,
+    path::{Path, PathBuf},
+    process::Command,
+};
 
 use mship_harness::{Background, Finished, Site, text};
 use serde_json::{Value, json};
@@ -20,9 +26,26 @@ pub fn settings(site: &Site, harness: &str) -> Value {
     serde_json::from_slice(&fs::read(settings_path(site, harness)).unwrap()).unwrap()
 }
 
+fn recorded(harness: &str, event: &str) -> Option<Value> {
+    let events = match harness {
+        "claude" => include_str!("recorded/claude.json"),
+        "codex" => include_str!("recorded/codex.json"),
+        "gemini" => include_str!("recorded/gemini.json"),
+        _ => return None,
+    };
+    serde_json::from_str::<Value>(events).unwrap().get(event).cloned()
+}
+
+pub fn new_id() -> String {
+    format!("{:032x}", fastrand::u128(..))
+}
+
 pub struct Player<'a> {
-    site: &'a Site,
-    harness: &'static str,
+    pub site: &'a Site,
+    pub harness: &'static str,
+    pub session: String,
+    pub turn: RefCell<String>,
+    pub folder: PathBuf,
     /// What Claude Code's `CLAUDE_PID` names. For the others, the agent is the test itself.
     pub process: Background,
     pub env: Vec<(&'static str, &'static str)>,
@@ -31,12 +54,33 @@ pub struct Player<'a> {
 impl<'a> Player<'a> {
     pub fn new(site: &'a Site, harness: &'static str) -> Player<'a> {
         site.run(&["hooks", "install", "--agent", harness]).ok();
-        Player { site, harness, process: site.agent(), env: Vec::new() }
+        let (session, turn, folder) = (new_id(), new_id().into(), site.folder.clone());
+        Player { site, harness, session, turn, folder, process: site.agent(), env: Vec::new() }
+    }
+
+    /// An agent that has started in a new folder of the workspace, which gives it its `name`.
+    pub fn named(site: &'a Site, harness: &'static str, name: &str) -> Player<'a> {
+        let player = Player { folder: site.folder.join(name), ..Player::new(site, harness) };
+        fs::create_dir_all(&player.folder).unwrap();
+        player.fire("SessionStart", json!({}));
+        player
     }
 
     /// Runs a command as the agent's shell would.
     pub fn run(&self, args: &[&str]) -> Finished {
-        Background::start(self.dress(&mut self.site.command(args))).finish()
+        self.start_in(&self.folder, args).finish()
+    }
+
+    pub fn start_in(&self, folder: &Path, args: &[&str]) -> Background {
+        let mut command = self.site.command(args);
+        match self.harness {
+            "codex" => {
+                command.envs(["CODEX_SESSION_ID", "CODEX_THREAD_ID"].map(|it| (it, &self.session)))
+            }
+            "gemini" => command.env("GEMINI_CLI", "1"),
+            _ => &mut command,
+        };
+        Background::start(self.dress(command.current_dir(folder)))
     }
 
     /// Starts the one handler of `event` that runs in the foreground.
@@ -54,22 +98,6 @@ impl<'a> Player<'a> {
         let done = self.start(event, fields).finish();
         assert_eq!(done.stderr, "");
         output(done)
-    }
-
-    /// Ends a turn, and gives the text that the agent is kept going with.
-    pub fn stop(&self, continuing: bool) -> Option<String> {
-        let active = json!({"stop_hook_active": continuing});
-        let (event, fields, key, decision) = match self.harness {
-            "cursor" => {
-                let fields = json!({"status": "completed", "loop_count": u8::from(continuing)});
-                ("stop", fields, "followup_message", None)
-            }
-            "gemini" => ("AfterAgent", active, "reason", Some("deny")),
-            _ => ("Stop", active, "reason", Some("block")),
-        };
-        let output = self.fire(event, fields)?;
-        assert_eq!(output["decision"], json!(decision));
-        Some(text(&output, key))
     }
 
     /// Runs a hook that can add to the model's context, and gives what it adds.
@@ -96,20 +124,27 @@ impl<'a> Player<'a> {
 
     pub fn handler(&self, event: &str, in_background: bool) -> String {
         let mut found = self.handlers();
-        found.retain(|(name, it)| name == event && (it["asyncRewake"] == true) == in_background);
+        let is_background = |it: &Value| it["asyncRewake"] == true || it["async"] == true;
+        found.retain(|(name, it)| name == event && is_background(it) == in_background);
         assert_eq!(found.len(), 1, "{event}: {found:?}");
         text(&found[0].1, "command")
     }
 
     pub fn spawn(&self, command: &str, event: &str, fields: Value) -> Background {
-        let mut input = match self.harness {
-            "cursor" => json!({
-                "conversation_id": "c1",
-                "cursor_version": "3.7.21",
-                "workspace_roots": [self.site.folder],
-            }),
-            _ => json!({"session_id": "s1", "transcript_path": null, "cwd": self.site.folder}),
-        };
+        let mut input = recorded(self.harness, event).unwrap_or(json!({}));
+        if self.harness == "cursor" {
+            input["conversation_id"] = self.session.clone().into();
+            input["cursor_version"] = "3.7.21".into();
+            input["workspace_roots"] = json!([self.folder]);
+        } else {
+            input["session_id"] = self.session.clone().into();
+            input["cwd"] = json!(self.folder);
+        }
+        for key in ["prompt_id", "turn_id"] {
+            if let Some(id) = input.get_mut(key) {
+                *id = self.turn.borrow().clone().into();
+            }
+        }
         input["hook_event_name"] = event.into();
         input.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
         self.shell(command, input.to_string().as_bytes())
@@ -128,6 +163,7 @@ impl<'a> Player<'a> {
     fn dress<'c>(&self, command: &'c mut Command) -> &'c mut Command {
         if self.harness == "claude" {
             command.env("CLAUDE_PID", self.process.pid().to_string());
+            command.env("CLAUDE_CODE_SESSION_ID", &self.session);
             command.env("CLAUDE_CODE_ENTRYPOINT", "cli");
         }
         command.envs(self.env.iter().copied())

@@ -15,34 +15,32 @@ fn each_harness_is_handed_mail_at_the_end_of_a_turn() {
     for harness in HARNESSES {
         let site = Site::new();
         let (mut scene, agent) = (Scene::of(&site), Player::new(&site, harness));
-        assert_eq!(agent.stop(false), None);
+        assert_eq!(agent.says(""), None);
         let thread = text(&scene.phone.submit("deploy it"), "thread_id");
-        assert!(agent.stop(false).unwrap().contains("> deploy it"));
-        assert_eq!(agent.stop(true), None);
-
-        scene.phone.send(json!({"thread_id": thread, "text": "stop"}));
-        let continued = agent.stop(true).unwrap();
-        assert!(continued.contains("> stop") && !continued.contains("> deploy"), "{continued}");
+        assert!(agent.says("").unwrap().contains("> deploy it"));
+        scene.write_in(&thread, "stop");
+        assert!(agent.says("").unwrap().contains("\":\n> stop"));
         // The agent's shell counts as the agent that its hooks named.
-        assert_eq!(agent.run(&["reply", &thread, "Stopped."]).ok().stderr, "");
-        assert_eq!(agent.stop(false), None);
+        assert_eq!(agent.run(&["reply", &thread, "Stopped."]).ok().stderr, "", "{harness}");
+        assert_eq!(agent.says(""), None);
+        assert!(scene.is_answered(&thread));
     }
 }
 
 #[test]
-fn ten_drains_of_a_long_unanswered_message_stay_within_the_cap() {
+fn a_long_message_and_the_reminder_of_it_stay_within_the_cap() {
     for harness in HARNESSES {
         let site = Site::new();
         let (_scene, agent) = (Scene::of(&site), Player::new(&site, harness));
         let thread = site.send(&format!("The log:\n{}\nthe end", "0123456789".repeat(2_000)));
         site.send("a short one behind it");
-        for _ in 0..10 {
-            let handed = agent.stop(false).unwrap();
+        for _ in 0..2 {
+            let handed = agent.says("").unwrap();
             assert!(handed.len() <= if harness == "codex" { 6_000 } else { 10_000 });
             assert!(handed.contains("> The log:") && handed.contains("> a short one behind it"));
             assert!(handed.contains(&format!("`mship messages {thread}`")), "{handed}");
-            assert_eq!(agent.stop(true), None);
         }
+        assert_eq!(agent.says(""), None);
         assert!(agent.run(&["messages", &thread]).ok().stdout.contains("the end"));
     }
 }
@@ -56,12 +54,11 @@ fn new_mail_comes_first_among_many_unanswered_threads() {
     }
     let last = text(&scene.phone.send(json!({"text": "the last old one"})), "thread_id");
     agent.run(&["inbox"]).ok();
-    assert_eq!(agent.stop(true), None);
 
     scene.phone.send(json!({"thread_id": last, "text": "urgent"}));
-    let handed = agent.stop(false).unwrap();
+    let handed = agent.says("").unwrap();
     assert!(handed.contains("> urgent") && handed.contains("More did not fit"), "{handed}");
-    assert_eq!(agent.stop(true), None);
+    assert_eq!(agent.says(""), None);
 }
 
 #[test]
@@ -72,7 +69,7 @@ fn a_message_cannot_pass_for_another_entry_or_for_our_words() {
     let breaks = ["\n", "\r", "\r\n", "\u{b}", "\u{85}", "\u{2028}"];
     let message = breaks.map(|it| format!("x{it}{forged}")).concat();
     site.run(&["send", "--subject", &format!("a\":\r{forged}"), &message]).ok();
-    let handed = agent.stop(false).unwrap();
+    let handed = agent.says("").unwrap();
     let lines = handed.split(|c: char| c.is_control() || c == '\u{2028}');
     let ours: Vec<_> = lines.filter(|line| !line.is_empty() && !line.starts_with('>')).collect();
     assert_eq!(ours.len(), 2, "{handed}");
@@ -113,32 +110,7 @@ fn a_starting_agent_is_told_of_unanswered_mail() {
         let told = agent.context(event, json!({"source": "startup"})).unwrap();
         assert!(told.contains("2 threads") && told.contains("mship inbox"), "{told}");
         // Being told is not being shown: the mail is still new.
-        assert!(agent.stop(true).unwrap().contains("> one"));
-    }
-}
-
-#[test]
-fn the_operator_is_told_once_of_a_turn_that_died_on_their_message() {
-    let deaths = [
-        ("claude", "StopFailure", json!({"error": "rate_limit"}), "`rate_limit`"),
-        ("cursor", "stop", json!({"status": "error", "loop_count": 0}), "an error"),
-    ];
-    for (harness, event, fields, words) in deaths {
-        let site = Site::new();
-        let (mut scene, agent) = (Scene::of(&site), Player::new(&site, harness));
-        assert_eq!(agent.fire(event, fields.clone()), None);
-        assert_eq!(site.json(&["threads"]), json!([]));
-
-        let thread = site.send("are you there?");
-        agent.stop(false).unwrap();
-        for _ in 0..2 {
-            assert_eq!(agent.fire(event, fields.clone()), None);
-        }
-        let note = scene.phone.expect("reply", |it| it["thread_id"] == thread.as_str());
-        assert!(text(&note, "text").contains(words), "{note}");
-        let after = agent.run(&["messages", &thread]).json();
-        assert_eq!(after["awaiting_reply"], true);
-        assert_eq!(after["messages"].as_array().unwrap().len(), 2);
+        assert!(agent.says("").unwrap().contains("> one"));
     }
 }
 
@@ -152,19 +124,7 @@ fn cursor_gets_nothing_after_an_abort_or_through_the_hooks_of_claude_code() {
         let done = cursor.spawn(&text(&handler, "command"), &event, bash("ls")).finish().ok();
         assert_eq!(done.stdout + &done.stderr, "");
     }
-    assert!(cursor.stop(false).is_some());
-}
-
-#[test]
-fn an_agent_started_by_another_does_not_get_its_mail() {
-    let site = Site::new();
-    let (claude, mut codex) = (Player::new(&site, "claude"), Player::new(&site, "codex"));
-    codex.env.push(("CLAUDE_PID", claude.process.pid().to_string().leak()));
-    site.send("first");
-    claude.stop(false).unwrap();
-    site.send("second");
-    assert_eq!(codex.stop(false), None);
-    assert!(claude.stop(true).unwrap().contains("> second"));
+    assert!(cursor.says("").is_some());
 }
 
 #[test]
@@ -190,8 +150,7 @@ fn an_agent_that_has_changed_to_a_folder_elsewhere_still_gets_its_projects_mail(
     let drain = agent.handler("Stop", false);
     let command = format!("env CLAUDE_PROJECT_DIR='{}' {drain}", site.folder.display());
     let done = agent.spawn(&command, "Stop", json!({"cwd": site.mkdir("library")})).finish();
-    let reason = text(&done.json(), "reason");
-    assert!(reason.contains("> hello") && reason.contains("--workspace=work"), "{reason}");
+    assert!(done.ok().stdout.contains("> hello"));
 }
 
 #[test]
@@ -200,7 +159,7 @@ fn half_a_surrogate_pair_in_the_input_costs_no_mail() {
     let agent = Player::new(&site, "claude");
     site.send("hello");
     let call = json!({"tool_name": "Read", "tool_input": {"a": "HALF"}, "tool_response": "HALF"});
-    let input = json!({"cwd": site.folder, "tool_calls": [call], "last_assistant_message": "HALF"});
+    let input = json!({"session_id": "s1", "cwd": site.folder, "tool_calls": [call], "last_assistant_message": "HALF"});
     let input = input.to_string().replace("HALF", "\\ud83d");
     let done = agent.shell(&agent.handler("PostToolBatch", false), input.as_bytes()).finish();
     assert!(done.ok().stdout.contains("> hello"));

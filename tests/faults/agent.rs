@@ -1,90 +1,149 @@
-//! An agent that runs the loop, and now and then crashes and is succeeded by another.
+//! Agents that read and answer mail, and now and then crash. One that runs the plain loop is then
+//! succeeded by another. One with hooks, to which senders address mail, is resumed.
 
 use std::{
+    collections::BTreeSet,
+    process::Command,
     sync::atomic::Ordering::SeqCst,
     thread,
     time::{Duration, Instant},
 };
 
-use mship_harness::{Background, Finished, PATIENCE, text};
+use mship_harness::{Background, Finished, PATIENCE, Site, text};
 use rustix::process::{Pid, WaitId, WaitIdOptions, waitid};
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::{World, history::seq};
+use crate::World;
 
 /// How long an agent that stood down stays away.
 const AWAY: Duration = Duration::from_millis(100);
 
-pub fn run(world: &World, number: usize, mut random: fastrand::Rng) {
-    let (mut process, mut cursor, mut sending) = (world.site.agent(), None, Instant::now());
-    loop {
-        if !world.sent.load(SeqCst) {
-            sending = Instant::now();
-        } else if sending.elapsed() > PATIENCE || is_all_answered(world) {
-            return;
-        }
-        let (printed, is_holder) = wait(world, number, &process, cursor.as_deref());
-        let holds_from = Instant::now();
-        let Some(woken) = printed.filter(|it| it["skipped_duplicate_listener"] != true) else {
-            thread::sleep(AWAY);
-            continue;
-        };
-        cursor = Some(text(&woken, "cursor"));
+pub struct Agent<'a> {
+    site: &'a Site,
+    number: usize,
+    /// Its conversation, if it has hooks.
+    session: Option<String>,
+    process: Background,
+    cursor: Option<String>,
+    random: fastrand::Rng,
+}
 
-        // A crash comes before the answers, so the successor has to be shown the mail again.
-        let crashes = random.u8(..6) == 0;
-        for thread in woken["threads"].as_array().unwrap().iter().filter(|_| !crashes) {
-            if !answer(world, &process, &text(thread, "id"), &mut random) {
-                // Mail that was shown and is still unanswered wakes only a wait with no cursor.
-                cursor = None;
+impl<'a> Agent<'a> {
+    pub fn start(site: &'a Site, number: usize, has_hooks: bool, random: fastrand::Rng) -> Self {
+        let session = has_hooks.then(|| format!("session-{number}"));
+        let agent = Agent { site, number, session, process: site.agent(), cursor: None, random };
+        agent.hook("_start", json!({"source": "startup"}));
+        agent
+    }
+
+    /// The id by which senders address it, if it has hooks.
+    pub fn id(&self) -> Option<String> {
+        self.session.as_ref()?;
+        let agents = self.site.json(&["agents"]);
+        Some(text(agents.as_array()?.last()?, "id"))
+    }
+
+    pub fn run(mut self, world: &World) {
+        let mut sending = Instant::now();
+        loop {
+            if !world.sent.load(SeqCst) {
+                sending = Instant::now();
+            } else if sending.elapsed() > PATIENCE || is_all_answered(self.site) {
+                return;
+            }
+            let (threads, is_holder) = match self.session.is_some() && self.random.bool() {
+                true => (self.take_prompt(world), false),
+                false => self.wait(world),
+            };
+            let holds_from = Instant::now();
+
+            // A crash comes before the answers, so the mail has to be shown again.
+            let crashes = self.random.u8(..6) == 0;
+            for thread in threads.iter().filter(|_| !crashes) {
+                self.answer(world, thread);
+            }
+            if is_holder {
+                let hold = (self.process.pid(), holds_from..Instant::now());
+                world.history.lock().unwrap().holds.push(hold);
+            }
+            if crashes {
+                self.process.kill();
+                self.process = self.site.agent();
+                self.hook("_start", json!({"source": "resume"}));
             }
         }
-        if is_holder {
-            world.history.lock().unwrap().holds.push((process.pid(), holds_from..Instant::now()));
-        }
-        if crashes {
-            process = world.site.agent();
+    }
+
+    fn command(&self, args: &[&str]) -> Command {
+        let Some(session) = &self.session else { return self.site.command_of(&self.process, args) };
+        let mut command = self.site.command(args);
+        command.env("CLAUDE_PID", self.process.pid().to_string());
+        command.env("CLAUDE_CODE_SESSION_ID", session);
+        command
+    }
+
+    /// Runs a hook if it has any, and returns what that adds to the model's context.
+    fn hook(&self, name: &str, mut input: Value) -> Option<String> {
+        input["session_id"] = self.session.clone()?.into();
+        let done = Background::with_input(&mut self.command(&[name]), input.to_string().as_bytes())
+            .finish();
+        let output: Value = serde_json::from_str(&done.stdout).ok()?;
+        Some(text(&output["hookSpecificOutput"], "additionalContext"))
+    }
+
+    /// Returns the threads whose mail the hook of a prompt has handed over.
+    fn take_prompt(&self, world: &World) -> Vec<String> {
+        let handed = self.hook("_prompt", json!({"prompt": "go on"})).unwrap_or_default();
+        let texts = handed.lines().filter_map(|line| line.strip_prefix("> "));
+        world.history.lock().unwrap().show(self.number, texts.map(str::to_owned));
+        let headings =
+            handed.lines().filter_map(|line| line.strip_prefix("Thread ")?.split_once(','));
+        BTreeSet::from_iter(headings.map(|(thread, _)| thread.to_owned())).into_iter().collect()
+    }
+
+    /// Returns the threads that one wait has printed, and whether it has left its agent the lease.
+    fn wait(&mut self, world: &World) -> (Vec<String>, bool) {
+        let mut command = self.command(&["inbox", "wait", "--timeout", "0.5"]);
+        command.args(self.session.as_ref().map(|_| "--mine"));
+        command.args(self.cursor.iter().flat_map(|cursor| ["--since", cursor]));
+        let mut waiter = Background::start(&mut command);
+        let (slot, pid) =
+            (&world.waiters[self.number], Pid::from_raw(waiter.pid().cast_signed()).unwrap());
+        *slot.lock().unwrap() = Some((pid, false));
+        // It is not reaped while the nemesis can see it, so its PID cannot become another's.
+        waitid(WaitId::Pid(pid), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT).unwrap();
+        let (_, was_disturbed) = slot.lock().unwrap().take().unwrap();
+
+        let Finished { code, stdout, .. } = waiter.finish();
+        let printed = serde_json::from_str::<Value>(&stdout).ok();
+        let Some(woken) = printed.filter(|it| it["skipped_duplicate_listener"] != true) else {
+            thread::sleep(AWAY);
+            return (Vec::new(), false);
+        };
+        self.cursor = Some(text(&woken, "cursor"));
+        let threads = woken["threads"].as_array().unwrap();
+        let messages = threads.iter().flat_map(|thread| thread["messages"].as_array().unwrap());
+        world.history.lock().unwrap().show(self.number, messages.map(|it| text(it, "text")));
+        let is_holder = self.session.is_none() && code == Some(0) && !was_disturbed;
+        (threads.iter().map(|thread| text(thread, "id")).collect(), is_holder)
+    }
+
+    fn answer(&mut self, world: &World, thread: &str) {
+        let reply = self.random.bool().then(|| format!("reply {}", self.random.u64(..)));
+        let mut command = match &reply {
+            Some(reply) => self.command(&["reply", thread, reply]),
+            None => self.command(&["ack", thread]),
+        };
+        let Finished { code, stderr, .. } = Background::start(&mut command).finish();
+        world.history.lock().unwrap().replies.extend(reply.filter(|_| code == Some(0)));
+        if code != Some(0) || stderr.contains("still waiting") {
+            // Mail that was shown and is still unanswered wakes only a wait with no cursor.
+            self.cursor = None;
         }
     }
 }
 
-/// What one wait printed, and whether it ended undisturbed, which leaves its agent the lease.
-fn wait(
-    world: &World,
-    number: usize,
-    agent: &Background,
-    cursor: Option<&str>,
-) -> (Option<Value>, bool) {
-    let mut command = world.site.command_of(agent, &["inbox", "wait", "--timeout", "0.5"]);
-    command.args(cursor.iter().flat_map(|cursor| ["--since", cursor]));
-    let mut waiter = Background::start(&mut command);
-    let (slot, pid) = (&world.waiters[number], Pid::from_raw(waiter.pid().cast_signed()).unwrap());
-    *slot.lock().unwrap() = Some((pid, false));
-    // It is not reaped while the nemesis can see it, so its PID cannot become another's.
-    waitid(WaitId::Pid(pid), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT).unwrap();
-    let (_, was_disturbed) = slot.lock().unwrap().take().unwrap();
-
-    let Finished { code, stdout, .. } = waiter.finish();
-    let printed: Option<Value> = serde_json::from_str(&stdout).ok();
-    let threads = printed.iter().flat_map(|woken| woken["threads"].as_array().unwrap());
-    let messages = threads.flat_map(|thread| thread["messages"].as_array().unwrap());
-    world.history.lock().unwrap().shown.extend(messages.map(seq));
-    (printed, code == Some(0) && !was_disturbed)
-}
-
-/// Says whether the thread has nothing left that this agent was shown.
-fn answer(world: &World, agent: &Background, thread: &str, random: &mut fastrand::Rng) -> bool {
-    let run = |args: &[&str]| Background::start(&mut world.site.command_of(agent, args)).finish();
-    let reply = random.bool().then(|| format!("reply {}", random.u64(..)));
-    let answered = match &reply {
-        Some(reply) => run(&["reply", thread, reply]),
-        None => run(&["ack", thread]),
-    };
-    world.history.lock().unwrap().replies.extend(reply.filter(|_| answered.code == Some(0)));
-    answered.code == Some(0) && !answered.stderr.contains("holds the lease")
-}
-
-fn is_all_answered(world: &World) -> bool {
-    let threads = world.site.json(&["threads"]);
+fn is_all_answered(site: &Site) -> bool {
+    let threads = site.json(&["threads"]);
     threads.as_array().unwrap().iter().all(|thread| thread["awaiting_reply"] == false)
 }

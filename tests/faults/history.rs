@@ -14,8 +14,10 @@ use serde_json::Value;
 pub struct History {
     /// Each acknowledged text, with the sequence number in its first receipt.
     pub acknowledged: HashMap<String, u64>,
-    /// The messages that a wait printed.
-    pub shown: HashSet<u64>,
+    /// The agents to which a wait or a hook showed each text.
+    shown: HashMap<String, HashSet<usize>>,
+    /// The agent to which each addressed thread was opened.
+    pub addressed: HashMap<String, usize>,
     /// The texts of the replies whose command succeeded.
     pub replies: HashSet<String>,
     /// Times during which an agent's process had every reason to think the lease its own.
@@ -23,6 +25,10 @@ pub struct History {
 }
 
 impl History {
+    pub fn show(&mut self, agent: usize, texts: impl Iterator<Item = String>) {
+        texts.for_each(|text| _ = self.shown.entry(text).or_default().insert(agent));
+    }
+
     /// Everything that breaks a promise, given the mailbox's export.
     pub fn faults(&self, export: &str) -> Vec<String> {
         let records: Vec<Value> =
@@ -31,8 +37,9 @@ impl History {
         let mut faults = self.storage_faults(&records);
         faults.extend(order_faults(mail()));
         faults.extend(mail().filter_map(|message| self.answer_fault(message)));
+        faults.extend(mail().filter_map(|message| self.routing_fault(message)));
         faults.extend(self.lease_faults());
-        if self.acknowledged.is_empty() || self.holds.is_empty() {
+        if self.addressed.is_empty() || self.holds.is_empty() {
             faults.push("the run did no work".into());
         }
         faults
@@ -40,7 +47,7 @@ impl History {
 
     fn storage_faults(&self, records: &[Value]) -> Vec<String> {
         let (mut faults, mut stored) = (Vec::new(), HashMap::new());
-        for record in records {
+        for record in records.iter().filter(|record| record["report"].is_null()) {
             if stored.insert(text(record, "text"), seq(record)).is_some() {
                 faults.push(format!("{} is stored twice", record["text"]));
             }
@@ -57,11 +64,17 @@ impl History {
     /// No wait prints a message that is answered, so one that was printed was printed first.
     fn answer_fault(&self, message: &Value) -> Option<String> {
         let seq = seq(message);
-        match (message["progress"] == "answered", self.shown.contains(&seq)) {
+        match (message["progress"] == "answered", self.shown.contains_key(&text(message, "text"))) {
             (true, true) => None,
             (true, false) => Some(format!("{seq} was answered without being shown")),
             (false, _) => Some(format!("{seq} was never answered")),
         }
+    }
+
+    fn routing_fault(&self, message: &Value) -> Option<String> {
+        let meant = self.addressed.get(&text(message, "thread_id"))?;
+        let other = self.shown.get(&text(message, "text"))?.iter().find(|agent| *agent != meant)?;
+        Some(format!("{} was meant for agent {meant} and shown to {other}", seq(message)))
     }
 
     fn lease_faults(&self) -> Vec<String> {
@@ -93,6 +106,12 @@ impl fmt::Display for History {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let holders: HashSet<_> = self.holds.iter().map(|(pid, _)| pid).collect();
         let (messages, replies) = (self.acknowledged.len(), self.replies.len());
-        write!(f, "{messages} messages, {replies} replies, {} agents held the lease", holders.len())
+        write!(f, "{messages} messages, {replies} replies, ")?;
+        write!(
+            f,
+            "{} addressed threads, {} agents held the lease",
+            self.addressed.len(),
+            holders.len()
+        )
     }
 }

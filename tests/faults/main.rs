@@ -22,16 +22,21 @@ use std::{
 use mship_harness::{Credential, Site};
 use rustix::process::Pid;
 
+use agent::Agent;
 use history::History;
 use nemesis::Nemesis;
 use sender::Resends;
 
 const SENDERS: usize = 4;
-const AGENTS: usize = 3;
+const AGENTS: usize = 5;
+/// How many of the agents have hooks, and so mail of their own.
+const ADDRESSED: usize = 3;
 
 /// What the actors share.
-struct World {
-    site: Site,
+struct World<'a> {
+    site: &'a Site,
+    /// The number and id of each agent with hooks.
+    addressees: Vec<(usize, String)>,
     login: Credential,
     /// Where the current `serve` listens.
     embedded: Mutex<SocketAddr>,
@@ -65,10 +70,18 @@ fn run(kills: u64, with_broker: bool, resends: Resends) -> Vec<String> {
     let site = Site::new();
     let login = site.device("phone", "operator");
     let mut nemesis = Nemesis::start(&site, with_broker, seed);
+    let random = |actor: usize| fastrand::Rng::with_seed(seed * 100 + actor as u64);
+    let (mut agents, mut addressees) = (Vec::new(), Vec::new());
+    for number in 0..AGENTS {
+        let agent = Agent::start(&site, number, number < ADDRESSED, random(number));
+        addressees.extend(agent.id().map(|id| (number, id)));
+        agents.push(agent);
+    }
     let world = World {
         embedded: Mutex::new(nemesis.embedded()),
         external: nemesis.external(),
-        site,
+        site: &site,
+        addressees,
         login,
         waiters: Default::default(),
         history: Mutex::default(),
@@ -79,9 +92,8 @@ fn run(kills: u64, with_broker: bool, resends: Resends) -> Vec<String> {
     thread::scope(|scope| {
         let (world, _sent) = (&world, Raise(&world.sent));
         let calm = Raise(&world.calm);
-        let random = |actor: usize| fastrand::Rng::with_seed(seed * 100 + actor as u64);
-        for number in 0..AGENTS {
-            scope.spawn(move || agent::run(world, number, random(number)));
+        for agent in agents {
+            scope.spawn(move || agent.run(world));
         }
         let send = |number| move || sender::run(world, number, resends, random(10 + number));
         let senders: Vec<_> = (0..SENDERS).map(|number| scope.spawn(send(number))).collect();

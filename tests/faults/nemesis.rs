@@ -81,7 +81,7 @@ impl Nemesis {
             Fault::KillServe => {
                 self.serve.process.kill();
                 thread::sleep(pause);
-                self.serve = serve(&world.site, self.broker.as_ref());
+                self.serve = serve(world.site, self.broker.as_ref());
                 *world.embedded.lock().unwrap() = self.serve.mqtt;
             }
             Fault::FreezeServe => freeze(&|signal| self.serve.process.signal(signal), pause),

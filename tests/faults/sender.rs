@@ -30,7 +30,7 @@ pub enum Resends {
 }
 
 struct Sender<'a> {
-    world: &'a World,
+    world: &'a World<'a>,
     name: String,
     resends: Resends,
     random: fastrand::Rng,
@@ -96,7 +96,17 @@ impl Sender<'_> {
         while self.outbox.len() < AHEAD && (self.written == 0 || !self.world.calm.load(SeqCst)) {
             let (number, id) = (self.written, |number| format!("{}-{number}-x", self.name));
             let opening = number - number % THREAD_LENGTH;
+            // Every other thread is addressed, and the first always is.
+            let is_addressed = number % (2 * THREAD_LENGTH) == 0;
+            let to = self.random.choice(&self.world.addressees).filter(|_| is_addressed);
+            self.world
+                .history
+                .lock()
+                .unwrap()
+                .addressed
+                .extend(to.map(|(agent, _)| (id(number), *agent)));
             self.outbox.push_back(json!({
+                "to": to.map(|(_, id)| id),
                 "id": id(number),
                 "prev": number.checked_sub(1).map(id),
                 "thread_id": (opening != number).then(|| id(opening)),

@@ -68,10 +68,11 @@ fn with_two_cards_open_an_answer_closes_its_own_and_typed_text_neither() {
 }
 
 #[test]
-fn typed_text_picks_an_option_and_other_text_is_refused_without_free_text() {
+fn typed_text_picks_an_option_and_other_text_leaves_a_card_without_free_text_open() {
     let mut talk = Talk::new();
     let card = talk.ask(&["--no-free-text"]);
-    assert_rejected(&talk.say("maybe"), r#"["Yes", "No"]"#);
+    assert_eq!(talk.say("stop")["status"], "stored");
+    talk.operator.send(json!({"thread_id": "t", "text": "Yes", "no_answer": true}));
 
     let earlier = card["seq"].as_u64().unwrap() - 1;
     for words in ["written before the card", "Yes"] {
@@ -85,6 +86,16 @@ fn typed_text_picks_an_option_and_other_text_is_refused_without_free_text() {
     let read = talk.read();
     assert_eq!((&read["text"], &read["answer"]["options"]), (&json!("No"), &json!([1])));
     assert_eq!(talk.site.json(&["messages", "t"])["needs_decision"], false);
+}
+
+#[test]
+fn only_done_closes_a_needs_you_card() {
+    let mut talk = Talk::new();
+    talk.card(&["reply", "--needs-you", "t", "Plug in the key."]);
+    talk.say("hold on, not yet");
+    assert_eq!(talk.open_cards().len(), 1);
+    talk.say("Done\n");
+    assert_eq!(talk.open_cards().len(), 0);
 }
 
 #[test]

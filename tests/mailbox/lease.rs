@@ -58,10 +58,10 @@ fn a_second_agent_cannot_slip_in_between_a_wake_and_the_next_wait() {
     let mut wall = serve.connect(&site.device("wall", "dashboard"));
     wall.expect_listener("working", Some(first.pid()));
 
-    // Others may look and write, but that marks nothing.
+    // Others may write, but that marks nothing.
     let replied = start_as(&site, &second, &["reply", &thread, "not mine"]).finish().ok();
-    assert!(replied.stderr.contains("holds the lease"), "{replied:?}");
-    assert_eq!(start_as(&site, &second, &["inbox"]).finish().json()[0]["pending"], "for the first");
+    assert!(replied.stderr.contains("it is for the agent"), "{replied:?}");
+    assert_eq!(site.json(&["inbox"])[0]["pending"], "for the first");
 
     first.kill();
     wall.expect_listener("free", None);

@@ -153,8 +153,37 @@ fn mail_larger_than_a_packet_comes_whole() {
         operator.send(json!({"thread_id": "big", "text": text}));
         operator.send(json!({"text": text}));
     }
-    let woken = site.json(WAIT);
-    assert_eq!(pending(&woken).len(), 6);
-    assert!(pending(&woken).contains(&texts.join("\n\n")));
+    assert!(matches!(&pending(&site.json(WAIT))[..], [one] if texts.contains(one)));
+    let all = each(&site.json(&["inbox"]), "pending");
+    assert!(all.len() == 6 && all.contains(&texts.join("\n\n")));
     assert!(each(&site.json(&["messages", "big"])["messages"], "text") == texts);
+}
+
+#[test]
+fn a_wait_prints_its_cursor_first_and_leaves_what_a_harness_would_cut_for_the_next() {
+    let (site, _serve, _operator) = served();
+    let paste = "0123456789".repeat(1_600);
+    for text in ["stop", &paste, "after it"] {
+        site.send(text);
+    }
+    let first = site.run(WAIT).ok();
+    assert!(first.stdout.starts_with(r#"{"cursor":"#) && first.stdout.len() < 24_000);
+    let mut woken = first.json();
+    for text in ["stop", &paste] {
+        assert!(pending(&woken) == [text] && woken["more"] == true);
+        woken = site.json(&since(WAIT, &woken));
+    }
+    assert_eq!((pending(&woken), woken.get("more")), (vec!["after it".to_owned()], None));
+    assert_eq!(site.json(&since(LOOK, &woken))["timed_out"], true);
+}
+
+#[test]
+fn a_frozen_serve_does_not_look_like_an_empty_inbox() {
+    let (site, serve, mut operator) = served();
+    let mut early = listening(&mut operator, site.start(&["inbox", "wait", "--timeout", "4"]));
+    serve.process.signal(rustix::process::Signal::STOP);
+    let mut late = site.start(&["inbox", "wait", "--timeout", "2"]);
+    for wait in [&mut early, &mut late] {
+        assert_eq!(wait.finish().fails(1, "does not answer").stdout, "");
+    }
 }

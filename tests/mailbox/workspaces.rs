@@ -10,13 +10,30 @@ fn run_in(site: &Site, folder: &Path, args: &[&str]) -> Finished {
     Background::start(site.command(args).current_dir(folder)).finish()
 }
 
-#[test]
-#[ignore = "needs git"]
-fn serve_in_a_linked_worktree_shares_the_main_checkouts_mailbox() {
+/// A repository in the site's folder, with the worktree `linked` beside it.
+fn with_worktree() -> Site {
     let site = Site::bare();
     let script = "git init -q && git -c user.name=t -c user.email=t@example.com commit -qm t \
         --allow-empty && git worktree add -q ../linked";
     Background::start(site.program("sh").args(["-c", script])).finish().ok();
+    site
+}
+
+#[test]
+#[ignore = "needs git"]
+fn init_in_a_folder_that_only_a_worktree_has_registers_one_that_exists() {
+    let site = with_worktree();
+    let folder = site.mkdir("linked/new");
+    run_in(&site, &folder, &["init"]).ok();
+    let registered = text(&site.json(&["workspace", "list"])[0], "path");
+    assert!(Path::new(&registered).is_dir(), "{registered}");
+    run_in(&site, &folder, &["send", "hello"]).ok();
+}
+
+#[test]
+#[ignore = "needs git"]
+fn serve_in_a_linked_worktree_shares_the_main_checkouts_mailbox() {
+    let site = with_worktree();
     let deep = site.mkdir("linked/src/deep");
     let _serve = site.serve_as(site.command(&["serve"]).current_dir(&deep));
     run_in(&site, &deep, &["send", "from the worktree"]).ok();
