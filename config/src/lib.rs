@@ -9,7 +9,7 @@ mod settings;
 
 pub use error::ConfigError;
 pub use file::{read_if_present, write_atomically};
-pub use git::{checkout_root, current_branch, in_main_checkout};
+pub use git::{checkout_root, current_branch, exclude_file, in_every_checkout, in_main_checkout};
 pub use home::Home;
 pub use registry::{Registry, Workspace, can_be_workspace};
 pub use settings::{Address, PublicUrl, Settings};

@@ -2,12 +2,13 @@
 
 use std::{fs, os::unix::fs::symlink, path::PathBuf};
 
+use itertools::Itertools;
 use mship_harness::{Background, Site};
 use serde_json::{Value, json};
 
 use crate::player::{HARNESSES, settings, settings_path};
 
-const AGENT_COMMANDS: [&str; 6] = ["inbox", "reply", "ask", "ack", "messages", "threads"];
+const AGENT_COMMANDS: [&str; 7] = ["inbox", "reply", "ask", "ack", "notify", "messages", "threads"];
 
 fn write_settings(site: &Site, harness: &str, text: &str) -> PathBuf {
     let path = settings_path(site, harness);
@@ -25,26 +26,38 @@ fn state(site: &Site, harness: &str) -> Value {
     all.as_array().unwrap().iter().find(|it| it["agent"] == harness).unwrap()["state"].clone()
 }
 
+/// Every file and folder in the user's home, but for mship's own state.
+fn tree(site: &Site) -> Vec<String> {
+    let mut find = site.program("find");
+    find.arg(site.root()).args(["-path".as_ref(), site.home.as_os_str()]);
+    let found = Background::start(find.args(["-prune", "-o", "-print"])).finish().ok().stdout;
+    found.lines().map(String::from).sorted().collect()
+}
+
 #[test]
 fn a_second_install_changes_nothing_and_uninstall_leaves_nothing() {
     let site = Site::new();
-    for harness in HARNESSES {
-        let planned = changes(&site, &["install", "--agent", harness, "--dry-run"]);
-        assert_eq!(fs::read_dir(&site.folder).unwrap().count(), 0);
+    let before = tree(&site);
+    for (harness, scope) in HARNESSES.into_iter().cartesian_product([&[][..], &["--global"]]) {
+        let run = |args: &[&str]| changes(&site, &[args, &["--agent", harness], scope].concat());
+        let planned = run(&["install", "--dry-run"]);
+        assert_eq!(tree(&site), before);
         assert_eq!(state(&site, harness), "absent");
 
-        assert_eq!(changes(&site, &["install", "--agent", harness]), planned);
-        assert_eq!(planned.len(), 2);
-        for change in &planned {
-            let written = fs::read_to_string(change["path"].as_str().unwrap()).unwrap();
-            assert_eq!(change["content"], written);
+        let made = run(&["install"]);
+        assert!(made.len() >= 2 && made.len() == planned.len(), "{made:?}");
+        for (made, planned) in made.iter().zip(&planned) {
+            assert_eq!(*made, json!({"path": planned["path"], "removed": false}));
+            let written = fs::read_to_string(made["path"].as_str().unwrap()).unwrap();
+            assert_eq!(planned["content"], written);
             assert!(!written.contains(site.root().to_str().unwrap()), "{written}");
         }
-        assert_eq!(changes(&site, &["install", "--agent", harness]), [] as [Value; 0]);
+        assert_eq!(fs::read_dir(&site.folder).unwrap().count() == 0, scope == ["--global"]);
+        assert_eq!(run(&["install"]), [] as [Value; 0]);
         assert_eq!(state(&site, harness), "current");
 
-        changes(&site, &["uninstall", "--agent", harness]);
-        assert_eq!(fs::read_dir(&site.folder).unwrap().count(), 0);
+        run(&["uninstall"]);
+        assert_eq!(tree(&site), before);
     }
 }
 
@@ -57,7 +70,7 @@ fn all_else_in_the_settings_is_kept_to_the_byte() {
         "Stop": [
             { "hooks": [{ "type": "command", "command": "mship _drain && say done" }] }
         ],
-        "PreToolUse": []
+        "PreCompact": []
     },
     "permissions": {
         "allow": [
@@ -94,7 +107,7 @@ fn older_hooks_of_ours_are_replaced() {
     changes(&site, &["install"]);
     let hooks = &settings(&site, "claude")["hooks"];
     assert_eq!(hooks["Stop"][0], json!({"hooks": [other]}));
-    assert_eq!(hooks.to_string().matches("_drain").count(), 1, "{hooks}");
+    assert!(!hooks.to_string().contains("_drain"), "{hooks}");
     assert_eq!(state(&site, "claude"), "current");
 }
 
@@ -156,7 +169,7 @@ fn a_binary_off_the_path_is_named_only_in_a_private_file() {
     for harness in HARNESSES {
         let mut install = site.command(&["hooks", "install", "--agent", harness]);
         Background::start(install.env("PATH", "/nowhere")).finish().fails(0, "PATH");
-        let is_named = settings(&site, harness).to_string().contains("/mship _drain");
+        let is_named = settings(&site, harness).to_string().contains("/mship _finish");
         assert_eq!(is_named, harness == "claude");
     }
 }
@@ -171,9 +184,9 @@ fn linked_settings_stay_a_link_and_a_users_own_skill_stays() {
     fs::write(&skill, "my own").unwrap();
 
     site.run(&["hooks", "install"]).fails(0, "not ours");
-    assert!(link.is_symlink() && fs::read_to_string(&real).unwrap().contains("_drain"));
+    assert!(link.is_symlink() && fs::read_to_string(&real).unwrap().contains("_finish"));
     changes(&site, &["uninstall"]);
-    assert!(link.is_symlink() && !fs::read_to_string(&real).unwrap().contains("_drain"));
+    assert!(link.is_symlink() && !fs::read_to_string(&real).unwrap().contains("_finish"));
     assert_eq!(fs::read_to_string(skill).unwrap(), "my own");
 }
 

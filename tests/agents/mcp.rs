@@ -199,7 +199,19 @@ fn a_command_in_a_sandbox_points_to_the_server() {
         scope.spawn(|| {
             seccompiler::apply_filter(&filter).unwrap();
             for args in [&["inbox"][..], &["inbox", "wait"], &["status"]] {
-                site.run(args).fails(1, "codex mcp add mship -- mship mcp");
+                site.run(args).fails(1, "Its command is 'mship mcp'.");
+            }
+            let harnesses = [
+                ("CLAUDE_CODE_SESSION_ID", "If Claude Code has no"),
+                ("CODEX_THREAD_ID", "mship hooks install --agent codex"),
+                ("CURSOR_AGENT", "mship hooks install --agent cursor"),
+            ];
+            for (variable, advice) in harnesses {
+                let mut command = site.command(&["inbox"]);
+                let done = mship_harness::Background::start(command.env(variable, "1"))
+                    .finish()
+                    .fails(1, advice);
+                assert_eq!(harnesses.iter().filter(|it| done.stderr.contains(it.1)).count(), 1);
             }
         });
     });

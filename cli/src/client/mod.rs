@@ -29,6 +29,7 @@ use tokio::{
     time::timeout_at,
 };
 
+use crate::harness;
 use connection::{ConnectOptions, Connection, Lost};
 pub use mail::{Mail, MailMessage, MailThread, Written, marks_of};
 pub use waiter::{Waiter, Woken};
@@ -211,9 +212,9 @@ impl Client {
         {
             bail!(
                 "may not connect to {}: {error}. If this runs in an agent's sandbox, use the \
-                tools of the MCP server 'mship mcp' instead, which the harness runs outside it. \
-                To add it to Codex: codex mcp add mship -- mship mcp",
-                socket.display()
+                tools of the MCP server 'mship' instead, which the harness runs outside it. {}",
+                socket.display(),
+                harness::sandbox_advice()
             );
         }
         Ok(answer)

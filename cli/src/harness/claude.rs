@@ -1,9 +1,10 @@
 //! Claude Code.
 
-use std::{env, path::PathBuf};
+use std::{env, fs, path::PathBuf};
 
 use anyhow::{Context as _, Result};
 use itertools::Itertools;
+use mship_config::in_main_checkout;
 use mship_os::Process;
 use mship_protocol::{
     Decision, preview,
@@ -13,21 +14,18 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
-    AllowList, Harness, Input, Profile, StopOutput, TurnEnd,
+    Harness, Input, Profile, StopOutput, TurnEnd,
     dialog::{Dialog, fence},
     permission_output, refusal,
+    setup::{AGENT_COMMANDS, File, Location, Part, SERVER, Target},
 };
 
 pub struct Claude;
 
 impl Harness for Claude {
     fn profile(&self) -> Profile {
-        let rule = |command: &str| format!("Bash(mship {command} *)");
         Profile {
             name: "claude",
-            settings: ".claude/settings.local.json",
-            is_private: true,
-            skills: ".claude/skills",
             hooks: &[
                 ("SessionStart", &["_start", "_idle"]),
                 // An interrupted turn has no `Stop`, so it needs an idle hook from its start.
@@ -42,14 +40,42 @@ impl Harness for Claude {
                 ("Notification", &["_notice", "_idle"]),
                 ("SessionEnd", &["_end"]),
             ],
-            allow_list: Some(AllowList { object: "permissions", key: "allow", rule }),
-            next_step: "Start Claude Code here, and mail will wake it.",
+            next_step: "Start Claude Code in a workspace, and mail will wake it.",
+            sandbox_advice: "If Claude Code has no tool mcp__mship__reply, the user must run \
+                'mship hooks install' in this workspace and start Claude Code again.",
             output_limit: 10_000,
             pid_variable: Some("CLAUDE_PID"),
             session_variables: &["CLAUDE_CODE_SESSION_ID"],
             marker_variable: "CLAUDE_CODE_SESSION_ID",
             ..Profile::default()
         }
+    }
+
+    fn files(&self, target: &Target) -> Vec<File> {
+        let moved = Location::in_variable("CLAUDE_CONFIG_DIR");
+        let user = moved.clone().unwrap_or_else(|| target.home.join(".claude"));
+        let needs_server = target.is_removal || has_sandbox(&user, &target.folders);
+
+        let mut rules = Vec::from(AGENT_COMMANDS.map(|command| format!("Bash(mship {command} *)")));
+        rules.extend(needs_server.then(|| format!("mcp__{SERVER}")));
+        let mut parts = vec![Part::Hooks, Part::Rules { keys: &["permissions", "allow"], rules }];
+        let (settings, servers) = match &target.project {
+            Some(project) => {
+                // Claude Code asks before it starts a project's server that is not listed here.
+                let (keys, rules) = (&["enabledMcpjsonServers"], vec![SERVER.to_owned()]);
+                parts.extend(needs_server.then_some(Part::Rules { keys, rules }));
+                (project.join(".claude/settings.local.json"), project.join(".mcp.json"))
+            }
+            None => {
+                let folder = moved.as_ref().unwrap_or(&target.home);
+                (user.join("settings.json"), folder.join(".claude.json"))
+            }
+        };
+        let skill = File::skill(&target.folder(".claude", user));
+        let mut files = vec![File::json(settings, parts).private(), skill];
+        let server = Part::Server(json!({"args": ["mcp"]}));
+        files.extend(needs_server.then(|| File::json(servers, vec![server])));
+        files
     }
 
     fn handler(&self, hook: &str, command: &str, timeout_seconds: u64) -> Value {
@@ -173,6 +199,28 @@ impl Harness for Claude {
         }
         permission_output(decision, notice)
     }
+}
+
+/// Whether the `user`'s settings, their organization's or those of one of the `folders` turn on the
+/// sandbox, which keeps commands from our socket.
+fn has_sandbox(user: &Location, folders: &[PathBuf]) -> bool {
+    let managed = if cfg!(target_os = "macos") {
+        "/Library/Application Support/ClaudeCode/managed-settings.json"
+    } else {
+        "/etc/claude-code/managed-settings.json"
+    };
+    let in_project = |folder: &PathBuf| {
+        let local = ".claude/settings.local.json";
+        [
+            folder.join(".claude/settings.json"),
+            folder.join(local),
+            in_main_checkout(folder).join(local),
+        ]
+    };
+    let files = [user.path.join("settings.json"), managed.into()].into_iter();
+    let read = |path| serde_json::from_slice::<Value>(&fs::read(path).ok()?).ok();
+    let mut settings = files.chain(folders.iter().flat_map(in_project)).filter_map(read);
+    settings.any(|it| it["sandbox"]["enabled"] == true)
 }
 
 /// One question of the `AskUserQuestion` tool.

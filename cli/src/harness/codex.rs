@@ -3,11 +3,22 @@
 use std::process::{Command, Stdio};
 
 use anyhow::{Context as _, Result, ensure};
+use mship_config::{checkout_root, in_main_checkout};
 use mship_os::Process;
 use serde_json::{Value, json};
 
-use super::{Harness, Input, Profile};
+use super::{
+    Harness, Input, Profile,
+    setup::{Content, File, Location, Part, Target},
+};
 use crate::exit::Exit;
+
+/// Codex gives a server only the variables that are listed, and these say where the mailbox is.
+const SERVER_FIELDS: &str = r#"
+args = ["mcp"]
+env_vars = ["MSHIP_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME"]
+default_tools_approval_mode = "approve"
+"#;
 
 pub struct Codex;
 
@@ -15,8 +26,6 @@ impl Harness for Codex {
     fn profile(&self) -> Profile {
         Profile {
             name: "codex",
-            settings: ".codex/hooks.json",
-            skills: ".agents/skills",
             hooks: &[
                 ("SessionStart", &["_start"]),
                 ("UserPromptSubmit", &["_prompt", "_idle"]),
@@ -27,8 +36,9 @@ impl Harness for Codex {
                 ("Interrupt", &["_settle"]),
                 ("SessionEnd", &["_end"]),
             ],
-            next_step: "Trust the hooks with /hooks in Codex. Its sandbox blocks mship's commands, \
-                so also run:\n  codex mcp add mship -- mship mcp",
+            next_step: "Start Codex in a workspace, and trust the hooks when it asks, or with /hooks.",
+            sandbox_advice: "If Codex has no tool mcp__mship__reply, the user must run \
+                'mship hooks install --agent codex' in this workspace and start Codex again.",
             // About 2,500 tokens, and dense text has little more than two bytes to a token.
             output_limit: 6_000,
             reply_advice: " In a sandbox, use the mship MCP tools of the same names.",
@@ -41,6 +51,21 @@ impl Harness for Codex {
         }
     }
 
+    fn files(&self, target: &Target) -> Vec<File> {
+        let user = Location::in_variable("CODEX_HOME").unwrap_or(target.home.join(".codex"));
+        let folder = target.folder(".codex", user);
+        // In a linked worktree, Codex takes the hooks from the main checkout, and only those.
+        let main = target.project.as_ref().map(|project| in_main_checkout(&project.path));
+        let main = main.filter(|main| main.exists() && checkout_root(main).is_some());
+        let hooks = main.map_or(folder.clone(), |main| Location::new(&main).join(".codex"));
+        let server = Content::TomlServer { table: "mcp_servers", fields: SERVER_FIELDS };
+        vec![
+            File::json(hooks.join("hooks.json"), vec![Part::Hooks]),
+            File::new(folder.join("config.toml"), server),
+            File::skill(&target.base().join(".agents")),
+        ]
+    }
+
     fn handler(&self, hook: &str, command: &str, timeout_seconds: u64) -> Value {
         let mut handler =
             json!({"type": "command", "command": command, "timeout": timeout_seconds});
@@ -48,6 +73,14 @@ impl Harness for Codex {
             handler["async"] = true.into();
         }
         handler
+    }
+
+    fn entry(&self, event: &str, mut handlers: Vec<Value>) -> Value {
+        if matches!(event, "Interrupt" | "SessionEnd") {
+            // Codex gives these no longer, and warns at each start of one that asks for more.
+            handlers.iter_mut().for_each(|handler| handler["timeout"] = 3.into());
+        }
+        json!({"hooks": handlers})
     }
 
     /// `codex exec` runs its hooks itself. Nothing in their input or environment marks it.

@@ -1,10 +1,13 @@
 //! Cursor.
 
-use std::path::PathBuf;
+use std::{env, path::PathBuf};
 
 use serde_json::{Value, json};
 
-use super::{Harness, Input, Profile, TurnEnd};
+use super::{
+    Harness, Input, Profile, TurnEnd,
+    setup::{File, Part, SERVER, Target},
+};
 
 pub struct Cursor;
 
@@ -12,16 +15,31 @@ impl Harness for Cursor {
     fn profile(&self) -> Profile {
         Profile {
             name: "cursor",
-            settings: ".cursor/hooks.json",
-            version: Some(1),
-            skills: ".cursor/skills",
             // Its tool hooks do not say whether a subagent is calling, so they get no mail.
             hooks: &[("sessionStart", &["_start"]), ("stop", &["_finish"])],
-            next_step: "Open this folder in Cursor, and ask its agent to listen for messages.",
+            next_step: "Open a workspace in Cursor, and ask its agent to listen for messages.\n\
+                Cursor now takes its list of allowed MCP tools from permissions.json alone: \
+                copy any that you had allowed in its settings to there.",
+            reply_advice: " In a sandbox, use the mship MCP tools of the same names.",
+            sandbox_advice: "If Cursor has no such tools, the user must run \
+                'mship hooks install --agent cursor' in this workspace.",
             output_limit: 10_000,
             shares_process: true,
             ..Profile::default()
         }
+    }
+
+    fn files(&self, target: &Target) -> Vec<File> {
+        let folder = target.base().join(".cursor");
+        // Cursor does not start a server in the folder that it has open.
+        let server = json!({"type": "stdio", "args": ["mcp", "--workspace", "${workspaceFolder}"]});
+        let tools = Part::Rules { keys: &["mcpAllowlist"], rules: vec![format!("{SERVER}:*")] };
+        vec![
+            File::json(folder.join("hooks.json"), vec![Part::Version(1), Part::Hooks]),
+            File::json(folder.join("mcp.json"), vec![Part::Server(server)]),
+            File::json_with_comments(folder.join("permissions.json"), vec![tools]),
+            File::skill(&folder),
+        ]
     }
 
     fn handler(&self, hook: &str, command: &str, timeout_seconds: u64) -> Value {
@@ -41,6 +59,10 @@ impl Harness for Cursor {
     /// Cursor runs Claude Code's hooks as well as its own.
     fn is_source_of(&self, input: &Input) -> bool {
         input.has("cursor_version")
+    }
+
+    fn is_around(&self) -> bool {
+        env::var_os("CURSOR_AGENT").is_some()
     }
 
     fn session(&self, input: &Input) -> Option<String> {

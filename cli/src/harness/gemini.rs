@@ -4,18 +4,19 @@ use mship_os::Process;
 use mship_protocol::{preview, requests::hooks::HookEvent};
 use serde_json::{Value, json};
 
-use super::{AllowList, Harness, Input, Profile, StopOutput, TurnEnd, dialog::fence, with_notice};
+use super::{
+    Harness, Input, Profile, StopOutput, TurnEnd,
+    dialog::fence,
+    setup::{AGENT_COMMANDS, Content, File, Location, Part, SKILL, Target},
+    with_notice,
+};
 
 pub struct Gemini;
 
 impl Harness for Gemini {
     fn profile(&self) -> Profile {
-        let rule = |command: &str| format!("run_shell_command(mship {command})");
         Profile {
             name: "gemini",
-            settings: ".gemini/settings.json",
-            allows_comments: true,
-            skills: ".gemini/skills",
             // Its tool hooks do not say whether a subagent is calling, so they get no mail.
             hooks: &[
                 ("SessionStart", &["_start"]),
@@ -26,13 +27,26 @@ impl Harness for Gemini {
                 ("AfterAgent", &["_finish"]),
                 ("SessionEnd", &["_end"]),
             ],
-            // With this key set, it denies every shell command that is not listed.
-            unwanted_allow_list: Some(AllowList { object: "tools", key: "allowed", rule }),
-            next_step: "Start Gemini CLI here, and ask it to listen for messages.",
+            next_step: "Start Gemini CLI in a workspace, and ask it to listen for messages.",
             output_limit: 10_000,
             marker_variable: "GEMINI_CLI",
             ..Profile::default()
         }
+    }
+
+    fn files(&self, target: &Target) -> Vec<File> {
+        let home = Location::in_variable("GEMINI_CLI_HOME").unwrap_or(target.home.clone());
+        let user = home.join(".gemini");
+        let folder = target.folder(".gemini", user.clone());
+        // With this key set, it denies every shell command that is not listed.
+        let rules = AGENT_COMMANDS.map(|command| format!("run_shell_command(mship {command})"));
+        let unwanted = Part::UnwantedRules { keys: &["tools", "allowed"], rules: rules.into() };
+        vec![
+            File::json_with_comments(folder.join("settings.json"), vec![Part::Hooks, unwanted]),
+            // It reads no policy from a project.
+            File::new(user.join("policies/mship.toml"), Content::Whole(policy())),
+            File::skill(&folder),
+        ]
     }
 
     fn handler(&self, _hook: &str, command: &str, timeout_seconds: u64) -> Value {
@@ -69,4 +83,25 @@ impl Harness for Gemini {
             ends_turn: true,
         })
     }
+}
+
+/// Without `allowRedirection`, a command that redirects is still asked about, and so writes no file.
+fn policy() -> String {
+    let commands = json!(AGENT_COMMANDS.map(|command| format!("mship {command}")));
+    format!(
+        r#"# Written by `mship hooks install`, which replaces this file. Remove this line to keep your edits.
+
+[[rule]]
+toolName = "run_shell_command"
+commandPrefix = {commands}
+decision = "allow"
+priority = 100
+
+[[rule]]
+toolName = "activate_skill"
+argsPattern = '"name":"{SKILL}"'
+decision = "allow"
+priority = 100
+"#
+    )
 }

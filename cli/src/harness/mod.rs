@@ -8,8 +8,10 @@ mod cursor;
 pub mod dialog;
 mod gemini;
 mod input;
+pub mod setup;
 
 use std::{
+    env,
     io::{self, Write},
     path::PathBuf,
 };
@@ -24,14 +26,25 @@ use serde_json::{Value, json};
 use crate::exit::Exit;
 use dialog::Dialog;
 pub use input::Input;
+use setup::{File, Target};
 
 /// Every harness. The first is the default.
 pub const ALL: &[&dyn Harness] =
     &[&claude::Claude, &codex::Codex, &gemini::Gemini, &cursor::Cursor];
 
+/// What to tell a command that may not reach `serve`, for the harnesses that it runs in.
+pub fn sandbox_advice() -> String {
+    let advice = ALL.iter().filter(|it| it.is_around()).map(|it| it.profile().sandbox_advice);
+    let advice = advice.filter(|it| !it.is_empty()).join(" ");
+    if advice.is_empty() { "Its command is 'mship mcp'.".to_owned() } else { advice }
+}
+
 /// The default methods are the hook format that Claude Code began and most others follow.
 pub trait Harness: Sync {
     fn profile(&self) -> Profile;
+
+    /// The files that an install changes. The first holds the hooks.
+    fn files(&self, target: &Target) -> Vec<File>;
 
     /// One hook in the settings. `hook` is the subcommand that `command` runs.
     fn handler(&self, _hook: &str, command: &str, timeout_seconds: u64) -> Value {
@@ -47,6 +60,11 @@ pub trait Harness: Sync {
     /// another needs this, so that those hooks can stay silent.
     fn is_source_of(&self, _input: &Input) -> bool {
         false
+    }
+
+    /// Whether this command was started by the harness, directly or not.
+    fn is_around(&self) -> bool {
+        env::var_os(self.profile().marker_variable).is_some()
     }
 
     /// The folders that the agent works in now.
@@ -177,28 +195,16 @@ pub trait Harness: Sync {
 pub struct Profile {
     /// The value of `--agent` and `--runtime`.
     pub name: &'static str,
-    /// The settings file, within the workspace.
-    pub settings: &'static str,
-    /// Whether that file is one user's own, and so may name their paths.
-    pub is_private: bool,
-    /// Whether that file may have comments.
-    pub allows_comments: bool,
-    /// The `version` that the file must state, if any.
-    pub version: Option<u32>,
-    /// The folder of skills, within the workspace.
-    pub skills: &'static str,
     /// Each event with the hooks that it runs.
     pub hooks: &'static [(&'static str, &'static [&'static str])],
-    /// The list that lets the agent run its commands unasked.
-    pub allow_list: Option<AllowList>,
-    /// A list that must not have our rules, so that an install removes them too.
-    pub unwanted_allow_list: Option<AllowList>,
     /// What is left for the user to do after an install.
     pub next_step: &'static str,
     /// How many bytes of text from one hook reach the model. 10,000 if the harness states no limit.
     pub output_limit: usize,
     /// Text that follows our instructions on how to answer mail.
     pub reply_advice: &'static str,
+    /// What makes our MCP tools available, for a command that the harness's sandbox has blocked.
+    pub sandbox_advice: &'static str,
     /// The environment variable in which the harness gives its PID.
     pub pid_variable: Option<&'static str>,
     /// The variables that may give a command its conversation, the best first.
@@ -209,14 +215,6 @@ pub struct Profile {
     pub mcp_session_key: Option<&'static str>,
     /// Its process may run several conversations, and outlive them.
     pub shares_process: bool,
-}
-
-/// The list of permission rules at `object.key` in the settings.
-pub struct AllowList {
-    pub object: &'static str,
-    pub key: &'static str,
-    /// Returns the rule for one of mship's subcommands.
-    pub rule: fn(&str) -> String,
 }
 
 pub enum TurnEnd {

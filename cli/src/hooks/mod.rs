@@ -94,6 +94,10 @@ pub struct Caller {
     /// The harness's process, unless a variable names the agent
     #[arg(long, value_name = "PID")]
     harness_pid: Option<String>,
+
+    /// This hook is in the user's own settings, and not in a project's
+    #[arg(long)]
+    global: bool,
 }
 
 /// One run of a hook.
@@ -148,7 +152,7 @@ impl Hook {
 
 impl Caller {
     /// Reads the harness's input. Returns `None` for a one-shot run, when another harness runs this
-    /// one's hook, and for bad input outside a workspace.
+    /// one's hook, when a global hook does its work, and for bad input outside a workspace.
     fn prepare<'a>(&self, context: &'a Context) -> Result<Option<Run<'a>>> {
         let (input, harness) = (Input::read(), self.runtime);
         let registry = Registry::load(&context.home)?;
@@ -175,7 +179,10 @@ impl Caller {
         hook.pid = hook.pid.or_else(|| self.harness_pid.as_ref()?.parse().ok());
         let is_foreign =
             !harness.is_source_of(&input) && harness::ALL.iter().any(|it| it.is_source_of(&input));
-        if is_foreign || harness.is_one_shot(hook.pid.and_then(Process::find)) {
+        // Only an install writes `--harness-pid`. A hook without it may be any program's.
+        let is_replaced =
+            !self.global && self.harness_pid.is_some() && install::has_global_hooks(harness);
+        if is_foreign || is_replaced || harness.is_one_shot(hook.pid.and_then(Process::find)) {
             return Ok(None);
         }
         let is_inside = |folder: &&PathBuf| {

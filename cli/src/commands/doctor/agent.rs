@@ -1,6 +1,6 @@
 //! Checks of the way to the agent: its hooks and the lease.
 
-use mship_config::Workspace;
+use mship_config::{Home, Workspace};
 use mship_protocol::{
     ListenerState,
     requests::host::{Status, WorkspaceStatus},
@@ -13,18 +13,25 @@ use crate::{
     output,
 };
 
-pub fn hooks(workspace: &Workspace) -> Vec<Finding> {
+pub fn hooks(home: &Home, workspace: &Workspace) -> Vec<Finding> {
     let check = Check("hooks");
-    let finding = |Installation { agent, state }| {
-        let install = format!("run 'mship hooks install --agent {agent}'");
+    let finding = |installation: &Installation| {
+        let Installation { agent, state, global } = installation;
+        let scope = if *global { ", for every workspace" } else { "" };
         match state {
             State::Absent => None,
-            State::Current => Some(check.ok(agent)),
-            State::Outdated => Some(check.failure(format!("{agent}'s are out of date"), install)),
+            State::Current => Some(check.ok(format!("{agent}{scope}"))),
+            State::Outdated => Some(check.failure(
+                format!("{agent}'s are out of date"),
+                format!("run '{}' again", installation.command()),
+            )),
             State::Unreadable { error } => Some(check.failure(error, "correct that file")),
         }
     };
-    let mut findings: Vec<_> = installations(workspace).into_iter().filter_map(finding).collect();
+    let mut findings: Vec<_> = match installations(home, Some(workspace)) {
+        Ok(all) => all.iter().filter_map(finding).collect(),
+        Err(error) => vec![check.failure(error, "set HOME to your home folder")],
+    };
     if findings.is_empty() {
         findings.push(check.warning("none are installed", "run 'mship hooks install'"));
     }

@@ -84,7 +84,7 @@ fn examine(context: &Context) -> Result<Vec<Finding>> {
         findings.extend(phone::push(&mut client)?);
     }
     if let Some(workspace) = workspace {
-        findings.extend(agent::hooks(workspace));
+        findings.extend(agent::hooks(&context.home, workspace));
         findings.extend(running.map(|_| agent::lease(&mut client)));
     }
     Ok(findings)
