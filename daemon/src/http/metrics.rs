@@ -1,5 +1,7 @@
 //! `/metrics`: the workspaces' counts and the broker's, for Prometheus. Needs a credential.
 
+use std::fmt::Display;
+
 use axum::{
     http::{HeaderMap, StatusCode, header},
     response::{IntoResponse, Response},
@@ -8,7 +10,9 @@ use axum::{
 use headers::{Authorization, HeaderMapExt, authorization::Basic};
 use mship_bridge::Bridge;
 use mship_broker::{Broker, Denied, Stats, limits};
-use mship_protocol::{ListenerState, State, WorkspaceId, requests::host::WorkspaceStatus};
+use mship_protocol::{
+    AgentCounts, ListenerState, State, WorkspaceId, requests::host::WorkspaceStatus,
+};
 
 use crate::link::embedded;
 
@@ -51,10 +55,13 @@ fn workspace_metrics(statuses: &Statuses) -> String {
         family(name, help, samples)
     };
     let listeners = statuses.iter().flat_map(|(id, status)| {
-        [ListenerState::Listening, ListenerState::Working, ListenerState::Free].map(|state| {
-            let labels = format!("{{workspace=\"{id}\",state=\"{state}\"}}");
-            (labels, u64::from(state == status.listener.state))
-        })
+        [ListenerState::Listening, ListenerState::Working, ListenerState::Free]
+            .map(|state| (state_labels(id, state), u64::from(state == status.listener.state)))
+    });
+    let agents = statuses.iter().flat_map(|(id, status)| {
+        let AgentCounts { working, blocked, idle } = status.state.agents;
+        [("working", working), ("blocked", blocked), ("idle", idle)]
+            .map(|(state, count)| (state_labels(id, state), count))
     });
     [
         each("awaiting_reply", "Threads that await the agent.", |it| it.counts.awaiting_reply),
@@ -64,8 +71,13 @@ fn workspace_metrics(statuses: &Statuses) -> String {
         each("threads", "All threads.", |it| it.counts.threads),
         each("changes_total", "Changes to the workspace.", |it| it.seq.0),
         family("listener", "1 for the state that the lease is in.", listeners),
+        family("agents", "Agents in each state.", agents),
     ]
     .concat()
+}
+
+fn state_labels(workspace: &WorkspaceId, state: impl Display) -> String {
+    format!("{{workspace=\"{workspace}\",state=\"{state}\"}}")
 }
 
 fn broker_metrics(stats: Stats) -> String {

@@ -1,6 +1,6 @@
 //! Home Assistant's MQTT discovery: each workspace is a device. No I/O, so any link can send it.
 
-use mship_protocol::{Channel, WorkspaceId, to_json};
+use mship_protocol::{Channel, WorkspaceId, requests::presence::PresenceMode, to_json};
 use serde_json::{Map, Value, json};
 
 /// Where Home Assistant says that it has started, and so needs discovery again.
@@ -13,13 +13,23 @@ const PREFIX: &str = "homeassistant/device/mship/";
 const SUFFIX: &str = "/config";
 
 /// The fields of `state` that become sensors, with their names and icons.
-const COUNTS: [(&str, &str, &str); 5] = [
+const COUNTS: [(&str, &str, &str); 7] = [
     ("awaiting_reply", "Awaiting reply", "mdi:email-arrow-right"),
     ("needs_you", "Open requests", "mdi:hand-wave"),
     ("needs_decision", "Open decisions", "mdi:help-circle"),
     ("unseen", "Unseen", "mdi:email-alert"),
     ("threads", "Threads", "mdi:forum"),
+    ("working", "Working agents", "mdi:robot"),
+    ("blocked", "Blocked agents", "mdi:robot-confused"),
 ];
+
+/// Which broker Home Assistant is connected to.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum BrokerKind {
+    Embedded,
+    /// Its publishes are unsealed there, so it may not set presence.
+    External,
+}
 
 /// Where [`config`] is retained. An empty payload there removes the device.
 pub fn topic(workspace: &WorkspaceId) -> String {
@@ -32,7 +42,7 @@ pub fn workspace_of(topic: &str) -> Option<WorkspaceId> {
 }
 
 /// The device and its entities. It names topics, and holds no text and no counts.
-pub fn config(workspace: &WorkspaceId) -> Vec<u8> {
+pub fn config(workspace: &WorkspaceId, broker: BrokerKind) -> Vec<u8> {
     let (state, listener) = (Channel::State.of(workspace), Channel::Listener.of(workspace));
     let counts = COUNTS.map(|(field, name, icon)| {
         let sensor = json!({
@@ -56,10 +66,18 @@ pub fn config(workspace: &WorkspaceId) -> Vec<u8> {
         "platform": "notify", "name": "Inbox", "command_topic": Channel::Inbox(None).of(workspace),
         "command_template": "{{ {'text': value} | to_json }}",
     });
+    let presence = json!({
+        "platform": "select", "name": "Presence", "icon": "mdi:account-clock",
+        "options": [PresenceMode::Auto, PresenceMode::Away, PresenceMode::Here],
+        "state_topic": Channel::Presence.of(workspace), "value_template": "{{ value_json.mode }}",
+        "command_topic": Channel::Request("home-assistant").of(workspace),
+        "command_template": r#"{"id": "select", "op": "presence", "args": {"mode": "{{ value }}"}}"#,
+    });
 
     let device = format!("mship_{workspace}");
     let entities = [("attention", attention), ("listener", agent), ("inbox", inbox)];
-    let components = counts.into_iter().chain(entities).map(|(key, mut entity)| {
+    let presence = (broker == BrokerKind::Embedded).then_some(("presence", presence));
+    let components = counts.into_iter().chain(entities).chain(presence).map(|(key, mut entity)| {
         entity["unique_id"] = format!("{device}_{key}").into();
         (key.to_owned(), entity)
     });

@@ -11,7 +11,10 @@ use mship_protocol::{Channel, Device, SecretHash, Seq, WorkspaceId};
 use tokio::sync::{mpsc, watch};
 
 use self::client::{Client, Status};
-use super::{home_assistant, retained_channels};
+use super::{
+    home_assistant::{self, BrokerKind},
+    retained_channels,
+};
 use crate::Dispatcher;
 
 /// The least time between two rounds of discovery, which any dashboard can ask for.
@@ -130,7 +133,8 @@ fn message(workspace: &WorkspaceId, event: WorkspaceEvent, seq: Option<Seq>) -> 
 }
 
 fn announcement(workspace: &WorkspaceId) -> Message {
-    Message::new(home_assistant::topic(workspace), home_assistant::config(workspace)).retained()
+    let config = home_assistant::config(workspace, BrokerKind::Embedded);
+    Message::new(home_assistant::topic(workspace), config).retained()
 }
 
 /// Passes on what Home Assistant says of itself. Its publishers wait for this, so it never pauses.

@@ -28,7 +28,10 @@ use super::{
     trouble::{diagnose, store_failed, trouble},
     wire::Wire,
 };
-use crate::link::{home_assistant, retained_channels};
+use crate::link::{
+    home_assistant::{self, BrokerKind},
+    retained_channels,
+};
 
 /// How long the broker gets to take the last words.
 const GOODBYE: Duration = Duration::from_secs(2);
@@ -198,9 +201,8 @@ impl Session<'_> {
         }
         self.outbound.clear_old_replies();
         if shared.options.discovery {
-            let (topic, config) =
-                (home_assistant::topic(workspace), home_assistant::config(workspace));
-            self.outbound.push(Letter::retained(topic, config));
+            let config = home_assistant::config(workspace, BrokerKind::External);
+            self.outbound.push(Letter::retained(home_assistant::topic(workspace), config));
         }
     }
 
