@@ -9,6 +9,7 @@ use mship_protocol::{
         hooks::{Directive, HookEvent, Listen, Listened, OpenApproval, Outcome, ReadApproval},
         operator::{FEATURES, PROTOCOL_VERSION, Welcome},
         presence::{Presence, PresenceStatus},
+        scripts::{Asked, OpenQuestion},
     },
     seal::KeyId,
 };
@@ -125,7 +126,7 @@ impl Context<'_> {
     /// The caller's process.
     fn process(&self) -> Result<Process, BridgeError> {
         let unseen =
-            || BridgeError::BadRequest("'mship serve' cannot see the hook's process".into());
+            || BridgeError::BadRequest("'mship serve' cannot see the caller's process".into());
         Process::find(self.caller.pid()?).ok_or_else(unseen)
     }
 
@@ -161,6 +162,7 @@ impl Context<'_> {
         }
         let workspace = self.workspace()?;
         let mut agents = served::list(id, workspace.agents, workspace.lease);
+        self.core.workspaces.entry(id.clone()).and_modify(|served| served.on_listed(&agents));
         // What an agent is doing never passes an external broker unsealed.
         for agent in agents.iter_mut().filter(|_| matches!(sender, Sender::Broker)) {
             agent.activity = None;
@@ -191,6 +193,20 @@ impl Context<'_> {
         Ok(receipt)
     }
 
+    /// Whether any device could answer a card that a process waits on.
+    fn has_operator(&self) -> Result<bool, BridgeError> {
+        let (workspace, devices) = (self.caller.workspace()?, self.core.devices()?);
+        Ok(devices.iter().any(|it| it.role >= DeviceRole::Operator && it.reaches(workspace)))
+    }
+
+    pub fn open_question(&mut self, call: OpenQuestion) -> Result<Asked, BridgeError> {
+        if !self.has_operator()? {
+            return Err(BridgeError::NoOperator);
+        }
+        let process = self.process()?;
+        self.agent_view()?.open_question(call, process)
+    }
+
     pub fn on_event(&mut self, event: HookEvent) -> Result<Directive, BridgeError> {
         let hook = self.process().ok();
         self.agent_view()?.on_event(event, hook)
@@ -212,8 +228,7 @@ impl Context<'_> {
     }
 
     pub fn open_approval(&mut self, call: OpenApproval) -> Result<Option<ThreadId>, BridgeError> {
-        let (workspace, devices) = (self.caller.workspace()?, self.core.devices()?);
-        if !devices.iter().any(|it| it.role >= DeviceRole::Operator && it.reaches(workspace)) {
+        if !self.has_operator()? {
             return Ok(None);
         }
         // Without its process, its card could not be withdrawn when it ends.

@@ -98,8 +98,13 @@ pub enum BridgeError {
     NoChoice(Vec<String>),
     #[error("a dismissal takes no options")]
     DismissedWithOptions,
-    #[error("only a device with an operator's credential can answer an approval")]
+    #[error("only a device with an operator's credential can answer this card")]
     NeedsOperator,
+    #[error(
+        "nobody could answer: no phone or operator's credential reaches this workspace; run \
+        'mship pair', or 'mship device add NAME --role operator'"
+    )]
+    NoOperator,
 }
 
 impl BridgeError {
@@ -110,7 +115,7 @@ impl BridgeError {
             NoWorkspace(_) => ErrorCode::NoWorkspace,
             Forbidden | OnlyPair | NeedsOperator => ErrorCode::Forbidden,
             NoOperation(_) => ErrorCode::UnknownOperation,
-            NoDevice(_) => ErrorCode::NoDevice,
+            NoDevice(_) | NoOperator => ErrorCode::NoDevice,
             DeviceExists(_) => ErrorCode::DeviceExists,
             WrongCode | SpentInvitation => ErrorCode::BadPairingCode,
             Revoked => ErrorCode::Revoked,

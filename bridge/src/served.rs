@@ -107,6 +107,14 @@ impl Served {
         events
     }
 
+    /// A client that was given `agents` in a response needs the next `activity`, even if that is
+    /// the same as the last.
+    pub fn on_listed(&mut self, agents: &[AgentInfo]) {
+        if !agents.is_empty() && agents != self.activity {
+            self.activity.clear();
+        }
+    }
+
     /// When activity that was held back is due.
     pub fn deadline(&self) -> Option<Duration> {
         self.is_activity_stale.then_some(self.next_activity)

@@ -8,7 +8,7 @@ use mship_protocol::{AgentId, WorkspaceId};
 use crate::{BridgeError, Core, agents::Agent, workspace::next_deadline};
 
 impl Core {
-    /// Notes the exit of an agent's process, or of a hook that waited on a card.
+    /// Notes the exit of an agent's process, or of a hook or command that waited on a card.
     pub(crate) fn process_exited(&mut self, process: Process) {
         let ids: Vec<_> = self.workspaces().cloned().collect();
         for id in ids {
@@ -19,12 +19,13 @@ impl Core {
 
     /// Deals with what has happened to a workspace's agents while nobody was watching.
     pub(crate) fn take_stock(&mut self, id: &WorkspaceId) -> Result<(), BridgeError> {
-        let hooks = self.end_processes(id, |process| !process.is_alive())?;
-        self.agents.unwatched.extend(hooks);
+        let waiting = self.end_processes(id, |process| !process.is_alive())?;
+        self.agents.unwatched.extend(waiting);
         self.workspace(id)?.resume_watch()
     }
 
-    /// Ends the agents and the approvals whose process `is_over`, and returns the other hooks.
+    /// Ends the agents, approvals and questions whose process `is_over`, and returns the processes
+    /// that still wait on cards.
     fn end_processes(
         &mut self,
         id: &WorkspaceId,
@@ -35,7 +36,8 @@ impl Core {
             workspace.end(&agent)?;
         }
         let open = workspace.mailbox.end_approvals(|approval| is_over(approval.hook))?;
-        Ok(open.into_iter().map(|approval| approval.hook).collect())
+        let commands = workspace.end_questions(|question| is_over(question.process))?;
+        Ok(open.into_iter().map(|approval| approval.hook).chain(commands).collect())
     }
 
     /// Frees the lease if its holder has ended. A will or a watch reports that too, but may be

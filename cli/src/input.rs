@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use mship_protocol::{BadText, check_text, limits, normalize_text};
 
 /// Stands in for any longer time, which a clock could not count to.
-const FOREVER: Duration = Duration::from_secs(365 * 24 * 60 * 60);
+pub const FOREVER: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 
 pub fn seconds(text: &str) -> Result<Duration> {
     Ok(Duration::try_from_secs_f64(text.parse()?)?.min(FOREVER))

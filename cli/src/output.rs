@@ -8,7 +8,7 @@ use std::{
 use anyhow::{Context, Result};
 use itertools::Itertools;
 use jiff::{Timestamp, tz::TimeZone};
-use mship_protocol::{AgentInfo, Kind, Message, Role};
+use mship_protocol::{Activity, Kind, Message, Role};
 use serde::Serialize;
 
 /// Whoever read standard output has gone. That is normal for a pipe, but the text was not shown.
@@ -78,6 +78,16 @@ pub fn local_time(time: Timestamp) -> String {
     TimeZone::system().to_datetime(time).strftime("%Y-%m-%d %H:%M").to_string()
 }
 
+/// A time of today to the second, or any other with its date.
+pub fn clock_time(time: Timestamp) -> String {
+    let [local, now] = [time, Timestamp::now()].map(|it| TimeZone::system().to_datetime(it));
+    if local.date() == now.date() {
+        local.strftime("%H:%M:%S").to_string()
+    } else {
+        local_time(time)
+    }
+}
+
 /// A message for a terminal: who and when, then the text and any options.
 pub fn message(message: &Message) -> String {
     let author = match (message.role, message.kind) {
@@ -98,22 +108,10 @@ pub fn message(message: &Message) -> String {
     lines.join("\n")
 }
 
-/// An agent on one line: its name, its state and what it is doing.
-pub fn agent(
-    AgentInfo { id, name, harness, state, since, activity, holds_lease, .. }: &AgentInfo,
-) -> String {
-    let clock = |time| TimeZone::system().to_datetime(time).strftime("%H:%M:%S").to_string();
-    let doing = activity.as_ref().map(|it| {
-        let detail = it.detail.as_ref().map(|detail| format!(": {detail}")).unwrap_or_default();
-        format!("  {}{detail} (since {})", it.tool, clock(it.since))
-    });
-    let (state, lease) = (state.to_string(), if *holds_lease { "  [lease]" } else { "" });
-    let harness = harness.as_deref().unwrap_or("-");
-    let since = local_time(*since);
-    inline(&format!(
-        "{name:20}  {harness:8}  {id:21}  {state:7} since {since}{lease}{}",
-        doing.unwrap_or_default()
-    ))
+/// The tool that an agent is running, on one line.
+pub fn activity(Activity { tool, detail, since }: &Activity) -> String {
+    let detail = detail.as_ref().map(|detail| format!(": {detail}")).unwrap_or_default();
+    inline(&format!("{tool} since {}{detail}", clock_time(*since)))
 }
 
 /// The lines that go before `message` if it has a `quote`.

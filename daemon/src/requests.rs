@@ -104,6 +104,12 @@ impl Dispatcher {
             Claim(call) => it.write(call, |cx, call| cx.agent_view()?.claim(call)).await,
             Release(call) => it.write(call, |cx, call| cx.agent_view()?.release(&call)).await,
 
+            OpenThread(call) => it.write(call, |cx, call| cx.agent_view()?.open_thread(call)).await,
+            OpenQuestion(call) => it.write(call, |cx, call| cx.open_question(call)).await,
+            ReadQuestion(call) => {
+                it.write(call, |cx, call| cx.agent_view()?.read_question(&call)).await
+            }
+
             OpenApproval(call) => it.write(call, |cx, call| cx.open_approval(call)).await,
             ReadApproval(call) => it.write(call, |cx, call| cx.read_approval(&call)).await,
             HookEvent(call) => it.write(call, |cx, call| cx.on_event(call)).await,

@@ -59,7 +59,7 @@ fn the_tools_are_the_agents_commands() {
     let tools = agent.runtime.block_on(agent.client.list_all_tools()).unwrap();
     let mut names: Vec<_> = tools.iter().map(|tool| &*tool.name).collect();
     names.sort_unstable();
-    assert_eq!(names, ["ack", "ask", "inbox", "messages", "reply", "threads", "wait"]);
+    assert_eq!(names, ["ack", "ask", "inbox", "messages", "notify", "reply", "threads", "wait"]);
     assert!(tools.iter().all(|tool| tool.description.is_some()));
     assert!(agent.call("inbox", json!({})).unwrap_err().contains("not in a workspace"));
 }
@@ -87,14 +87,49 @@ fn an_agent_runs_the_whole_loop() {
     assert!(early.unwrap().contains("is waiting"));
     scene.phone.expect("reply", |it| it["kind"] == "needs_you" && it["text"] == "-");
 
-    assert_eq!(agent.json("inbox", json!({}))[0]["pending"], "B");
+    assert_eq!(agent.json("inbox", json!({}))["threads"][0]["pending"], "B");
     agent.call("ack", json!({"thread": thread})).unwrap();
-    assert_eq!(agent.json("inbox", json!({})), json!([]));
-    assert_eq!(agent.json("threads", json!({"search": "store"})), site.json(&["threads"]));
+    assert_eq!(agent.json("inbox", json!({})), json!({"threads": []}));
+    assert_eq!(
+        agent.json("threads", json!({"search": "store"}))["threads"],
+        site.json(&["threads"])
+    );
     assert_eq!(
         agent.json("messages", json!({"thread": thread})),
         site.json(&["messages", &thread])
     );
+}
+
+#[test]
+fn an_agent_speaks_first_and_waits_for_an_answer() {
+    let (site, question) = (Site::new(), json!({"question": "Which?", "options": ["A", "B"]}));
+    let (mut scene, harness) = (Scene::of(&site), site.agent());
+    let agent = Agent::of(site.command_of(&harness, &["mcp"]));
+    let told =
+        agent.json("notify", json!({"text": "Log in", "subject": "Task", "needs_you": true}));
+    let card = scene.phone.expect("reply", |it| it["thread_id"] == told["thread_id"]);
+    assert!(card["kind"] == "needs_you" && card["subject"] == "Task", "{card}");
+    assert_eq!(card["agent"], site.json(&["agents"])[0]["id"]);
+
+    let asked = agent.json("ask", question.clone());
+    scene.phone.send(json!({"thread_id": asked["thread_id"], "text": "b"}));
+    assert_eq!(agent.json("inbox", json!({}))["threads"][0]["pending"], "B");
+
+    let wait = |seconds: u32| {
+        let mut args = question.clone();
+        args["wait"] = seconds.into();
+        agent.call("ask", args)
+    };
+    std::thread::scope(|scope| {
+        let waiting = scope.spawn(|| wait(600));
+        let card = scene.phone.expect("reply", |it| it["approval"] == true);
+        scene.phone.send(json!({"answer": {"card": card["id"], "options": [0]}}));
+        let answer = json!({"thread_id": card["thread_id"], "options": [0], "text": "A"});
+        assert_eq!(waiting.join().unwrap(), Ok(answer.to_string()));
+    });
+    // The server lives on, so its end cannot be what withdraws the card.
+    assert!(wait(0).unwrap_err().contains("timed out"));
+    assert_eq!(site.json(&["threads"])[0]["cards"], json!([]));
 }
 
 #[test]

@@ -7,6 +7,7 @@ mod durability;
 mod input;
 mod lease;
 mod mosquitto;
+mod scripts;
 mod waking;
 mod workspaces;
 

@@ -3,7 +3,7 @@
 
 use itertools::Itertools;
 use mship_protocol::{
-    AgentId, Kind, Message, MessageId, Role, Seq, ThreadId, check_text, limits,
+    AgentId, Decision, Kind, Message, MessageId, Role, Seq, ThreadId, check_text, limits,
     requests::agent::{Mark, Respond, ShownBy},
 };
 
@@ -26,6 +26,16 @@ pub struct Left {
     pub unread: Vec<Message>,
 }
 
+/// What an agent's message does to the mail that the agent has read in its thread.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    /// It leaves the mail unanswered.
+    Interim,
+    Answer,
+    /// It answers the mail with a card that a command waits on.
+    AnswerAndWait,
+}
+
 impl Mailbox<'_> {
     /// Notes that `reader` was shown mail. The thread may be gone by now.
     pub(crate) fn show(
@@ -40,30 +50,26 @@ impl Mailbox<'_> {
         Ok(self.update(&thread, |thread| thread.show(reader, mark, by)))
     }
 
-    /// Stores the agent's message under `id`, once. If it `answers`, it answers the mail that the
-    /// agent has read. Also returns whether that has made the thread the agent's.
+    /// Stores the agent's message under `id`, once. Also returns whether that has made the thread
+    /// the agent's.
     pub(crate) fn respond(
         &mut self,
         id: MessageId,
         call: Respond,
         reader: Reader,
-        answers: bool,
+        purpose: Purpose,
     ) -> Result<(ThreadId, bool), BridgeError> {
         if let Some(used) = self.history().used(&id)? {
             return Ok((self.history().thread(&used.thread)?.id, false));
         }
         let before = self.history().find(&call.thread)?;
-        check_text(&call.text)?;
-        match (call.kind, &call.decision) {
-            (Kind::Decision, Some(decision)) => decision.check()?,
-            (Kind::Note | Kind::NeedsYou, None) => {}
-            _ => return Err(BridgeError::BadRequest("only a decision has options".into())),
-        }
+        check_message(&call.text, call.kind, call.decision.as_ref())?;
         if call.kind != Kind::Note && before.cards.len() >= limits::OPEN_CARDS {
             return Err(BridgeError::TooManyCards);
         }
 
         let mut thread = before.clone();
+        let answers = purpose != Purpose::Interim;
         let took_thread = answers && thread.show_opening(reader).took_thread;
         if answers {
             thread.answer(reader);
@@ -73,6 +79,7 @@ impl Mailbox<'_> {
             kind: call.kind,
             decision: call.decision,
             agent: reader.agent.cloned(),
+            approval: purpose == Purpose::AnswerAndWait,
             ..draft
         };
         let seq = message.seq;
@@ -119,5 +126,18 @@ impl Mailbox<'_> {
         let fitting = sizes.take_while(|bytes| *bytes <= limits::WAIT_BYTES).count();
         left.unread.truncate(fitting.clamp(1, limits::UNREAD_MESSAGES));
         Ok(left)
+    }
+}
+
+pub(super) fn check_message(
+    text: &str,
+    kind: Kind,
+    decision: Option<&Decision>,
+) -> Result<(), BridgeError> {
+    check_text(text)?;
+    match (kind, decision) {
+        (Kind::Decision, Some(decision)) => Ok(decision.check()?),
+        (Kind::Note | Kind::NeedsYou, None) => Ok(()),
+        _ => Err(BridgeError::BadRequest("only a decision has options".into())),
     }
 }

@@ -13,6 +13,7 @@ mod inbox;
 mod manage;
 mod ownership;
 mod page;
+mod questions;
 mod receive;
 mod thread;
 mod transfer;
@@ -31,6 +32,7 @@ use crate::{
     store::{Rows, Store, StoreError},
 };
 pub use alerts::Due;
+pub use answer::Purpose;
 pub use history::History;
 pub use inbox::Reader;
 pub use receive::Received;

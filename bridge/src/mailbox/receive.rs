@@ -122,7 +122,7 @@ impl Mailbox<'_> {
     }
 }
 
-fn subject_of(given: Option<String>, text: &str) -> Result<String, BridgeError> {
+pub(super) fn subject_of(given: Option<String>, text: &str) -> Result<String, BridgeError> {
     match given.as_deref().map(str::trim) {
         None | Some("") => Ok(preview(text)),
         Some(subject) if subject.chars().count() > limits::SUBJECT_CHARS => {

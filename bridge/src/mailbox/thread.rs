@@ -2,7 +2,8 @@
 
 use jiff::Timestamp;
 use mship_protocol::{
-    AgentId, Card, Counts, Delivery, Kind, Message, Role, Seq, Thread, ThreadId, preview,
+    AgentId, Card, Counts, Delivery, Kind, Message, MessageId, Role, Seq, Thread, ThreadId,
+    preview,
     requests::agent::{Mark, ShownBy},
 };
 
@@ -76,9 +77,13 @@ impl ThreadRow {
             self.askers.extend(asker.map(|asker| (message.seq, asker)));
         }
         if let Some(answer) = &message.answer {
-            self.cards.retain(|card| card.id != answer.card);
-            self.askers.retain(|(seq, _)| self.cards.iter().any(|card| card.seq == *seq));
+            self.close_card(&answer.card);
         }
+    }
+
+    pub fn close_card(&mut self, id: &MessageId) {
+        self.cards.retain(|card| card.id != *id);
+        self.askers.retain(|(seq, _)| self.cards.iter().any(|card| card.seq == *seq));
     }
 
     fn add_mail(&mut self, message: &Message) {

@@ -49,6 +49,8 @@ pub const ALERTS: Table<Seq, Alert> = Table::new("alert");
 pub const CHANGED: Table<Seq, (Seq, ThreadId)> = Table::new("changed");
 /// The approvals whose hooks still wait.
 pub const APPROVALS: Table<ThreadId, Approval> = Table::new("approval");
+/// The cards that `ask --wait` and `confirm` still wait on.
+pub const QUESTIONS: Table<MessageId, Question> = Table::new("question");
 /// Why sealed messages were rejected. A broker can replay one after the cause has gone, and it must
 /// not be stored then, since its sender believes it rejected.
 pub const REJECTED: Table<MessageId, String> = Table::new("rejected");
@@ -169,6 +171,15 @@ pub struct Approval {
     pub agent: Option<AgentId>,
     pub call: ToolCall,
     pub in_subagent: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Question {
+    pub card: MessageId,
+    pub thread: ThreadId,
+    /// The command that waits, and the agent that ran it.
+    pub process: Process,
+    pub agent: Option<AgentId>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

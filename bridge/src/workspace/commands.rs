@@ -12,6 +12,7 @@ use super::AgentView;
 use crate::{
     BridgeError,
     lease::{Denied, Waiter},
+    mailbox::Purpose,
     schema::Cause,
 };
 
@@ -142,9 +143,17 @@ impl AgentView<'_> {
     }
 
     pub fn respond(&mut self, call: Respond) -> Result<Answered, BridgeError> {
+        self.respond_for(call, Purpose::Answer)
+    }
+
+    pub(super) fn respond_for(
+        &mut self,
+        call: Respond,
+        purpose: Purpose,
+    ) -> Result<Answered, BridgeError> {
         let reader = self.workspace.reader(self.me.as_ref());
         let (thread, took_thread) =
-            self.workspace.mailbox.respond(self.request.clone().into(), call, reader, true)?;
+            self.workspace.mailbox.respond(self.request.clone().into(), call, reader, purpose)?;
         if let Some(agent) = self.agent() {
             agent.row.has_lease_threads |= took_thread;
         }

@@ -1,7 +1,7 @@
 //! Where a mailbox meets its agents and its lease. No sockets; the time is passed in.
 //!
 //! - `routing` decides whose mail a message is.
-//! - `commands` has what an agent's commands may read and answer.
+//! - `commands` has what an agent's commands may read and answer, and `questions` what they ask.
 //! - `turn` follows an agent's turns through its hooks, and `listen` decides when to ring.
 //! - `lifecycle` has an agent's beginning and end, and `deadlines` what happens when it is silent.
 //! - `reports` tells the operator about all that.
@@ -10,6 +10,7 @@ mod commands;
 mod deadlines;
 mod lifecycle;
 mod listen;
+mod questions;
 mod reports;
 mod routing;
 #[cfg(test)]
@@ -68,7 +69,7 @@ impl Workspace<'_> {
     /// Brings an agent's `state` into line with what is known of it.
     fn update_state(&mut self, id: &AgentId) -> Result<(), BridgeError> {
         let holds_waiter = self.lease.listening().is_some_and(|it| it.agent.as_ref() == Some(id));
-        let now = self.now;
+        let (now, has_question) = (self.now, self.has_question(id)?);
         let agent = self.agent(id)?;
         let is_idle = match agent.row.harness {
             Some(_) => agent.row.turn.is_none(),
@@ -78,6 +79,7 @@ impl Workspace<'_> {
             _ if !agent.is_live() => AgentState::Ended,
             _ if agent.row.is_blocked => AgentState::Blocked,
             true => AgentState::Idle,
+            false if has_question => AgentState::Blocked,
             false => AgentState::Working,
         };
         if state != agent.row.state {

@@ -17,6 +17,7 @@ use mship_protocol::{
 use super::{AgentView, Workspace};
 use crate::{
     BridgeError,
+    mailbox::Purpose,
     schema::{AgentRow, Cause, Turn},
 };
 
@@ -227,7 +228,7 @@ impl AgentView<'_> {
                 self.request.clone().into(),
                 note,
                 reader,
-                turn.tasks.is_empty(),
+                if turn.tasks.is_empty() { Purpose::Answer } else { Purpose::Interim },
             )?;
         }
         let row = &mut self.workspace.agent(id)?.row;

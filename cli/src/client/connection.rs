@@ -1,6 +1,6 @@
 //! One MQTT connection to `serve`, over its Unix socket.
 
-use std::{path::Path, time::Duration};
+use std::{collections::VecDeque, path::Path, time::Duration};
 
 use mship_protocol::{Channel, Request, Response, Topic, WorkspaceId, limits, to_json};
 use rumqttc::{
@@ -27,8 +27,8 @@ pub struct Connection {
     client: AsyncClient,
     events: EventLoop,
     requests: String,
-    /// The latest publish on the followed topic that came while we waited for a response.
-    buffered: Option<Publish>,
+    /// The latest publish on each followed topic that came while we waited for a response.
+    buffered: VecDeque<Publish>,
 }
 
 pub type Lost = Box<ConnectionError>;
@@ -55,7 +55,7 @@ impl Connection {
             let queued = client.try_subscribe(filter, QoS::AtMostOnce);
             queued.map_err(|_| ConnectionError::RequestsDone)?;
         }
-        Ok(Connection { client, events, requests, buffered: None })
+        Ok(Connection { client, events, requests, buffered: VecDeque::new() })
     }
 
     /// The response is the acknowledgement, so the request goes at QoS 0.
@@ -67,7 +67,8 @@ impl Connection {
             let publish = self.next_publish().await?;
             let topic = Topic::parse(&publish.topic);
             if !topic.is_some_and(|topic| matches!(topic.channel, Channel::Response(_))) {
-                self.buffered = Some(publish);
+                self.buffered.retain(|older| older.topic != publish.topic);
+                self.buffered.push_back(publish);
             } else if let Ok(response) = serde_json::from_slice::<Response>(&publish.payload)
                 && response.id.as_ref().is_none_or(|id| *id == request.id)
             {
@@ -76,10 +77,10 @@ impl Connection {
         }
     }
 
-    /// The next publish on the followed topic. Of those that came during requests, only the latest
-    /// is given. Cancel safe, except in the midst of writing a ping.
+    /// The next publish on a followed topic. Of those that came during requests, only each topic's
+    /// latest is given. Cancel safe, except in the midst of writing a ping.
     pub async fn followed(&mut self) -> Result<Publish, Lost> {
-        match self.buffered.take() {
+        match self.buffered.pop_front() {
             Some(publish) => Ok(publish),
             None => self.next_publish().await,
         }

@@ -3,6 +3,7 @@
 
 mod connection;
 mod mail;
+mod question;
 mod waiter;
 mod watcher;
 
@@ -33,7 +34,7 @@ use crate::harness;
 use connection::{ConnectOptions, Connection, Lost};
 pub use mail::{Mail, MailMessage, MailThread, Written, marks_of};
 pub use waiter::{Waiter, Woken};
-pub use watcher::Watcher;
+pub use watcher::{Update, Watcher};
 
 /// How long to keep trying while another process holds the store and no `serve` answers.
 pub const STORE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -173,6 +174,11 @@ impl Client {
             return Ok(None);
         };
         Ok(Some(Running { pid, http, mqtt, settings: serde_json::from_value(settings)? }))
+    }
+
+    /// Whether the last request went to `serve`.
+    pub fn has_serve(&self) -> bool {
+        self.connection.is_some()
     }
 
     /// Lets go of the store, if this process has it. Do this before waiting or printing.

@@ -18,7 +18,7 @@ use crate::identity;
 const LONGEST_PAUSE: Duration = Duration::from_millis(250);
 
 /// How long past its deadline a wait gives `serve` to answer.
-const RESPONSE_TIME: Duration = Duration::from_secs(2);
+pub(super) const RESPONSE_TIME: Duration = Duration::from_secs(2);
 
 const AGENT_GONE: &str = "the agent that this wait belongs to has ended";
 

@@ -1,11 +1,12 @@
-//! Follows a workspace's changes, across restarts of `serve`, without marking anything as shown.
+//! Follows a workspace's changes and agents, across restarts of `serve`. It marks nothing as shown.
 
-use std::{collections::BTreeMap, thread, time::Duration};
+use std::{collections::BTreeMap, mem, thread, time::Duration};
 
 use anyhow::Result;
 use mship_protocol::{
-    Change, Channel, Seq, Thread,
+    AgentInfo, Change, Channel, Seq, Thread, Topic,
     requests::{
+        agent::Agents,
         host::Status,
         operator::{Messages, Sync},
     },
@@ -17,32 +18,57 @@ use crate::output::warn;
 /// The pause between tries to connect while no `serve` runs.
 const PAUSE: Duration = Duration::from_millis(250);
 
+pub enum Update {
+    /// In order.
+    Changes(Vec<Change>),
+    /// All agents, as they now are.
+    Agents(Vec<AgentInfo>),
+}
+
 pub struct Watcher {
     client: Client,
     /// Everything up to here has been given out.
     seq: Seq,
     is_current: bool,
+    follows_agents: bool,
+    /// The agents have to be asked for, since `activity` has only changes.
+    needs_agents: bool,
 }
 
 impl Watcher {
     /// Starts after `since`, or else from now.
-    pub fn new(mut client: Client, since: Option<Seq>) -> Result<Watcher> {
+    pub fn new(mut client: Client, since: Option<Seq>, follows_agents: bool) -> Result<Watcher> {
         client.connect_options.follow = vec![Channel::Change];
+        client.connect_options.follow.extend(follows_agents.then_some(Channel::Activity));
         let now = client.call(&Status {})?.state.seq;
         client.close_store();
-        if client.connection.is_none() {
+        if !client.has_serve() {
             warn("'mship serve' is not running; waiting for it");
         }
-        Ok(Watcher { client, seq: since.unwrap_or(now), is_current: false })
+        Ok(Watcher {
+            client,
+            seq: since.unwrap_or(now),
+            is_current: false,
+            follows_agents,
+            needs_agents: false,
+        })
     }
 
-    /// Blocks until there are changes, and gives them in order.
-    pub fn next(&mut self) -> Result<Vec<Change>> {
+    /// Blocks until there is an update.
+    pub fn next(&mut self) -> Result<Update> {
         loop {
+            if mem::take(&mut self.needs_agents)
+                && let Some(agents) = self.client.call_serve(&Agents {})?
+            {
+                return Ok(Update::Agents(agents));
+            }
             let Client { runtime, connection, .. } = &mut self.client;
             let Some(open) = connection.as_mut().filter(|_| self.is_current) else {
                 match self.catch_up()? {
-                    Some(changes) => return Ok(changes),
+                    Some(changes) => {
+                        self.needs_agents = self.follows_agents;
+                        return Ok(Update::Changes(changes));
+                    }
                     None => thread::sleep(PAUSE),
                 }
                 continue;
@@ -52,10 +78,13 @@ impl Watcher {
                 warn("lost 'mship serve'; waiting for it");
                 continue;
             };
+            if Topic::parse(&publish.topic).is_some_and(|it| it.channel == Channel::Activity) {
+                return Ok(Update::Agents(serde_json::from_slice(&publish.payload)?));
+            }
             let change: Change = serde_json::from_slice(&publish.payload)?;
             if change.seq == self.seq.next() {
                 self.seq = change.seq;
-                return Ok(vec![change]);
+                return Ok(Update::Changes(vec![change]));
             }
             self.is_current = change.seq <= self.seq;
         }

@@ -1,25 +1,45 @@
 //! `mship ask`
 
+use std::time::{Duration, Instant};
+
 use anyhow::Result;
-use mship_protocol::{Decision, Kind, requests::agent::Respond};
+use mship_protocol::{
+    Decision, Kind,
+    requests::{
+        agent::Respond,
+        scripts::{Asked, OpenQuestion, QuestionAnswer},
+    },
+};
+use tokio_util::sync::CancellationToken;
 
 use super::{
     Usage,
+    notify::{self, Heading},
     reply::{tell_leftover, warn},
 };
-use crate::{context::Context, input, output};
+use crate::{client::STORE_TIMEOUT, context::Context, input, output};
 
 #[derive(clap::Args)]
 #[command(
-    after_help = "Example:\n  mship ask k3f9 \"Which one?\" --option SQLite --option Postgres --recommend 0"
+    override_usage = "mship ask [OPTIONS] <THREAD> <QUESTION>\n       mship ask [OPTIONS] --new <QUESTION>",
+    after_help = "Example:\n  mship ask k3f9 \"Which one?\" --option SQLite --option Postgres --recommend 0\n  \
+        mship ask --new --wait \"Deploy where?\" --option staging --option production"
 )]
 pub struct Args {
-    /// The thread's id, or a unique prefix of it
-    thread: String,
+    /// The thread's id, or a unique prefix of it; left out with --new
+    #[arg(value_name = "THREAD", allow_hyphen_values = true)]
+    first: String,
 
     /// Markdown, or - to read standard input
-    #[arg(allow_hyphen_values = true)]
-    question: String,
+    #[arg(allow_hyphen_values = true, required_unless_present = "new", conflicts_with_all = ["new", "subject", "from"])]
+    question: Option<String>,
+
+    /// Ask in a new thread
+    #[arg(long)]
+    new: bool,
+
+    #[command(flatten)]
+    heading: Heading,
 
     /// A choice; give two or more
     #[arg(long = "option", value_name = "TEXT", allow_hyphen_values = true)]
@@ -36,6 +56,14 @@ pub struct Args {
     /// Accept several options
     #[arg(long)]
     multi: bool,
+
+    /// Wait for the answer and print it, instead of getting it as mail
+    #[arg(long)]
+    wait: bool,
+
+    /// Seconds to wait [default: until it is answered]
+    #[arg(long, requires = "wait", value_name = "SECONDS", value_parser = input::seconds)]
+    timeout: Option<Duration>,
 }
 
 impl Args {
@@ -48,11 +76,45 @@ impl Args {
             multi: self.multi,
         };
         decision.check().map_err(|error| Usage(error.to_string()))?;
-        let (text, decision) = (input::text(self.question)?, Some(decision));
-        let call = Respond { thread: self.thread, text, kind: Kind::Decision, decision };
-        let mut client = context.agent_client()?;
-        let answered = client.call(&call)?;
-        tell_leftover(&mut client, &answered, warn)?;
-        output::text(&format!("asked {}: {count} options", answered.thread))
+        let (kind, decision) = (Kind::Decision, Some(decision));
+        let call = match self.question {
+            Some(question) => {
+                let text = input::text(question)?;
+                OpenQuestion::InThread(Respond { thread: self.first, text, kind, decision })
+            }
+            None => OpenQuestion::New(self.heading.above(input::text(self.first)?, kind, decision)),
+        };
+        match &call {
+            _ if self.wait => {
+                context.print(&wait(context, &call, self.timeout)?, |it| it.text.clone())
+            }
+            OpenQuestion::New(open) => notify::open(context, open),
+            OpenQuestion::InThread(respond) => {
+                let mut client = context.agent_client()?;
+                let answered = client.call(respond)?;
+                tell_leftover(&mut client, &answered, warn)?;
+                output::text(&format!("asked {}: {count} options", answered.thread))
+            }
+        }
     }
+}
+
+/// Puts a question to the operator, and waits for the answer.
+pub fn wait(
+    context: &Context,
+    call: &OpenQuestion,
+    timeout: Option<Duration>,
+) -> Result<QuestionAnswer> {
+    let deadline = Instant::now() + timeout.unwrap_or(input::FOREVER);
+    let mut client = context.agent_client()?;
+    client.deadline = Some(deadline.max(Instant::now() + STORE_TIMEOUT));
+    let Asked { card, answered } = client.call(call)?;
+    if let Some(answered) = answered {
+        tell_leftover(&mut client, &answered, warn)?;
+    }
+    client.close_store();
+    if !client.has_serve() {
+        output::warn("'mship serve' is not running; the question goes out when it starts");
+    }
+    client.wait_for_answer(card, deadline, CancellationToken::new())
 }

@@ -1,18 +1,25 @@
 //! `mship mcp`: the agent's commands as MCP tools. A harness runs its MCP servers outside the
 //! sandbox that keeps its shell from our socket.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use anyhow::{Context as _, Result};
 use mship_protocol::{
     Decision, Kind, check_text,
-    requests::agent::{Ack, Answered, ClaimMode, Respond},
+    requests::{
+        agent::{Ack, Answered, ClaimMode, Respond},
+        scripts::{Asked, OpenQuestion, OpenThread},
+    },
 };
 use rmcp::{
     RoleServer, ServerHandler, ServiceExt, handler::server::wrapper::Parameters, schemars,
     service::RequestContext, tool, tool_handler, tool_router, transport,
 };
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
 use super::{inbox, messages, reply::tell_leftover, threads, wait::Wait};
@@ -83,9 +90,21 @@ struct ReplyArgs {
 
 #[derive(Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
+struct NotifyArgs {
+    /// Markdown, for a small screen.
+    text: String,
+    /// The default is the first line of the text.
+    subject: Option<String>,
+    /// Hands the operator a task: the message stays open as a card until they are done.
+    #[serde(default)]
+    needs_you: bool,
+}
+
+#[derive(Deserialize, schemars::JsonSchema)]
+#[serde(deny_unknown_fields)]
 struct AskArgs {
-    /// The thread's id, or a unique prefix of it.
-    thread: String,
+    /// The thread's id, or a unique prefix of it. Leave it out to ask in a new thread.
+    thread: Option<String>,
     /// Markdown, for a small screen.
     question: String,
     /// Two or more choices.
@@ -98,6 +117,9 @@ struct AskArgs {
     /// Accepts several options.
     #[serde(default)]
     multi: bool,
+    /// Seconds to wait for the answer, which is then this call's result. With no answer by then, the
+    /// question is withdrawn. Stay below your own timeout for tools.
+    wait: Option<u32>,
 }
 
 /// The text of a tool's result, or of its failure.
@@ -112,7 +134,10 @@ impl Tools {
     /// Shows every unanswered message from the operator, newest thread first.
     #[tool(annotations(read_only_hint = true, open_world_hint = false))]
     async fn inbox(&self, call: RequestContext<RoleServer>) -> ToolResult {
-        self.run(call, |client, out| inbox::show(client, |threads| out.json(threads))).await
+        self.run(call, |client, out| {
+            inbox::show(client, |threads| out.json(&json!({"threads": threads})))
+        })
+        .await
     }
 
     /// Waits for mail. Answer each of `threads`, then wait again with `since` set to `cursor`.
@@ -152,7 +177,8 @@ impl Tools {
         call: RequestContext<RoleServer>,
     ) -> ToolResult {
         self.run(call, move |mut client, out| {
-            out.json(&threads::list(&mut client, args.search, args.limit.or(Some(50)))?)
+            let threads = threads::list(&mut client, args.search, args.limit.or(Some(50)))?;
+            out.json(&json!({"threads": threads}))
         })
         .await
     }
@@ -166,22 +192,40 @@ impl Tools {
     ) -> ToolResult {
         let kind = if args.needs_you { Kind::NeedsYou } else { Kind::Note };
         let respond = Respond { thread: args.thread, text: args.text, kind, decision: None };
-        self.respond("replied to", respond, call).await
+        self.run(call, move |mut client, out| {
+            check_text(&respond.text)?;
+            out.answered("replied to", client.call(&respond)?, &mut client)
+        })
+        .await
     }
 
-    /// Asks the operator for a decision. Their choice comes later, as new mail in the thread.
+    /// Tells the operator something in a new thread, which reaches their phone at once. What they
+    /// write there comes to you as mail.
+    #[tool(annotations(destructive_hint = false, open_world_hint = false))]
+    async fn notify(
+        &self,
+        Parameters(args): Parameters<NotifyArgs>,
+        call: RequestContext<RoleServer>,
+    ) -> ToolResult {
+        let NotifyArgs { text, subject, needs_you } = args;
+        let kind = if needs_you { Kind::NeedsYou } else { Kind::Note };
+        let open = OpenThread { subject, from: None, text, kind, decision: None };
+        self.run(call, move |mut client, out| {
+            check_text(&open.text)?;
+            out.json(&json!({"thread_id": client.call(&open)?}))
+        })
+        .await
+    }
+
+    /// Asks the operator for a decision. Without `wait`, their choice comes later, as new mail in the
+    /// thread.
     #[tool(annotations(destructive_hint = false, open_world_hint = false))]
     async fn ask(
         &self,
         Parameters(args): Parameters<AskArgs>,
         call: RequestContext<RoleServer>,
     ) -> ToolResult {
-        let AskArgs { thread, question, options, recommend, no_free_text, multi } = args;
-        let decision =
-            Decision { options, recommended: recommend, allow_free_text: !no_free_text, multi };
-        let respond =
-            Respond { thread, text: question, kind: Kind::Decision, decision: Some(decision) };
-        self.respond("asked", respond, call).await
+        self.run(call, |client, out| ask(client, args, out)).await
     }
 
     /// Answers the messages that you were shown in a thread, without a reply.
@@ -194,20 +238,6 @@ impl Tools {
         let ack = Ack { thread: args.thread };
         self.run(call, move |mut client, out| {
             out.answered("acknowledged", client.call(&ack)?, &mut client)
-        })
-        .await
-    }
-
-    async fn respond(
-        &self,
-        done: &'static str,
-        respond: Respond,
-        call: RequestContext<RoleServer>,
-    ) -> ToolResult {
-        self.run(call, move |mut client, out| {
-            check_text(&respond.text)?;
-            respond.decision.iter().try_for_each(Decision::check)?;
-            out.answered(done, client.call(&respond)?, &mut client)
         })
         .await
     }
@@ -246,6 +276,32 @@ impl Tools {
 )]
 impl ServerHandler for Tools {}
 
+fn ask(mut client: Client, args: AskArgs, out: &mut Output) -> Result<()> {
+    let AskArgs { thread, question: text, options, recommend, no_free_text, multi, wait } = args;
+    let decision =
+        Decision { options, recommended: recommend, allow_free_text: !no_free_text, multi };
+    check_text(&text)?;
+    decision.check()?;
+    let (kind, decision) = (Kind::Decision, Some(decision));
+    let call = match thread {
+        Some(thread) => OpenQuestion::InThread(Respond { thread, text, kind, decision }),
+        None => OpenQuestion::New(OpenThread { subject: None, from: None, text, kind, decision }),
+    };
+    match (&call, wait) {
+        (OpenQuestion::New(open), None) => out.json(&json!({"thread_id": client.call(open)?})),
+        (OpenQuestion::InThread(respond), None) => {
+            out.answered("asked", client.call(respond)?, &mut client)
+        }
+        (_, Some(seconds)) => {
+            let deadline = Instant::now() + Duration::from_secs(seconds.into());
+            // Mail that the card has left unanswered stays unmarked, so the next wait or hook has it.
+            let Asked { card, .. } = client.call(&call)?;
+            let answer = client.wait_for_answer(card, deadline, out.cancel.clone())?;
+            out.json(&answer)
+        }
+    }
+}
+
 /// Stands in for a command's standard output.
 struct Output {
     text: String,
@@ -254,6 +310,7 @@ struct Output {
 
 impl Output {
     /// Fails once the call is cancelled, so that mail which nobody will read is not marked shown.
+    /// `result` must be an object: Gemini CLI rejects a result whose text is a JSON array.
     fn json(&mut self, result: &impl Serialize) -> Result<()> {
         anyhow::ensure!(!self.cancel.is_cancelled(), Closed);
         self.text = serde_json::to_string(result)?;

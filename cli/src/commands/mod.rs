@@ -5,6 +5,7 @@ mod agents;
 mod app;
 mod ask;
 mod assign;
+mod confirm;
 mod delete;
 mod device;
 mod doctor;
@@ -15,6 +16,7 @@ mod init;
 mod manual;
 mod mcp;
 mod messages;
+mod notify;
 mod pair;
 mod presence;
 mod reply;
@@ -48,13 +50,17 @@ pub enum Command {
     Reply(reply::Args),
     /// Ask the operator for a decision
     Ask(ask::Args),
+    /// Tell the operator something, in a new thread
+    Notify(notify::Args),
+    /// Ask the operator Yes or No and wait; exit 0 only for Yes
+    Confirm(confirm::Args),
     /// Answer the messages that you were shown, without a reply
     Ack(ack::Args),
     /// Show a whole thread
     Messages(messages::Args),
     /// List threads, newest first
     Threads(threads::Args),
-    /// Follow the workspace's changes until interrupted; one JSON line each when piped
+    /// Follow the workspace's changes and agents until interrupted; one JSON line each when piped
     Watch(watch::Args),
     /// Write to the inbox as the operator, and print the receipt
     Send(send::Args),
@@ -110,6 +116,7 @@ impl Command {
         match self {
             Command::Status(args) => return args.run(context),
             Command::Send(args) => return args.run(context),
+            Command::Confirm(args) => return args.run(context),
             Command::Doctor(args) => return args.run(context),
             Command::Import(args) => return args.run(context),
             Command::Hook(hook) => return hook.run(context),
@@ -118,6 +125,7 @@ impl Command {
             Command::Inbox(args) => args.run(context),
             Command::Reply(args) => args.run(context),
             Command::Ask(args) => args.run(context),
+            Command::Notify(args) => args.run(context),
             Command::Ack(args) => args.run(context),
             Command::Messages(args) => args.run(context),
             Command::Threads(args) => args.run(context),

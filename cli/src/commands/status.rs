@@ -5,7 +5,7 @@ use std::{net::SocketAddr, path::Path};
 use anyhow::Result;
 use mship_config::Workspace;
 use mship_protocol::{
-    Listener, ListenerState,
+    AgentCounts, Listener, ListenerState,
     requests::{
         host::Status,
         link::{LinkStatus, Links},
@@ -27,6 +27,7 @@ struct Report {
     mqtt: Option<SocketAddr>,
     workspace: Option<Workspace>,
     listener: Option<Listener>,
+    agents: Option<AgentCounts>,
     broker: Option<Broker>,
 }
 
@@ -43,8 +44,8 @@ impl Args {
         let workspace = context.workspace_if_any(Path::new("."))?;
         let mut client = context.client_of(workspace.as_ref())?;
         let serve = client.running_serve()?;
-        let listener = match (&serve, &workspace) {
-            (Some(_), Some(_)) => client.call_serve(&Status {})?.map(|status| status.listener),
+        let status = match (&serve, &workspace) {
+            (Some(_), Some(_)) => client.call_serve(&Status {})?,
             _ => None,
         };
         let settings = serve.as_ref().map(|serve| &serve.settings);
@@ -63,7 +64,8 @@ impl Args {
             http: serve.as_ref().map(|serve| serve.http),
             mqtt: serve.as_ref().map(|serve| serve.mqtt),
             workspace,
-            listener,
+            agents: status.as_ref().map(|it| it.state.agents),
+            listener: status.map(|it| it.listener),
             broker,
         };
         Exit::after(context.print(&report, |report| text(report, serve.as_ref())), report.running)
@@ -80,8 +82,11 @@ fn text(report: &Report, serve: Option<&Running>) -> String {
         None => "workspace  none here; make one with 'mship init'".to_owned(),
     });
     lines.extend(report.listener.as_ref().map(|listener| match (listener.state, listener.pid) {
-        (ListenerState::Free, _) | (_, None) => "agent      none is listening".to_owned(),
-        (state, Some(pid)) => format!("agent      {state} (pid {pid})"),
+        (ListenerState::Free, _) | (_, None) => "listener   none".to_owned(),
+        (state, Some(pid)) => format!("listener   {state} (pid {pid})"),
+    }));
+    lines.extend(report.agents.map(|AgentCounts { working, blocked, idle }| {
+        format!("agents     {working} working, {blocked} blocked, {idle} idle")
     }));
     if let Some(Broker { url, plain, links }) = &report.broker {
         lines.push(format!("broker     {url} ({})", if *plain { "plain" } else { "sealed" }));

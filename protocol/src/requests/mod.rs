@@ -10,11 +10,15 @@ pub mod link;
 pub mod operator;
 pub mod presence;
 pub mod push;
+pub mod scripts;
 pub mod transfer;
 
 use serde::{Serialize, de::DeserializeOwned};
 
-use self::{agent::*, hooks::*, host::*, link::*, operator::*, presence::*, push::*, transfer::*};
+use self::{
+    agent::*, hooks::*, host::*, link::*, operator::*, presence::*, push::*, scripts::*,
+    transfer::*,
+};
 use crate::{AgentInfo, Device, Receipt, Thread, ThreadId, WorkspaceId};
 pub use envelope::{Request, Response};
 
@@ -108,6 +112,10 @@ requests! {
     Local    "ack"              Ack             -> Answered;
     Local    "claim"            Claim           -> Claimed;
     Local    "release"          Release         -> ();
+
+    Local    "open_thread"      OpenThread      -> ThreadId;
+    Local    "open_question"    OpenQuestion    -> Asked;
+    Local    "read_question"    ReadQuestion    -> QuestionStatus;
 
     Local    "hook_event"       HookEvent       -> Directive;
     Local    "listen"           Listen          -> Listened;

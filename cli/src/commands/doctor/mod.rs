@@ -82,6 +82,7 @@ fn examine(context: &Context) -> Result<Vec<Finding>> {
     findings.extend(devices.as_deref().map(phone::devices));
     if running.is_some() && devices.is_some() {
         findings.extend(phone::push(&mut client)?);
+        findings.extend(phone::presence(&mut client)?);
     }
     if let Some(workspace) = workspace {
         findings.extend(agent::hooks(&context.home, workspace));

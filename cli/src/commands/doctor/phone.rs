@@ -7,6 +7,7 @@ use mship_protocol::{
     Device, DeviceRole,
     requests::{
         link::{Cause, LinkState, LinkStatus, Links},
+        presence::{HeldPush, HoldReason, Presence},
         push::{Attempt, PushOutcome, PushStatus, RouteStatus},
     },
 };
@@ -14,7 +15,7 @@ use mship_protocol::{
 use super::{Check, Finding};
 use crate::{
     client::{Client, Running},
-    commands::pair::address::AppAddress,
+    commands::{self, pair::address::AppAddress},
     output,
 };
 
@@ -92,6 +93,22 @@ pub fn push(client: &mut Client) -> Result<Vec<Finding>> {
         return Ok(vec![Check("push").warning("nothing is notified", next)]);
     }
     Ok(routes.into_iter().map(route).collect())
+}
+
+pub fn presence(client: &mut Client) -> Result<Option<Finding>> {
+    let Some(status) = client.call_serve(&Presence { mode: None })? else { return Ok(None) };
+    let last = status.last_held.map(|HeldPush { at, reason }| {
+        let reason = match reason {
+            HoldReason::Typing => "a prompt had just been typed on this host",
+            HoldReason::Here => "presence was set to 'here'",
+        };
+        format!(
+            "\nthe last push to be held, at {}, waited because {reason}; 'mship presence away' holds none",
+            output::local_time(at)
+        )
+    });
+    let detail = commands::presence::text(&status) + &last.unwrap_or_default();
+    Ok(Some(Check("presence").ok(detail)))
 }
 
 fn route(RouteStatus { device, last, .. }: RouteStatus) -> Finding {
