@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, env, fs};
 use ts_rs::{Config, TS, TypeVisitor};
 
 use crate::{
-    Call, Change, Listener, Receipt, Request, Response, State, Submission, limits,
+    Call, Change, Listener, Receipt, Request, Response, State, Submission, WireError, limits,
     requests::{
         export_calls,
         link::Invitation,
@@ -59,8 +59,8 @@ impl TypeVisitor for Module {
 fn generate() -> String {
     let config = Config::new().with_large_int("number");
     let mut module = Module { config, declarations: BTreeMap::new(), calls: Vec::new() };
-    module.visit::<(Submission, Receipt, Change, State, Listener, Request, Response, Invitation)>();
-    module.visit::<MessagePush>();
+    module.visit::<(Submission, Receipt, Change, State, Listener)>();
+    module.visit::<(Request, Response, WireError, Invitation, MessagePush)>();
     export_calls(&mut module);
 
     let constants = [

@@ -2,10 +2,10 @@
 import { effect } from "@preact/signals";
 import { render } from "preact";
 import { start, workspaces } from "./model/hosts";
-import { attention } from "./model/lists";
+import { attentionCount } from "./model/lists";
 import { inView } from "./model/visibility";
 import { go } from "./parts/router";
-import { App, Broken } from "./screens/app";
+import { App, StorageFailure } from "./screens/app";
 import "./styles/base.css";
 import "./styles/layout.css";
 import "./styles/lists.css";
@@ -20,9 +20,9 @@ if ("serviceWorker" in navigator) {
     navigator.serviceWorker
       .register("shell.js", { type: "module" })
       .then((registration) => registration.update())
-      .catch((error: unknown) => console.warn("the copy for offline use was not updated", error));
+      .catch((error: unknown) => console.warn("the offline cache was not updated", error));
   });
-  // A push worker names the thread whose notification was tapped.
+  // A push worker sends the path of the thread whose notification was tapped.
   navigator.serviceWorker.onmessage = ({ data }: MessageEvent<string>) => go(data);
 }
 
@@ -37,10 +37,10 @@ try {
   await start();
   render(<App />, document.body);
   effect(() => {
-    const count = attention(workspaces.value);
+    const count = attentionCount(workspaces.value);
     document.title = count > 0 ? `(${count}) mship` : "mship";
     if ("setAppBadge" in navigator) navigator.setAppBadge(count).catch(() => undefined);
   });
 } catch (error) {
-  render(<Broken error={error} />, document.body);
+  render(<StorageFailure error={error} />, document.body);
 }

@@ -1,4 +1,5 @@
 // Notifications, from the host's push to the answer that a button sends.
+import { PROTOCOL_VERSION } from "../src/protocol";
 import { test as base, expect, Phone } from "./harness";
 import { PushService } from "./harness/push";
 
@@ -87,6 +88,22 @@ test("a button answers the card with the app closed", async ({ host, phone, push
   await push.tap(1);
   expect(await host.written(thread)).toEqual(["Storage", "Postgres"]);
   await expect.poll(() => push.shown()).toEqual([]);
+});
+
+test("a button sends nothing to a newer host, and says to update the app", async ({ host, phone, push }) => {
+  await phone.page.goto("about:blank");
+  host.network.rewrite = [`"protocol":${PROTOCOL_VERSION}`, `"protocol":${PROTOCOL_VERSION + 1}`];
+  const thread = await host.open("Storage");
+  await host.ask(thread, "Which database?", ["SQLite", "Postgres"]);
+  await push.deliverNext();
+  await expect.poll(() => push.shown()).toHaveLength(1);
+  await push.tap(1);
+  await expect.poll(() => push.shown()).toMatchObject([{ body: expect.stringContaining("Update this app") }]);
+  expect(await host.written(thread)).toEqual(["Storage"]);
+
+  host.network.rewrite = undefined;
+  await phone.page.goto(host.url);
+  await expect.poll(() => host.written(thread)).toEqual(["Storage", "Postgres"]);
 });
 
 test("a button pressed while the host is down says so, and the app sends the answer later", async ({

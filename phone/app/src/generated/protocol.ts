@@ -539,6 +539,15 @@ export type Welcome = {
 protocol: number, features: Array<string>, host_id: HostId, host: string, device: DeviceName | null, workspaces: Array<WorkspaceId>, };
 
 /**
+ * The failure of a request, or the rejection of a message.
+ */
+export type WireError = {
+/**
+ * For people. Its wording can change.
+ */
+error: string, code: ErrorCode, };
+
+/**
  * Names a workspace in topics and in the store.
  */
 export type WorkspaceId = string;

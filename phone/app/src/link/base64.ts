@@ -1,4 +1,4 @@
-// Base64url without padding, in which keys travel.
+// Base64url without padding, the encoding of keys on the wire.
 
 export function fromBase64(text: string): Uint8Array<ArrayBuffer> {
   return Uint8Array.from(atob(text.replaceAll("-", "+").replaceAll("_", "/")), (it) => it.charCodeAt(0));

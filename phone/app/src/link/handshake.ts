@@ -13,7 +13,7 @@ export class Handshake {
     this.publicKey = x25519.getPublicKey(privateKey);
   }
 
-  /** The device's secret. Throws if `host` is a point that would make it known to all. */
+  /** Returns the device's secret. Throws if `host` is a low-order point, which would make the secret guessable. */
   finish(invitation: Uint8Array, host: Uint8Array): Uint8Array {
     const info = concatBytes(utf8ToBytes("mship/1 device"), this.publicKey, host);
     return hkdf(sha256, x25519.getSharedSecret(this.#privateKey, host), invitation, info, 32);

@@ -1,40 +1,32 @@
 // Pairs with a host through an external broker.
+import type { Invitation } from "../protocol";
 import { fromBase64, toBase64 } from "./base64";
+import { UnreachableError } from "./errors";
 import { Handshake } from "./handshake";
-import { Link, Unreachable } from "./link";
+import { Link } from "./link";
 import { Key } from "./seal";
 import type { Credential } from "./transport";
-
-/** What the link of `mship pair` carries when the host has a broker. */
-export interface Invitation {
-  broker: string;
-  username: string | null;
-  password: string | null;
-  host_id: string;
-  workspace: string;
-  secret: string;
-}
 
 /** Both ids become parts of topics and addresses. */
 const ID = /^[\w-]{1,64}$/;
 
-/** Gives nothing for a code of the kind that is typed. */
+/** Returns undefined for anything else, such as a short pairing code. */
 export function readInvitation(code: string): Invitation | undefined {
   try {
     const it = JSON.parse(new TextDecoder().decode(fromBase64(code))) as Invitation;
     const hasIds = [it.host_id, it.workspace].every((id) => ID.exec(id)?.[0] === id);
-    const isWhole =
+    const isValid =
       hasIds && /^wss?:$/.test(new URL(it.broker).protocol) && fromBase64(it.secret).length === 32;
-    return isWhole ? it : undefined;
+    return isValid ? it : undefined;
   } catch {
     return undefined;
   }
 }
 
 /** If a response was lost, the host answers again only to the same public key. */
-const unfinished = new Map<string, Handshake>();
+const pendingHandshakes = new Map<string, Handshake>();
 
-export async function accept(invitation: Invitation, name: string): Promise<Credential> {
+export async function acceptInvitation(invitation: Invitation, name: string): Promise<Credential> {
   const { broker, username, password, host_id: host, workspace } = invitation;
   const credential = (secret: Uint8Array, device: string): Credential => ({
     url: broker,
@@ -44,27 +36,28 @@ export async function accept(invitation: Invitation, name: string): Promise<Cred
     sealed: { secret: toBase64(secret), host, workspace, device },
   });
   const secret = fromBase64(invitation.secret);
-  const handshake = unfinished.get(invitation.secret) ?? new Handshake();
-  unfinished.set(invitation.secret, handshake);
+  const handshake = pendingHandshakes.get(invitation.secret) ?? new Handshake();
+  pendingHandshakes.set(invitation.secret, handshake);
 
-  const link = new Link(credential(secret, name));
+  const link = new Link({ name: "the host", credential: credential(secret, name), isInvitation: true });
   link.open();
   try {
     const paired = await link.request(workspace, "pair", { name, public_key: toBase64(handshake.publicKey) });
-    unfinished.delete(invitation.secret);
+    pendingHandshakes.delete(invitation.secret);
     return credential(handshake.finish(secret, fromBase64(paired.public_key)), paired.device);
   } catch (error) {
-    throw error instanceof Unreachable
-      ? new Error(silence(link, new URL(broker).host), { cause: error })
+    throw error instanceof UnreachableError
+      ? new Error(timeoutReason(link, new URL(broker).host), { cause: error })
       : error;
   } finally {
     link.close();
   }
 }
 
-function silence(link: Link, broker: string): string {
+function timeoutReason(link: Link, broker: string): string {
   if (link.status === "online")
     return "the host does not answer: check mship status, and get a new link with mship pair";
-  if (link.isBarred) return `${broker} refuses the login: check --phone-user and its password on the host`;
+  if (link.isLoginRejected)
+    return `${broker} refuses the login: check --phone-user and its password on the host`;
   return `the broker at ${broker} cannot be reached`;
 }

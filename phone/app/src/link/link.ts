@@ -1,149 +1,227 @@
-// The link to one host: keeps a connection up, and matches responses to requests.
+// The link to one host: keeps a connection up, checks the host's version, and matches responses to requests.
 import {
   type Calls,
+  type Feature,
+  type IdentifiedSubmission,
   type Publication,
   randomId,
   type Request,
-  type Submission,
+  type Response,
+  type Welcome,
   WHOLE_HOST,
 } from "../protocol";
-import { connect, type Connection, type Credential } from "./transport";
+import { HostError, UnreachableError, VersionError } from "./errors";
+import type { Connection } from "./connection";
+import { connect, type Credential } from "./transport";
+import { type HostVersion, outdatedSide, versionOf } from "./version";
 
-/** `connecting` is the first try after a loss; `offline` means that one failed and more will follow. */
-export type LinkStatus = "connecting" | "online" | "offline" | "refused";
-export type Notice = Exclude<Publication, { channel: "response" }>;
+/** `connecting` is the first attempt after a loss. `offline` means that an attempt failed and more will follow. */
+export type LinkStatus = "connecting" | "online" | "offline" | "unpaired";
+export type HostEvent = Exclude<Publication, { channel: "response" }>;
 
-export interface LinkEvents {
-  changed?(status: LinkStatus): void;
-  received?(notice: Notice): void;
+export interface LinkTarget {
+  name: string;
+  credential: Credential;
+  /** From the host's last response to `hello`. It applies until the host responds again. */
+  version?: HostVersion;
+  /** An invitation's key can make the request `pair` alone, so the link does not begin with `hello`. */
+  isInvitation?: boolean;
 }
 
-/** A request got no response. Any other error from a request is the host's own answer. */
-export class Unreachable extends Error {
-  constructor() {
-    super("the host cannot be reached");
-  }
+export interface LinkEvents {
+  /** `welcome` comes with `online`, if the host responded to `hello` and speaks the app's protocol. */
+  changed?(status: LinkStatus, welcome?: Welcome): void;
+  versionChanged?(version: HostVersion): void;
+  received?(event: HostEvent): void;
 }
 
 interface Pending {
   workspace: string;
   request: Request;
-  resolve(result: unknown): void;
+  needs?: Feature[];
+  resolve(response: Response): void;
   reject(error: Error): void;
 }
 
 const REQUEST_TIMEOUT_MS = 20_000;
+/** A host behind an external broker may be offline. After this wait, its messages are left at the broker. */
+const BROKERED_HELLO_WAIT_MS = 2_000;
 const FIRST_RETRY_MS = 250;
 const LONGEST_RETRY_MS = 10_000;
 
 export class Link {
-  /** Whether an external broker turned the login down at the last try. */
-  isBarred = false;
+  /** Whether an external broker rejected the login at the last attempt. */
+  isLoginRejected = false;
   #status: LinkStatus = "connecting";
+  #hostName: string;
+  #version: HostVersion;
   #connection?: Connection;
   #retry?: ReturnType<typeof setTimeout>;
   #delay = FIRST_RETRY_MS;
   readonly #pending = new Map<string, Pending>();
 
   constructor(
-    private readonly credential: Credential,
+    private readonly target: LinkTarget,
     private readonly events: LinkEvents = {},
-  ) {}
+  ) {
+    this.#hostName = target.name;
+    this.#version = versionOf(target.version);
+  }
 
   get status(): LinkStatus {
     return this.#status;
   }
 
-  /** Connects afresh. A socket from before the page slept can look open and be dead. */
+  get version(): HostVersion {
+    return this.#version;
+  }
+
+  /** Always makes a new connection: a socket from before the page was suspended can look open and be dead. */
   open(): void {
     this.#delay = FIRST_RETRY_MS;
-    this.#enter("connecting");
-    this.#dial();
+    this.#setStatus("connecting");
+    this.#connect();
   }
 
   close(): void {
-    this.#hangUp();
-    this.#enter("offline");
+    this.#disconnect();
+    this.#setStatus("offline");
   }
 
-  /** Publishes if connected. Only a receipt says that the message arrived. */
-  submit(workspace: string, submission: Submission): void {
+  /** Publishes one of the messages that `sendable` returned, if online. Only a receipt shows that it arrived. */
+  submit(workspace: string, submission: IdentifiedSubmission): void {
     if (this.#status === "online") this.#connection?.submit(workspace, submission);
   }
 
-  /** Rides out one reconnect, since a request may be repeated safely. */
+  /**
+   * Is resent after one reconnect, since repeating a request is safe.
+   * Throws `VersionError`, with nothing sent, if the host has another protocol or lacks a feature in `needs`.
+   */
   async request<Op extends keyof Calls>(
     workspace: string,
     op: Op,
     args: Calls[Op]["args"],
+    needs?: Feature[],
   ): Promise<Calls[Op]["result"]> {
-    if (this.#status === "offline" || this.#status === "refused") throw new Unreachable();
-    const request = { id: randomId(), op, args };
-    let timeout: ReturnType<typeof setTimeout> | undefined;
-    try {
-      return await new Promise((resolve, reject) => {
-        timeout = setTimeout(() => reject(new Unreachable()), REQUEST_TIMEOUT_MS);
-        this.#pending.set(request.id, { workspace, request, resolve, reject });
-        if (this.#status === "online") this.#connection?.request(workspace, request);
-      });
-    } finally {
-      clearTimeout(timeout);
-      this.#pending.delete(request.id);
-    }
+    if (this.#status === "offline" || this.#status === "unpaired") throw new UnreachableError();
+    return (await this.#call(workspace, op, args, needs)) as Calls[Op]["result"];
   }
 
-  #dial(): void {
-    this.#hangUp();
+  /** Asks the host for its version and workspaces. Throws `VersionError` if it has another protocol. */
+  async hello(): Promise<Welcome> {
+    const welcome = (await this.#call(WHOLE_HOST, "hello", {})) as Welcome;
+    const version = versionOf(welcome);
+    if (JSON.stringify(version) !== JSON.stringify(this.#version)) {
+      this.#version = version;
+      this.events.versionChanged?.(version);
+    }
+    const outdated = outdatedSide(version);
+    if (outdated) throw new VersionError(outdated, this.#hostName);
+    this.#hostName = welcome.host;
+    return welcome;
+  }
+
+  async #call(workspace: string, op: keyof Calls, args: object, needs?: Feature[]): Promise<unknown> {
+    const request = { id: randomId(), op, args };
+    const { promise, resolve, reject } = Promise.withResolvers<Response>();
+    const timeout = setTimeout(() => reject(new UnreachableError()), REQUEST_TIMEOUT_MS);
+    const pending = { workspace, request, needs, resolve, reject };
+    this.#pending.set(request.id, pending);
+    this.#send(pending);
+    const { result, error, code } = await promise.finally(() => {
+      clearTimeout(timeout);
+      this.#pending.delete(request.id);
+    });
+    // Every host up to the app's version knows `hello`, so one that does not is newer.
+    if (code === "unknown_operation") throw new VersionError(op === "hello" ? "app" : "host", this.#hostName);
+    if (typeof error === "string") throw new HostError(error, code);
+    return result;
+  }
+
+  /** `hello` is sent to any host at once. Other requests wait until the link is online. */
+  #send(pending: Pending, workspace = pending.workspace): void {
+    if (pending.request.op !== "hello") {
+      if (this.#status !== "online") return;
+      const outdated = this.target.isInvitation ? undefined : outdatedSide(this.#version, pending.needs);
+      if (outdated) {
+        pending.reject(new VersionError(outdated, this.#hostName));
+        return;
+      }
+    }
+    this.#connection?.request(workspace, pending.request);
+  }
+
+  #connect(): void {
+    this.#disconnect();
     let openedAt = Infinity;
-    this.#connection = connect(this.credential, {
+    this.#connection = connect(this.target.credential, {
       opened: () => {
         openedAt = performance.now();
-        for (const { workspace, request } of this.#pending.values())
-          this.#connection?.request(workspace, request);
-        this.#enter("online");
+        void this.#goOnline();
       },
       received: (publication) => this.#receive(publication),
-      missed: (there, id) => {
-        for (const { workspace, request } of this.#pending.values()) {
-          const isMeant = id === undefined ? [there, WHOLE_HOST].includes(workspace) : id === request.id;
-          if (isMeant) this.#connection?.request(there, request);
+      resend: (workspace, id) => {
+        for (const pending of this.#pending.values()) {
+          const matches =
+            id === undefined
+              ? [workspace, WHOLE_HOST].includes(pending.workspace)
+              : id === pending.request.id;
+          if (matches) this.#send(pending, workspace);
         }
       },
-      closed: (ending) => {
-        this.isBarred = ending === "barred";
-        if (ending === "refused") {
-          this.#enter("refused");
+      closed: (reason) => {
+        this.#connection = undefined;
+        this.isLoginRejected = reason === "login_rejected";
+        if (reason === "unpaired") {
+          this.#setStatus("unpaired");
           return;
         }
-        // A connection that is dropped as soon as it opens must not end the back-off.
+        // A connection that is dropped as soon as it opens must not reset the back-off.
         if (performance.now() - openedAt > LONGEST_RETRY_MS) this.#delay = FIRST_RETRY_MS;
-        this.#retry = setTimeout(() => this.#dial(), this.#delay * (0.5 + Math.random() / 2));
+        this.#retry = setTimeout(() => this.#connect(), this.#delay * (0.5 + Math.random() / 2));
         this.#delay = Math.min(this.#delay * 2, LONGEST_RETRY_MS);
-        this.#enter(this.#status === "online" ? "connecting" : "offline");
+        this.#setStatus(this.#status === "online" ? "connecting" : "offline");
       },
     });
   }
 
-  #hangUp(): void {
-    clearTimeout(this.#retry);
-    this.#connection?.close();
+  /** Checks the version first: the host may have been updated since the last connection. */
+  async #goOnline(): Promise<void> {
+    const connection = this.#connection;
+    const welcome = await new Promise<Welcome | undefined>((resolve) => {
+      if (this.target.isInvitation) resolve(undefined);
+      else this.hello().then(resolve, () => resolve(undefined));
+      if (this.target.credential.sealed) setTimeout(() => resolve(undefined), BROKERED_HELLO_WAIT_MS);
+    });
+    if (this.#connection !== connection) return;
+    const waiting = [...this.#pending.values()];
+    this.#setStatus("online", welcome);
+    for (const pending of waiting) this.#send(pending);
   }
 
-  #enter(status: LinkStatus): void {
+  #disconnect(): void {
+    clearTimeout(this.#retry);
+    this.#connection?.close();
+    this.#connection = undefined;
+  }
+
+  #setStatus(status: LinkStatus, welcome?: Welcome): void {
     this.#status = status;
-    if (status === "offline" || status === "refused") {
-      for (const pending of this.#pending.values()) pending.reject(new Unreachable());
+    if (status === "offline" || status === "unpaired") {
+      for (const pending of this.#pending.values()) pending.reject(new UnreachableError());
     }
-    this.events.changed?.(status);
+    this.events.changed?.(status, welcome);
   }
 
   #receive(publication: Publication): void {
-    if (publication.channel !== "response") {
-      this.events.received?.(publication);
+    if (publication.channel === "response") {
+      this.#pending.get(publication.payload.id ?? "")?.resolve(publication.payload);
       return;
     }
-    const { id, result, error } = publication.payload;
-    if (error === undefined) this.#pending.get(id)?.resolve(result);
-    else this.#pending.get(id)?.reject(new Error(error));
+    // Changes and receipts alter what is stored, so they are read only in the app's own protocol.
+    // A later sync or resend brings the ones that are dropped here.
+    const altersStorage = publication.channel === "change" || publication.channel === "receipt";
+    if (altersStorage && (this.#status !== "online" || outdatedSide(this.#version))) return;
+    this.events.received?.(publication);
   }
 }

@@ -11,7 +11,7 @@ const MAGIC = Uint8Array.of(0xff, 1);
 const NONCE_BYTES = 24;
 
 export class Key {
-  /** Its public name, which is the last level of the device's topics. */
+  /** The key's public name, which is the last level of the device's topics. */
   readonly id: string;
   readonly #header: Uint8Array;
   readonly #cipher: Uint8Array;
@@ -28,7 +28,7 @@ export class Key {
     return concatBytes(this.#header, nonce, this.#box(direction, topic, nonce).encrypt(plain));
   }
 
-  /** Gives nothing unless it was sealed with this key, for this direction and this topic. */
+  /** Returns undefined unless the payload was sealed with this key, for this direction and this topic. */
   open(direction: Direction, topic: string, sealed: Uint8Array): Uint8Array | undefined {
     if (this.#header.some((byte, at) => byte !== sealed[at])) return undefined;
     const rest = sealed.subarray(this.#header.length);

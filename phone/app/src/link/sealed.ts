@@ -1,19 +1,19 @@
-// A connection to a host through an external broker, which is trusted with nothing.
+// A connection to a host through an external broker, which is not trusted.
 import {
-  LISTENER_STATES,
+  type IdentifiedSubmission,
+  type ListenerState,
   type Publication,
   randomId,
   type Request,
   type Response,
-  type Submission,
   WHOLE_HOST,
 } from "../protocol";
 import { fromBase64 } from "./base64";
 import { Key } from "./seal";
-import { decode, dial, encode, type Login, type Socket } from "./socket";
-import type { Connection, ConnectionEvents } from "./transport";
+import { decode, openSocket, encode, type Login, type Socket } from "./socket";
+import type { Connection, ConnectionEvents } from "./connection";
 
-/** What pairing through a broker leaves on the device. */
+/** What the device stores after pairing through a broker. */
 export interface Sealing {
   /** In base64url. */
   secret: string;
@@ -23,30 +23,38 @@ export interface Sealing {
   device: string;
 }
 
-/** Taken to fit every broker. */
-const SURE_BYTES = 4096;
-/** A larger message is too large once the broker has hung up on it, or dropped it, this often. */
-const STRIKES = 3;
-/** By message id. They outlast a connection, since ending it is one way to refuse a message. */
-const strikes = new Map<string, number>();
+/** A response through a broker may ask for a new ticket, or say that the device is revoked. */
+type SealedResponse = Response & { ticket?: string; revoked?: boolean };
+
+const LISTENER_STATES = { listening: true, working: true, free: true, offline: true } satisfies Record<
+  ListenerState,
+  true
+>;
+
+/** Every broker is assumed to accept a payload of this size. */
+const SAFE_BYTES = 4096;
+/** A larger message counts as too large once the broker has dropped it, or disconnected, this many times. */
+const MAX_FAILURES = 3;
+/** Failures by message id. They are kept across connections, since a broker may refuse a message by disconnecting. */
+const failures = new Map<string, number>();
 
 /** A large message that has no receipt yet. */
-interface Doubt {
-  /** A request that was sent after it. */
-  fence: string;
-  /** `passed`: the host has answered that request, so it should have had the message too. */
-  state: "sent" | "taken" | "passed";
+interface UnconfirmedPublish {
+  /** The id of a request that was sent right after the message. */
+  probe: string;
+  /** `acked` by the broker. `overtaken`: the host responded to the probe, so the message was probably dropped. */
+  state: "sent" | "acked" | "overtaken";
 }
 
 export class SealedConnection implements Connection {
   readonly #key: Key;
   readonly #socket: Socket;
   readonly #tickets = new Map<string, string>();
-  /** The workspaces that may be the host's, and whether `listener` lets hope for an answer. */
+  /** The workspaces that may be the host's, and whether `listener` shows each one as served. */
   readonly #workspaces = new Map<string, boolean>();
-  /** A workspace in which the host has answered. It takes the requests for the whole host. */
-  #home?: string;
-  readonly #doubts = new Map<string, Doubt>();
+  /** A workspace in which the host has responded. Requests for the whole host are sent there. */
+  #defaultWorkspace?: string;
+  readonly #unconfirmed = new Map<string, UnconfirmedPublish>();
 
   constructor(
     login: Login,
@@ -56,41 +64,45 @@ export class SealedConnection implements Connection {
     this.#key = new Key(fromBase64(sealing.secret));
     this.#workspaces.set(sealing.workspace, false);
     const own = ["response", "receipt", "change"].map((it) => `${it}/${this.#key.id}`);
-    this.#socket = dial(login, [...own, "state", "listener"], {
+    this.#socket = openSocket(login, [...own, "state", "listener"], {
       opened: () => events.opened(),
       received: (topic, payload) => this.#receive(topic, payload),
-      closed: (refused) => {
-        const [id] = [...this.#doubts].find(([, { state }]) => state === "sent") ?? [];
-        if (id !== undefined) strike(id);
-        events.closed(refused ? "barred" : "lost");
+      closed: (isLoginRejected) => {
+        const [id] = [...this.#unconfirmed].find(([, { state }]) => state === "sent") ?? [];
+        if (id !== undefined) countFailure(id);
+        events.closed(isLoginRejected ? "login_rejected" : "lost");
       },
     });
   }
 
-  /** Leaves the message retained, so that it waits at the broker if the host is away. */
-  submit(workspace: string, submission: Submission): void {
+  /** Leaves the message retained, so that it waits at the broker if the host is offline. */
+  submit(workspace: string, submission: IdentifiedSubmission): void {
     const { id } = submission;
-    if (this.#doubts.get(id)?.state === "passed") strike(id);
-    if ((strikes.get(id) ?? 0) >= STRIKES) {
-      this.#doubts.delete(id);
+    if (this.#unconfirmed.get(id)?.state === "overtaken") countFailure(id);
+    if ((failures.get(id) ?? 0) >= MAX_FAILURES) {
+      this.#unconfirmed.delete(id);
       const error = "the broker does not carry a message this large";
-      this.events.received({ workspace, channel: "receipt", payload: { id, status: "rejected", error } });
+      this.events.received({
+        workspace,
+        channel: "receipt",
+        payload: { id, status: "rejected", error, code: "too_large" },
+      });
       return;
     }
 
-    const doubt: Doubt = { fence: randomId(), state: "sent" };
+    const unconfirmed: UnconfirmedPublish = { probe: randomId(), state: "sent" };
     const bytes = this.#publish(`ws/${workspace}/inbox/${id}`, submission, () => {
-      doubt.state = "taken";
-      this.events.received({ workspace, channel: "parked", payload: { id } });
+      unconfirmed.state = "acked";
+      this.events.received({ workspace, channel: "broker_ack", payload: { id } });
     });
-    if (bytes <= SURE_BYTES) return;
-    this.#doubts.set(id, doubt);
-    this.request(workspace, { id: doubt.fence, op: "hello", args: {} });
+    if (bytes <= SAFE_BYTES) return;
+    this.#unconfirmed.set(id, unconfirmed);
+    this.request(workspace, { id: unconfirmed.probe, op: "hello", args: {} });
   }
 
   request(workspace: string, request: Request): void {
-    const only = workspace === WHOLE_HOST ? this.#home : workspace;
-    for (const it of only === undefined ? this.#workspaces.keys() : [only])
+    const target = workspace === WHOLE_HOST ? this.#defaultWorkspace : workspace;
+    for (const it of target === undefined ? this.#workspaces.keys() : [target])
       this.#publish(`ws/${it}/request/${this.#key.id}`, { ...request, ticket: this.#tickets.get(it) });
   }
 
@@ -98,49 +110,50 @@ export class SealedConnection implements Connection {
     this.#socket.close();
   }
 
-  /** Gives the size. It is retained if someone waits for it to be `parked`. */
-  #publish(topic: string, payload: object, parked?: () => void): number {
+  /** Returns the sealed size. With the callback `onAck`, the payload is published as retained. */
+  #publish(topic: string, payload: object, onAck?: () => void): number {
     const sealed = this.#key.seal("to_host", topic, encode(payload));
-    this.#socket.publish(topic, sealed, parked !== undefined, parked);
+    this.#socket.publish(topic, sealed, onAck !== undefined, onAck);
     return sealed.length;
   }
 
   #receive(topic: string, payload: Uint8Array): void {
     const [, workspace = "", channel] = topic.split("/");
     if (channel === "state" || channel === "listener") {
-      this.#takeHint(workspace, channel, decode(payload) as Record<string, unknown> | null);
+      this.#onHint(workspace, channel, decode(payload) as Record<string, unknown> | null);
       return;
     }
     const plain = this.#key.open("to_device", topic, payload);
     if (!plain) return;
     const publication = { workspace, channel, payload: decode(plain) } as Publication;
     if (publication.channel === "response") {
-      this.#takeResponse(workspace, publication.payload);
+      this.#onResponse(workspace, publication.payload);
       return;
     }
     if (publication.channel === "receipt" && publication.payload.id !== null) {
-      this.#doubts.delete(publication.payload.id);
-      strikes.delete(publication.payload.id);
+      this.#unconfirmed.delete(publication.payload.id);
+      failures.delete(publication.payload.id);
     }
     this.events.received(publication);
   }
 
-  #takeResponse(workspace: string, response: Response): void {
-    this.#home ??= workspace;
-    for (const doubt of this.#doubts.values()) if (doubt.fence === response.id) doubt.state = "passed";
+  #onResponse(workspace: string, response: SealedResponse): void {
+    this.#defaultWorkspace ??= workspace;
+    for (const unconfirmed of this.#unconfirmed.values())
+      if (unconfirmed.probe === response.id) unconfirmed.state = "overtaken";
     if (response.revoked) {
       this.close();
-      this.events.closed("refused");
+      this.events.closed("unpaired");
     } else if (response.ticket !== undefined) {
       this.#tickets.set(workspace, response.ticket);
-      this.events.missed(workspace, response.id);
+      this.events.resend(workspace, response.id ?? undefined);
     } else {
       this.events.received({ workspace, channel: "response", payload: response });
     }
   }
 
-  /** Anyone can write these, and other hosts share the broker. They only ever lead to a question. */
-  #takeHint(workspace: string, channel: "state" | "listener", hint: Record<string, unknown> | null): void {
+  /** These topics are not sealed, and other hosts share the broker. So they only trigger requests or show presence. */
+  #onHint(workspace: string, channel: "state" | "listener", hint: Record<string, unknown> | null): void {
     if (channel === "state") {
       if (typeof hint?.seq === "number")
         this.events.received({ workspace, channel, payload: { seq: hint.seq } });
@@ -148,15 +161,19 @@ export class SealedConnection implements Connection {
     }
     const isOurs = hint?.host_id === this.sealing.host;
     if (!isOurs && !this.#workspaces.has(workspace)) return;
-    const state = LISTENER_STATES.find((it) => isOurs && it === hint.state) ?? "offline";
-    const wasThere = this.#workspaces.get(workspace);
+    const state = isOurs && isListenerState(hint.state) ? hint.state : "offline";
+    const wasServed = this.#workspaces.get(workspace);
     this.#workspaces.set(workspace, state !== "offline");
-    if (state === "offline" && this.#home === workspace) this.#home = undefined;
-    if (state !== "offline" && !wasThere) this.events.missed(workspace);
+    if (state === "offline" && this.#defaultWorkspace === workspace) this.#defaultWorkspace = undefined;
+    if (state !== "offline" && !wasServed) this.events.resend(workspace);
     this.events.received({ workspace, channel, payload: { state } });
   }
 }
 
-function strike(id: string): void {
-  strikes.set(id, (strikes.get(id) ?? 0) + 1);
+function isListenerState(value: unknown): value is ListenerState {
+  return typeof value === "string" && Object.hasOwn(LISTENER_STATES, value);
+}
+
+function countFailure(id: string): void {
+  failures.set(id, (failures.get(id) ?? 0) + 1);
 }

@@ -9,8 +9,8 @@ export interface Login {
 }
 
 export interface Socket {
-  /** `taken` is called at the broker's PUBACK, which says nothing about the mailbox. */
-  publish(topic: string, payload: Uint8Array, retain?: boolean, taken?: () => void): void;
+  /** Calls `onAck` at the broker's PUBACK, which does not mean that the host has stored anything. */
+  publish(topic: string, payload: Uint8Array, retain?: boolean, onAck?: () => void): void;
   /** No event follows this. */
   close(): void;
 }
@@ -19,18 +19,22 @@ export interface SocketEvents {
   /** The subscriptions are in place. */
   opened(): void;
   received(topic: string, payload: Uint8Array): void;
-  /** The last event. `refused` means that the broker turned the login down. */
-  closed(refused: boolean): void;
+  /** The last event. `refused` means that the broker rejected the login. */
+  closed(isLoginRejected: boolean): void;
 }
 
-/** A silent socket is given up after one and a half of these. */
+/** A silent socket is closed after 1.5 times this interval. */
 const KEEPALIVE_SECONDS = 15;
 const CONNECT_TIMEOUT_MS = 10_000;
 /** The CONNACK codes for a bad user name or password, and for "not authorized". */
-const REFUSALS = [4, 5];
+const LOGIN_REJECTED_CODES = [4, 5];
 
 /** Subscribes to `channels` in every workspace. */
-export function dial({ url, username, password }: Login, channels: string[], events: SocketEvents): Socket {
+export function openSocket(
+  { url, username, password }: Login,
+  channels: string[],
+  events: SocketEvents,
+): Socket {
   const client = mqtt.connect(url, {
     // New each time: a broker ends the older of two connections with one id, and tabs share a credential.
     clientId: `app${randomId()}`,
@@ -42,15 +46,15 @@ export function dial({ url, username, password }: Login, channels: string[], eve
     // The default timer runs in a worker made from a blob, which the CSP forbids.
     timerVariant: "native",
   });
-  let live = true;
+  let isOpen = true;
   const close = () => {
-    live = false;
+    isOpen = false;
     client.end(true);
   };
   const fail = (error?: Error) => {
-    if (!live) return;
+    if (!isOpen) return;
     close();
-    events.closed(error instanceof mqtt.ErrorWithReasonCode && REFUSALS.includes(error.code));
+    events.closed(error instanceof mqtt.ErrorWithReasonCode && LOGIN_REJECTED_CODES.includes(error.code));
   };
 
   client.on("error", fail);
@@ -59,23 +63,23 @@ export function dial({ url, username, password }: Login, channels: string[], eve
     const filters = channels.map((it) => `ws/+/${it}`);
     client.subscribe(filters, { qos: 1 }, (error) => {
       if (error) fail(error);
-      else if (live) events.opened();
+      else if (isOpen) events.opened();
     });
   });
   client.on("message", (topic, payload) => {
     // An exception here would stop the client from reading any further packet.
     try {
-      if (live) events.received(topic, payload);
+      if (isOpen) events.received(topic, payload);
     } catch (error) {
       console.warn(`ignored a message on ${topic}`, error);
     }
   });
 
   return {
-    publish(topic, payload, retain = false, taken) {
+    publish(topic, payload, retain = false, onAck) {
       // MQTT.js is typed for Node's Buffer, but writes any bytes.
       client.publish(topic, payload as Parameters<typeof client.publish>[1], { qos: 1, retain }, (error) => {
-        if (live && !error) taken?.();
+        if (isOpen && !error) onAck?.();
       });
     },
     close,

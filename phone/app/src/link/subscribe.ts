@@ -14,5 +14,7 @@ export async function subscribe(link: Link, manager: PushManager): Promise<void>
 
   const subscription = await manager.subscribe({ userVisibleOnly: true, applicationServerKey: keyBytes });
   const { endpoint, keys } = subscription.toJSON();
-  await link.request(WHOLE_HOST, "push_subscribe", { endpoint, keys });
+  const { p256dh, auth } = keys ?? {};
+  if (!endpoint || !p256dh || !auth) throw new Error("the browser made an incomplete push subscription");
+  await link.request(WHOLE_HOST, "push_subscribe", { endpoint, keys: { p256dh, auth } });
 }

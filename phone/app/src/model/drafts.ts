@@ -1,4 +1,4 @@
-// Text that is being typed. It is kept in localStorage, whose writes are done before a page can be closed.
+// Text that is being typed. It is kept in localStorage, whose writes are synchronous and so survive a closing page.
 import { signal } from "@preact/signals";
 
 const PREFIX = "mship-draft/";
@@ -21,12 +21,12 @@ export class Draft {
     this.set([this.text.value, text].filter(Boolean).join("\n\n"));
   }
 
-  /** Empties the field at once, so that a second tap finds nothing, but keeps the text until `keep` has it. */
-  async handOver<T>(keep: (text: string) => Promise<T>): Promise<T> {
+  /** Empties the field at once, so that a second tap sends nothing. The stored draft stays until `save` succeeds. */
+  async submit<T>(save: (text: string) => Promise<T>): Promise<T> {
     const text = this.text.value;
     this.text.value = "";
     try {
-      return await keep(text.trimEnd());
+      return await save(text.trimEnd());
     } catch (error) {
       this.text.value = text + this.text.value;
       throw error;

@@ -1,8 +1,8 @@
 // The messages of one thread that are in memory. There may be gaps, which `load` fills a page at a time.
 import { computed, signal } from "@preact/signals";
 import type { Message } from "../protocol";
-import { readMessages } from "../storage/copy";
-import type { Workspace } from "./workspace";
+import { readMessages } from "../storage/replica";
+import type { WorkspaceKey } from "../storage/database";
 
 const PAGE = 40;
 
@@ -12,8 +12,10 @@ export class History {
   readonly messages = computed(() => [...this.#bySeq.value.values()].sort((a, b) => a.seq - b.seq));
 
   constructor(
-    private readonly workspace: Workspace,
+    private readonly key: WorkspaceKey,
     private readonly thread: string,
+    /** Requests a page from the host, and passes it to `add`. */
+    private readonly fetchPage: (through: number, limit: number) => Promise<void>,
   ) {}
 
   at(seq: number): Message | undefined {
@@ -21,7 +23,7 @@ export class History {
   }
 
   /** Whether nothing is missing between the message `from` and the later one `through`. */
-  isWhole(from: number, through: number): boolean {
+  isContiguous(from: number, through: number): boolean {
     let seq: number | undefined = through;
     while (seq !== undefined && seq > from) seq = this.at(seq)?.follows;
     return seq === from;
@@ -35,12 +37,11 @@ export class History {
     this.#bySeq.value = new Map();
   }
 
-  /** Gets the message `through` and some before it: from this device if it has them, else from the host. */
+  /** Loads the message `through` and some before it: from this device if it has them, else from the host. */
   async load(through: number, limit = PAGE): Promise<void> {
     if (this.at(through)) return;
-    this.add(await readMessages(this.workspace.key, this.thread, through, limit));
+    this.add(await readMessages(this.key, this.thread, through, limit));
     if (this.at(through)) return;
-    const { messages } = await this.workspace.request("messages", { thread: this.thread, through, limit });
-    this.workspace.merge([], messages);
+    await this.fetchPage(through, limit);
   }
 }

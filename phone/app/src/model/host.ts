@@ -1,209 +1,80 @@
-// One paired host: its link, and the workspaces that it serves.
-import { batch, signal } from "@preact/signals";
-import { Link, type LinkStatus, type Notice, Unreachable } from "../link/link";
-import { type Change, type ListenerState, type Message, WHOLE_HOST } from "../protocol";
-import { type Copy, dropCopy } from "../storage/copy";
+// One paired host: its link, its version, and the state of both that the screens show.
+import { signal } from "@preact/signals";
+import { Link, type LinkEvents, type LinkStatus } from "../link/link";
+import { outdatedSide, updateAdvice } from "../link/version";
+import { type Feature, type ListenerState, WHOLE_HOST } from "../protocol";
 import type { Pairing } from "../storage/database";
-import { removePairing, updatePairing } from "../storage/pairings";
-import { dropDrafts } from "./drafts";
-import { allOutgoing } from "./outbox";
+import { updatePairing } from "../storage/pairings";
 import { HostPush } from "./push";
 import { inView } from "./visibility";
-import { Workspace } from "./workspace";
-
-/** The latest agent's message that came while the app was in view, and so was not pushed. */
-export const arrival = signal<{ workspace: Workspace; message: Message }>();
-
-const RETRY_MS = 5_000;
-/** Notices are gathered for this long, so that a burst such as an import costs a few redraws, not one each. */
-const GATHER_MS = 30;
 
 export class Host {
   readonly id: string;
   readonly pairing;
   readonly link: Link;
-  readonly push = new HostPush(this);
+  readonly push: HostPush;
+  /** From the host's last response to `hello`, which may have been in an earlier run of the app. */
+  readonly version;
   readonly status = signal<LinkStatus>("connecting");
-  /** Why the copy may be out of date although the link is up. */
-  readonly trouble = signal<string>();
-  readonly workspaces = signal<Workspace[]>([]);
+  /** Why the replicas may be out of date although the link is up. */
+  readonly syncError = signal<string>();
   readonly listeners = signal<Partial<Record<string, ListenerState>>>({});
-  /** Whether the host has named its workspaces since the app was opened. */
-  readonly greeted = signal(false);
-  /** The workspaces that the host has named on this connection. */
-  #served?: string[];
-  #gathered: Notice[] = [];
-  #retry?: ReturnType<typeof setTimeout>;
+  /** Whether the host has listed its workspaces since the app was opened. */
+  readonly hasListedWorkspaces = signal(false);
 
-  constructor(pairing: Pairing, copies: Copy[]) {
+  constructor(pairing: Pairing, events: Omit<LinkEvents, "versionChanged">) {
     this.id = pairing.id;
     this.pairing = signal(pairing);
-    this.link = new Link(pairing.credential, {
-      changed: (status) => this.#enter(status),
-      received: (notice) => {
-        if (this.#gathered.push(notice) === 1) setTimeout(() => this.#receiveGathered(), GATHER_MS);
+    this.link = new Link(pairing, {
+      ...events,
+      versionChanged: (version) => {
+        this.version.value = version;
+        void updatePairing(this.id, { version });
       },
     });
-    const ids = new Set([...copies.map(({ workspace }) => workspace), ...this.#withUnsent()]);
-    this.workspaces.value = [...ids].map(
-      (id) =>
-        new Workspace(
-          this,
-          id,
-          copies.find(({ workspace }) => workspace === id),
-        ),
-    );
-    this.link.open();
+    this.version = signal(this.link.version);
+    this.push = new HostPush(this.pairing, this.link);
   }
 
   get name(): string {
     return this.pairing.value.name;
   }
 
-  /** Whether the way to it leads through an external broker, which `status` is then about. */
+  /** Whether it is reached through an external broker. If so, `status` describes the connection to the broker. */
   get isBrokered(): boolean {
     return this.pairing.value.credential.sealed !== undefined;
   }
 
-  /** What the host calls this device. */
+  /** This device's name on the host. */
   get device(): string | undefined {
     const { sealed, username } = this.pairing.value.credential;
     return sealed?.device ?? username;
   }
 
-  /** The broker is there and says that the host is not. Nothing but words on screen may rest on this. */
-  get isAway(): boolean {
+  /** The external broker reports the host as offline. The broker is not trusted, so this is for display only. */
+  get isReportedOffline(): boolean {
     const states = Object.values(this.listeners.value);
     const isOffline = states.length > 0 && states.every((it) => it === "offline");
     return this.isBrokered && this.status.value === "online" && isOffline;
   }
 
-  close(): void {
-    this.link.close();
-    for (const workspace of this.workspaces.value) workspace.outbox.stop();
+  /** Says which side to update. Returns undefined if the protocols match and the host has all of `needs`. */
+  updateNeeded(needs?: Feature[]): string | undefined {
+    const side = outdatedSide(this.version.value, needs);
+    return side && updateAdvice(side, this.name);
   }
 
-  /** Tells the host whether to hold pushes back. If this is lost, the worst is one notification too many. */
+  /** Tells the host whether to hold pushes back. If this is lost, the worst result is one extra notification. */
   reportViewing(workspace = WHOLE_HOST, seq?: number): void {
     this.link.request(workspace, "viewing", { visible: inView.value, seq }).catch(() => undefined);
   }
 
-  /** Revokes this device's credential. The host may hang up first, and then refuses the reconnect. */
+  /** Revokes this device's credential. The host may disconnect before it responds, and then refuses the reconnect. */
   async revoke(): Promise<void> {
     try {
       await this.link.request(WHOLE_HOST, "unpair", {});
     } catch (error) {
-      if (this.status.value !== "refused") throw error;
+      if (this.status.value !== "unpaired") throw error;
     }
-  }
-
-  /** Removes all that this device holds of the host. */
-  async forget(): Promise<void> {
-    this.close();
-    await this.push.unregister();
-    dropDrafts(this.id);
-    await removePairing(this.id);
-  }
-
-  #enter(status: LinkStatus): void {
-    this.#receiveGathered();
-    clearTimeout(this.#retry);
-    this.#served = undefined;
-    batch(() => {
-      this.status.value = status;
-      this.trouble.value = undefined;
-      for (const workspace of this.workspaces.value) workspace.reachable.value = false;
-    });
-    if (status !== "online") return;
-    this.reportViewing();
-    this.#keepUp(this.#greet());
-    void this.push.renew();
-  }
-
-  /** Shows a failure to catch up, and starts again after it for as long as the link is up. */
-  #keepUp(work: Promise<void>): void {
-    work.then(
-      () => (this.trouble.value = undefined),
-      (error: unknown) => {
-        if (this.status.value !== "online") return;
-        this.trouble.value = error instanceof Unreachable ? "it does not answer" : (error as Error).message;
-        clearTimeout(this.#retry);
-        this.#retry = setTimeout(() => this.#keepUp(this.#greet()), RETRY_MS);
-      },
-    );
-  }
-
-  async #greet(): Promise<void> {
-    const { host: name, workspaces: served } = await this.link.request(WHOLE_HOST, "hello", {});
-    this.#served = served;
-    // A workspace that is no longer served stays for as long as it holds something unsent.
-    const ids = new Set([...served, ...this.#withUnsent()].sort());
-    const gone = this.workspaces.value.filter(({ id }) => !ids.has(id));
-    batch(() => {
-      this.workspaces.value = [...ids].map((id) => this.#workspace(id) ?? new Workspace(this, id));
-      for (const workspace of this.workspaces.value)
-        workspace.reachable.value = served.includes(workspace.id);
-      for (const workspace of gone) workspace.outbox.stop();
-      this.greeted.value = true;
-    });
-    await Promise.all([
-      ...this.workspaces.value.filter(({ reachable }) => reachable.value).map((it) => it.sync()),
-      ...gone.map(({ key }) => dropCopy(...key)),
-      name !== this.name && updatePairing(this.id, { name }),
-    ]);
-  }
-
-  #receiveGathered(): void {
-    batch(() => {
-      for (const notice of this.#gathered.splice(0)) this.#receive(notice);
-    });
-  }
-
-  #receive(notice: Notice): void {
-    const workspace = this.#workspace(notice.workspace);
-    switch (notice.channel) {
-      case "receipt":
-        workspace?.outbox.receive(notice.payload);
-        break;
-      case "parked":
-        workspace?.outbox.park(notice.payload.id);
-        break;
-      case "listener": {
-        const state = notice.payload?.state ?? "offline";
-        this.listeners.value = { ...this.listeners.value, [notice.workspace]: state };
-        // The workspace was added or removed, or its bridge came or went.
-        if (this.#served?.includes(notice.workspace) === (state === "offline")) this.#keepUp(this.#greet());
-        break;
-      }
-      case "state":
-        if (workspace && notice.payload) this.#hearOf(workspace, notice.payload.seq);
-        break;
-      case "change":
-        if (workspace) this.#apply(workspace, notice.payload);
-    }
-  }
-
-  #apply(workspace: Workspace, change: Change): void {
-    const { seq, thread, thread_id, message } = change;
-    workspace.apply(change);
-    this.#hearOf(workspace, seq);
-    if (message?.role === "agent" && inView.value) {
-      arrival.value = { workspace, message };
-      this.reportViewing(workspace.id, seq);
-    }
-    // Read, answered, withdrawn or deleted, on whichever device.
-    if (!thread?.unseen && !thread?.cards.length) void this.push.clear(workspace.pathOf(thread_id));
-  }
-
-  #hearOf(workspace: Workspace, seq: number): void {
-    if (workspace.isBehind(seq) && workspace.reachable.value) this.#keepUp(workspace.sync());
-  }
-
-  #workspace(id: string): Workspace | undefined {
-    return this.workspaces.value.find((it) => it.id === id);
-  }
-
-  #withUnsent(): string[] {
-    return allOutgoing.value.filter(({ host }) => host === this.id).map(({ workspace }) => workspace);
   }
 }

@@ -1,25 +1,29 @@
 // All paired hosts: where the screens get their data.
 import { computed, signal } from "@preact/signals";
-import { accept, readInvitation } from "../link/invitation";
-import { randomId } from "../protocol";
-import { readCopies } from "../storage/copy";
-import { follow, type Pairing } from "../storage/database";
+import { HostError } from "../link/errors";
+import { acceptInvitation, readInvitation } from "../link/invitation";
+import { randomId, type WireError } from "../protocol";
+import { readReplicas } from "../storage/replica";
+import { watchStore, type Pairing } from "../storage/database";
 import { readOutbox } from "../storage/outbox";
-import { addPairing, readPairings } from "../storage/pairings";
-import { Host } from "./host";
+import { addPairing, readPairings, removePairing } from "../storage/pairings";
+import { dropDrafts } from "./drafts";
+import type { Host } from "./host";
 import { allOutgoing } from "./outbox";
+import { Session } from "./session";
 import { inView } from "./visibility";
 
-export const hosts = signal<Host[]>([]);
-export const workspaces = computed(() => hosts.value.flatMap((host) => host.workspaces.value));
+const sessions = signal<Session[]>([]);
+export const hosts = computed(() => sessions.value.map(({ host }) => host));
+export const workspaces = computed(() => sessions.value.flatMap((session) => session.workspaces.value));
 
 /** Resolves when what this device has stored can be shown. The links come up afterwards. */
 export async function start(): Promise<void> {
-  await follow("outbox", loadOutbox);
-  await follow("hosts", loadHosts);
+  await watchStore("outbox", loadOutbox);
+  await watchStore("hosts", loadHosts);
 
   const reconnect = () => {
-    // A frozen page hears nothing of what the push worker queued.
+    // A suspended page misses the broadcast when the push worker queues a message.
     void loadOutbox();
     for (const host of hosts.value) host.link.open();
   };
@@ -34,9 +38,13 @@ export async function start(): Promise<void> {
 export async function pair(code: string, name: string): Promise<void> {
   const invitation = readInvitation(code);
   const pairing = invitation
-    ? { id: invitation.host_id, name: invitation.workspace, credential: await accept(invitation, name) }
+    ? {
+        id: invitation.host_id,
+        name: invitation.workspace,
+        credential: await acceptInvitation(invitation, name),
+      }
     : await redeem(code, name);
-  // A credential that this one replaces would stay valid with nobody to end it.
+  // Revokes the credential that this one replaces, which would otherwise stay valid.
   await hosts.value
     .find(({ id }) => id === pairing.id)
     ?.revoke()
@@ -44,6 +52,14 @@ export async function pair(code: string, name: string): Promise<void> {
   await addPairing(pairing);
   // Asks the browser not to evict the outbox when the disk runs low.
   if (isSecureContext) void navigator.storage.persist();
+}
+
+/** Removes all that this device has stored about the host. */
+export async function forget(host: Host): Promise<void> {
+  sessionOf(host.pairing.value)?.close();
+  await host.push.unregister();
+  dropDrafts(host.id);
+  await removePairing(host.id);
 }
 
 async function redeem(code: string, name: string): Promise<Pairing> {
@@ -54,11 +70,11 @@ async function redeem(code: string, name: string): Promise<Pairing> {
   }).catch(() => {
     throw new Error("the host cannot be reached: check that mship serve is running");
   });
-  // A static host knows no such route.
+  // A static web server has no such route.
   if ([404, 405].includes(response.status)) throw new Error("paste the whole link that mship pair shows");
   if (!response.ok) {
-    const { error } = (await response.json().catch(() => ({}))) as { error?: string };
-    throw new Error(error ?? `the host answered with status ${response.status}`);
+    const { error, code } = (await response.json().catch(() => ({}))) as Partial<WireError>;
+    throw new HostError(error ?? `the host answered with status ${response.status}`, code);
   }
   const { host_id, username, password } = (await response.json()) as Record<
     "host_id" | "username" | "password",
@@ -78,18 +94,18 @@ async function loadOutbox(): Promise<void> {
 
 async function loadHosts(): Promise<void> {
   const stored = await Promise.all(
-    (await readPairings()).map(async (it) => [it, running(it) ? [] : await readCopies(it.id)] as const),
+    (await readPairings()).map(async (it) => [it, sessionOf(it) ? [] : await readReplicas(it.id)] as const),
   );
-  const before = hosts.value;
-  hosts.value = stored.map(([pairing, copies]) => {
-    const host = running(pairing) ?? new Host(pairing, copies);
-    host.pairing.value = pairing;
-    return host;
+  const before = sessions.value;
+  sessions.value = stored.map(([pairing, replicas]) => {
+    const session = sessionOf(pairing) ?? new Session(pairing, replicas);
+    session.host.pairing.value = pairing;
+    return session;
   });
-  for (const host of before) if (!hosts.value.includes(host)) host.close();
+  for (const session of before) if (!sessions.value.includes(session)) session.close();
 }
 
-/** The host that is running with this credential. Each pairing has a `client` of its own. */
-function running({ credential }: Pairing): Host | undefined {
-  return hosts.value.find((host) => host.pairing.value.credential.client === credential.client);
+/** The session that uses this credential. Each pairing has a `client` of its own. */
+function sessionOf({ credential }: Pairing): Session | undefined {
+  return sessions.value.find(({ host }) => host.pairing.value.credential.client === credential.client);
 }

@@ -1,5 +1,5 @@
 // Lists of threads and cards across workspaces.
-import type { OpenCard, Thread } from "../protocol";
+import type { Card, Thread } from "../protocol";
 import { threadOf } from "../storage/outbox";
 import type { Workspace } from "./workspace";
 
@@ -13,18 +13,18 @@ export interface Listed {
 export interface ListedCard {
   workspace: Workspace;
   thread: Thread;
-  card: OpenCard;
+  card: Card;
 }
 
-/** The first `count` threads that pass `keep`. Within a workspace the order is by sequence number; clocks only interleave them. */
-export function newest(
+/** The first `count` threads that pass `keep`. Each workspace is ordered by sequence number, and the workspaces are merged by time. */
+export function newestThreads(
   workspaces: Workspace[],
-  keep: (thread: Thread, workspace: Workspace) => boolean,
+  filter: (thread: Thread, workspace: Workspace) => boolean,
   count: number,
 ): Listed[] {
   const queues = workspaces.map((workspace) => ({
     workspace,
-    threads: workspace.threads.value.filter((it) => keep(it, workspace)),
+    threads: workspace.threads.value.filter((it) => filter(it, workspace)),
     at: 0,
   }));
   const time = ({ threads, at }: (typeof queues)[number]) =>
@@ -40,7 +40,7 @@ export function newest(
 }
 
 /** Home's threads: those with something unsent, then all that are not archived. */
-export function current(workspaces: Workspace[], count: number): Listed[] {
+export function homeThreads(workspaces: Workspace[], count: number): Listed[] {
   const unsent = new Map(
     workspaces.map((it) => [it, new Set(it.outbox.entries.value.map(threadOf).reverse())]),
   );
@@ -48,7 +48,7 @@ export function current(workspaces: Workspace[], count: number): Listed[] {
     ...[...unsent].flatMap(([workspace, ids]) =>
       [...ids].map((id) => ({ workspace, id, thread: workspace.thread(id) ?? undefined })),
     ),
-    ...newest(
+    ...newestThreads(
       workspaces,
       ({ id, archived }, workspace) => !archived && !unsent.get(workspace)?.has(id),
       count,
@@ -56,7 +56,7 @@ export function current(workspaces: Workspace[], count: number): Listed[] {
   ];
 }
 
-/** All open cards, also of archived threads. The oldest come first, so that a new one moves no button under a thumb. */
+/** All open cards, also of archived threads. The oldest come first, so that a new one does not move a button that is about to be tapped. */
 export function openCards(workspaces: Workspace[]): ListedCard[] {
   return workspaces.flatMap((workspace) =>
     workspace.threads.value
@@ -66,7 +66,7 @@ export function openCards(workspaces: Workspace[]): ListedCard[] {
 }
 
 /** How many threads are unread or have an open card. */
-export function attention(workspaces: Workspace[]): number {
+export function attentionCount(workspaces: Workspace[]): number {
   return workspaces.flatMap(({ threads }) =>
     threads.value.filter((it) => it.cards.length > 0 || (it.unseen && !it.archived)),
   ).length;

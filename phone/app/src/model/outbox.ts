@@ -1,9 +1,18 @@
-// Sends one workspace's queued messages, again and again, until each has its receipt.
-import { computed, effect, signal } from "@preact/signals";
+// Sends one workspace's queued messages, and resends each until it has a receipt.
+import { computed, effect, type ReadonlySignal, signal } from "@preact/signals";
 import type { Receipt } from "../protocol";
-import type { Outgoing } from "../storage/database";
-import { chained, markRejected, queuedFor, removeOutgoing, threadOf } from "../storage/outbox";
-import type { Workspace } from "./workspace";
+import type { Outgoing, WorkspaceKey } from "../storage/database";
+import { markRejected, queuedFor, removeOutgoing, sendable, threadOf } from "../storage/outbox";
+import type { Host } from "./host";
+
+/** The parts of a workspace that its outbox reads. */
+interface Destination {
+  host: Host;
+  id: string;
+  key: WorkspaceKey;
+  seq: ReadonlySignal<number>;
+  reachable: ReadonlySignal<boolean>;
+}
 
 /** The stored outbox of all hosts, oldest first. */
 export const allOutgoing = signal<Outgoing[]>([]);
@@ -18,66 +27,68 @@ export class Outbox {
   });
   readonly queued = computed(() => queuedFor(this.workspace.key, allOutgoing.value));
   /** Why the host could not store a message that it may store later. */
-  readonly trouble = signal<string>();
+  readonly retryError = signal<string>();
 
   /** The ids published on this connection. */
   readonly #sent = new Set<string>();
-  /** The sequence numbers from `stored` receipts. An entry stays on screen until the copy has caught up. */
+  /** The sequence numbers from `stored` receipts. An entry stays on screen until the replica has caught up. */
   readonly #stored = signal<ReadonlyMap<string, number>>(new Map());
-  /** The ids that an external broker has taken, and then perhaps holds. */
-  readonly #parked = signal<ReadonlySet<string>>(new Set());
+  /** The ids that an external broker has acknowledged. */
+  readonly #ackedByBroker = signal<ReadonlySet<string>>(new Set());
   #resend?: ReturnType<typeof setTimeout>;
-  #stops: (() => void)[] = [];
+  #disposers: (() => void)[] = [];
 
-  constructor(private readonly workspace: Workspace) {}
+  constructor(private readonly workspace: Destination) {}
 
   start(): void {
-    this.#stops = [effect(() => this.#flush(FIRST_RESEND_MS)), effect(() => this.#settle())];
+    this.#disposers = [effect(() => this.#flush(FIRST_RESEND_MS)), effect(() => this.#removeStored())];
   }
 
   stop(): void {
     clearTimeout(this.#resend);
-    for (const stop of this.#stops) stop();
+    for (const stop of this.#disposers) stop();
   }
 
   of(thread: string): Outgoing[] {
     return this.entries.value.filter((it) => threadOf(it) === thread);
   }
 
-  /** Where a message is that the host is not known to have. */
-  whereabouts({ submission }: Outgoing) {
+  /** The label for a message that has no receipt yet. */
+  queueStatus({ submission }: Outgoing) {
     if (!this.workspace.host.isBrokered) return "Queued";
-    return this.#parked.value.has(submission.id) ? "Waiting at the broker" : "Queued on this phone";
+    return this.#ackedByBroker.value.has(submission.id) ? "Waiting at the broker" : "Queued on this phone";
   }
 
-  park(id: string): void {
+  onBrokerAck(id: string): void {
     const queued = this.queued.value.map(({ submission }) => submission.id);
-    this.#parked.value = new Set(queued.filter((it) => it === id || this.#parked.value.has(it)));
+    this.#ackedByBroker.value = new Set(
+      queued.filter((it) => it === id || this.#ackedByBroker.value.has(it)),
+    );
   }
 
-  receive(receipt: Receipt): void {
+  onReceipt(receipt: Receipt): void {
     const outgoing = this.queued.value.find(({ submission }) => submission.id === receipt.id);
     if (!outgoing) return;
-    this.trouble.value = receipt.status === "rejected" && receipt.retry ? receipt.error : undefined;
+    this.retryError.value = receipt.status === "rejected" && receipt.retry ? receipt.error : undefined;
     if (receipt.status === "stored")
-      this.#stored.value = new Map(this.#stored.value).set(receipt.id, receipt.seq);
-    else if (!receipt.retry) void markRejected(outgoing, receipt.error);
+      this.#stored.value = new Map(this.#stored.value).set(outgoing.submission.id, receipt.seq);
+    else if (!receipt.retry) void markRejected(outgoing, receipt);
   }
 
   #flush(resendAfter: number): void {
     clearTimeout(this.#resend);
     const { host, reachable } = this.workspace;
     const canSend = reachable.value || (host.isBrokered && host.status.value === "online");
-    const queued = canSend ? this.queued.value : [];
-    if (queued.length === 0) {
+    const submissions = canSend ? sendable(this.queued.value, host.version.value) : [];
+    if (submissions.length === 0) {
       this.#sent.clear();
       return;
     }
-    for (const submission of chained(queued).filter(({ id }) => !this.#sent.has(id))) {
+    for (const submission of submissions.filter(({ id }) => !this.#sent.has(id))) {
       this.#sent.add(submission.id);
       host.link.submit(this.workspace.id, submission);
     }
-    // Each copy would take a place in the broker's queue for a host that is away.
+    // While the host is offline, each resend would take another place in the broker's queue.
     if (!reachable.value) return;
     this.#resend = setTimeout(() => {
       this.#sent.clear();
@@ -85,7 +96,8 @@ export class Outbox {
     }, resendAfter);
   }
 
-  #settle(): void {
+  /** Removes the entries whose stored messages have reached the replica. */
+  #removeStored(): void {
     const stored = this.#stored.value;
     const caughtUp = new Set(
       [...stored].filter(([, seq]) => seq <= this.workspace.seq.value).map(([id]) => id),

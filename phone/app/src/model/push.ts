@@ -1,17 +1,18 @@
 // Notifications from one host. A subscription is tied to one key, so each host has a worker of its own.
-import { signal } from "@preact/signals";
-import { Unreachable } from "../link/link";
+import { type ReadonlySignal, signal } from "@preact/signals";
+import { UnreachableError } from "../link/errors";
+import type { Link } from "../link/link";
 import { subscribe } from "../link/subscribe";
 import { WHOLE_HOST } from "../protocol";
+import type { Pairing } from "../storage/database";
 import { updatePairing } from "../storage/pairings";
-import type { Host } from "./host";
 
 /** Only Safari on iOS has `standalone`, and it is false in a browser tab. */
 export const inIosBrowser =
   "standalone" in navigator && navigator.standalone === false && navigator.maxTouchPoints > 0;
 
 /** Why this browser cannot show notifications, if it cannot. */
-export function pushObstacle(): string | undefined {
+export function pushUnavailableReason(): string | undefined {
   if (!isSecureContext)
     return "Notifications and opening offline need HTTPS, and this page came over plain HTTP. Run mship pair to see how to get an HTTPS address.";
   if (inIosBrowser)
@@ -24,13 +25,16 @@ export function pushObstacle(): string | undefined {
 
 export class HostPush {
   /** Why notifications that were turned on have stopped working. */
-  readonly trouble = signal<string>();
+  readonly error = signal<string>();
 
-  constructor(private readonly host: Host) {}
+  constructor(
+    private readonly pairing: ReadonlySignal<Pairing>,
+    private readonly link: Link,
+  ) {}
 
   /** Undefined until the operator has chosen. */
   get wanted(): boolean | undefined {
-    return this.host.pairing.value.push;
+    return this.pairing.value.push;
   }
 
   /** Must be called straight from a tap, or Safari will not ask. */
@@ -38,39 +42,39 @@ export class HostPush {
     if ((await Notification.requestPermission()) !== "granted")
       throw new Error("notifications were not allowed");
     await this.#subscribe();
-    await updatePairing(this.host.id, { push: true });
+    await updatePairing(this.pairing.value.id, { push: true });
   }
 
   /** Works offline too: the host drops a subscription once the push service says that it is gone. */
   async turnOff(): Promise<void> {
-    await updatePairing(this.host.id, { push: false });
+    await updatePairing(this.pairing.value.id, { push: false });
     await this.unregister();
-    this.trouble.value = undefined;
-    this.host.link.request(WHOLE_HOST, "push_unsubscribe", {}).catch(() => undefined);
+    this.error.value = undefined;
+    this.link.request(WHOLE_HOST, "push_unsubscribe", {}).catch(() => undefined);
   }
 
   async test(): Promise<void> {
-    await this.host.link.request(WHOLE_HOST, "push_test", {});
+    await this.link.request(WHOLE_HOST, "push_test", {});
   }
 
-  /** Browsers end subscriptions without a word, so each connection confirms this one. */
+  /** Browsers end subscriptions without notice, so this runs on each connection. */
   async renew(): Promise<void> {
     if (!this.wanted) return;
     try {
-      const obstacle = pushObstacle();
-      if (obstacle) this.trouble.value = obstacle;
+      const unavailableReason = pushUnavailableReason();
+      if (unavailableReason) this.error.value = unavailableReason;
       else await this.#subscribe();
     } catch (error) {
-      if (!(error instanceof Unreachable)) this.trouble.value = (error as Error).message;
+      if (!(error instanceof UnreachableError)) this.error.value = (error as Error).message;
     }
   }
 
-  /** Ends the worker, and with it the subscription. */
+  /** Unregisters the worker, which ends the subscription. */
   async unregister(): Promise<void> {
     await (await this.#registration())?.unregister();
   }
 
-  /** Takes down the notifications that lead to `path`. */
+  /** Closes the notifications that lead to `path`. */
   async clear(path: string): Promise<void> {
     if (!this.wanted) return;
     for (const notification of (await (await this.#registration())?.getNotifications()) ?? []) {
@@ -79,7 +83,7 @@ export class HostPush {
   }
 
   get #scope(): string {
-    return new URL(`push/${this.host.id}/`, location.href).href;
+    return new URL(`push/${this.pairing.value.id}/`, location.href).href;
   }
 
   async #registration(): Promise<ServiceWorkerRegistration | undefined> {
@@ -96,8 +100,8 @@ export class HostPush {
     while (!registration.active && starting && starting.state !== "redundant") {
       await new Promise((resolve) => starting.addEventListener("statechange", resolve, { once: true }));
     }
-    await subscribe(this.host.link, registration.pushManager);
-    this.trouble.value = undefined;
+    await subscribe(this.link, registration.pushManager);
+    this.error.value = undefined;
     // No page is in this worker's scope, so no navigation ever checks for a newer one.
     registration.update().catch(() => undefined);
   }

@@ -1,11 +1,11 @@
-// This device's copy of one workspace, kept current by sequence number.
+// This device's replica of one workspace, kept current by sequence number.
 import { batch, computed, signal } from "@preact/signals";
 import { threadPath } from "../paths";
-import type { Calls, Change, ListenerState, Message, Thread } from "../protocol";
-import type { Copy } from "../storage/copy";
+import type { Calls, Change, Feature, ListenerState, Message, Thread } from "../protocol";
+import type { Replica } from "../storage/replica";
 import type { Cursor, WorkspaceKey } from "../storage/database";
 import { removeOutgoing } from "../storage/outbox";
-import { Saver } from "../storage/saver";
+import { ReplicaWriter } from "../storage/replica-writer";
 import { dropDrafts } from "./drafts";
 import { History } from "./history";
 import type { Host } from "./host";
@@ -17,12 +17,12 @@ const READ_AHEAD = 20;
 export class Workspace {
   readonly key: WorkspaceKey;
   readonly outbox = new Outbox(this);
-  /** The copy has every change up to here. */
+  /** The replica has every change up to here. */
   readonly seq = signal(0);
   /** Whether the host has said, on this connection, that it serves this workspace. */
   readonly reachable = signal(false);
-  /** Whether the copy has ever been whole, so that a thread which it lacks does not exist. */
-  readonly filled = signal(false);
+  /** Whether a sync has ever completed. If so, a thread that is missing here does not exist. */
+  readonly hasSynced = signal(false);
   /** The newest message first. */
   readonly threads = computed(() =>
     [...this.#latest.value.byThread.values()]
@@ -31,27 +31,27 @@ export class Workspace {
       .sort((a, b) => b.last - a.last),
   );
 
-  /** The map is changed in place, since it can be large. A new wrapper tells the readers. */
+  /** The map is changed in place, since it can be large. Replacing the wrapper notifies the signal's subscribers. */
   readonly #latest = signal({ byThread: new Map<string, Change>() });
   readonly #histories = new Map<string, History>();
-  readonly #saver: Saver;
+  readonly #writer: ReplicaWriter;
   #epoch = "";
-  /** The highest sequence number heard of since the last sync began. */
-  #heard = 0;
+  /** The highest sequence number announced since the last sync began. */
+  #announcedSeq = 0;
   #syncing?: Promise<void>;
 
   constructor(
     readonly host: Host,
     readonly id: string,
-    copy?: Copy,
+    replica?: Replica,
   ) {
     this.key = [host.id, id];
-    this.#saver = new Saver(this.key);
-    if (copy) {
-      this.#epoch = copy.cursor.epoch;
-      this.seq.value = copy.cursor.seq;
-      this.filled.value = copy.cursor.seq > 0;
-      this.#latest.value = { byThread: new Map(copy.changes.map((it) => [it.thread_id, it])) };
+    this.#writer = new ReplicaWriter(this.key);
+    if (replica) {
+      this.#epoch = replica.cursor.epoch;
+      this.seq.value = replica.cursor.seq;
+      this.hasSynced.value = replica.cursor.seq > 0;
+      this.#latest.value = { byThread: new Map(replica.changes.map((it) => [it.thread_id, it])) };
     }
     this.outbox.start();
   }
@@ -67,7 +67,12 @@ export class Workspace {
   }
 
   history(thread: string): History {
-    const history = this.#histories.get(thread) ?? new History(this, thread);
+    const history =
+      this.#histories.get(thread) ??
+      new History(this.key, thread, async (through, limit) => {
+        const { messages } = await this.request("messages", { thread, through, after: 0, limit });
+        this.merge([], messages);
+      });
     this.#histories.set(thread, history);
     return history;
   }
@@ -76,8 +81,12 @@ export class Workspace {
     return threadPath(...this.key, thread);
   }
 
-  request<Op extends keyof Calls>(op: Op, args: Calls[Op]["args"]): Promise<Calls[Op]["result"]> {
-    return this.host.link.request(this.id, op, args);
+  request<Op extends keyof Calls>(
+    op: Op,
+    args: Calls[Op]["args"],
+    needs?: Feature[],
+  ): Promise<Calls[Op]["result"]> {
+    return this.host.link.request(this.id, op, args, needs);
   }
 
   async delete(thread: string): Promise<void> {
@@ -92,13 +101,13 @@ export class Workspace {
     this.merge([change], message ? [message] : [], isNext ? change.seq : undefined);
   }
 
-  /** Notes that the host is at `seq`, and says whether that takes a sync. */
+  /** Records that the host is at `seq`, and returns whether a sync is needed. */
   isBehind(seq: number): boolean {
-    this.#heard = Math.max(this.#heard, seq);
+    this.#announcedSeq = Math.max(this.#announcedSeq, seq);
     return seq > this.seq.value;
   }
 
-  /** Takes in what is newer than the copy. With `seq`, the copy is then whole up to there. */
+  /** Adds what is newer than the replica. Pass `seq` if the replica then has every change up to it. */
   merge(changes: Change[], messages: Message[], seq = this.seq.value): void {
     const { byThread } = this.#latest.value;
     const newer = changes.filter((it) => it.seq > (byThread.get(it.thread_id)?.seq ?? 0));
@@ -113,7 +122,7 @@ export class Workspace {
       }
       this.seq.value = seq;
     });
-    this.#saver.extend({ epoch: this.#epoch, seq }, newer, messages);
+    this.#writer.extend({ epoch: this.#epoch, seq }, newer, messages);
   }
 
   /** Catches up with the host. Calls that overlap share the work. */
@@ -124,10 +133,10 @@ export class Workspace {
 
   async #catchUp(): Promise<void> {
     do {
-      this.#heard = 0;
+      this.#announcedSeq = 0;
       await this.#pull();
-    } while (this.#heard > this.seq.value);
-    this.filled.value = true;
+    } while (this.#announcedSeq > this.seq.value);
+    this.hasSynced.value = true;
 
     const unread = this.threads.value.filter(({ unseen }) => unseen).slice(0, READ_AHEAD);
     void Promise.allSettled(unread.map(({ id, last }) => this.history(id).load(last)));
@@ -138,11 +147,11 @@ export class Workspace {
     let page = await this.request("sync", { since });
     const { epoch, seq } = page;
     if (epoch !== this.#epoch || seq < since) {
-      this.#startOver({ epoch, seq });
+      this.#reset({ epoch, seq });
       if (since > 0) return this.#pull();
     }
     while (page.next !== null) {
-      // The next page travels while this one is drawn.
+      // The next page is in flight while this one is rendered.
       const next = this.request("sync", { since, through: page.next });
       this.merge(page.changes, []);
       page = await next;
@@ -151,14 +160,14 @@ export class Workspace {
     this.merge(page.changes, [], seq);
   }
 
-  #startOver(host: Cursor): void {
+  #reset(host: Cursor): void {
     this.#epoch = host.epoch;
     batch(() => {
       this.seq.value = 0;
-      this.filled.value = false;
+      this.hasSynced.value = false;
       this.#latest.value = { byThread: new Map() };
       for (const history of this.#histories.values()) history.clear();
     });
-    this.#saver.start(host);
+    this.#writer.start(host);
   }
 }

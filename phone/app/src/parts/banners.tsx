@@ -1,11 +1,19 @@
-// Says what is wrong with a host, so that a broken link never looks like a quiet day.
+// Says what is wrong with a host, so that a broken link is not mistaken for an absence of messages.
 import type { Host } from "../model/host";
 import { PAIR, SETTINGS } from "../paths";
-import { explain } from "./overlays";
+import { toSentence } from "./overlays";
 
 export function HostBanner({ host }: { host: Host }) {
+  const advice = host.updateNeeded();
+  if (advice && host.status.value !== "unpaired") {
+    return (
+      <p class="banner bad" role="alert">
+        {advice} What you write is kept and sent after the update.
+      </p>
+    );
+  }
   switch (host.status.value) {
-    case "refused":
+    case "unpaired":
       return (
         <p class="banner bad" role="alert">
           <span>This device is no longer paired with {host.name}.</span>
@@ -15,32 +23,33 @@ export function HostBanner({ host }: { host: Host }) {
     case "offline":
       return (
         <p class="banner" role="alert">
-          <span>{obstacle(host)} What you write is kept and sent later.</span>
+          <span>{offlineReason(host)} What you write is kept and sent later.</span>
           <button onClick={() => host.link.open()}>Retry</button>
         </p>
       );
     case "connecting":
       return <p class="banner late">Connecting to {host.name}…</p>;
     case "online":
-      return <Trouble host={host} />;
+      return <OnlineBanner host={host} />;
   }
 }
 
-function obstacle({ link, isBrokered, name }: Host): string {
-  if (link.isBarred) return `The broker of ${name} refuses this device's login.`;
+function offlineReason({ link, isBrokered, name }: Host): string {
+  if (link.isLoginRejected) return `The broker of ${name} refuses this device's login.`;
   return isBrokered ? `Cannot reach the broker of ${name}.` : `Cannot reach ${name}.`;
 }
 
-function Trouble({ host }: { host: Host }) {
-  if (host.isAway) return <p class="banner">{host.name} is offline. What you write waits at the broker.</p>;
-  if (host.trouble.value) {
+function OnlineBanner({ host }: { host: Host }) {
+  if (host.isReportedOffline)
+    return <p class="banner">{host.name} is offline. What you write waits at the broker.</p>;
+  if (host.syncError.value) {
     return (
       <p class="banner" role="alert">
-        Cannot catch up with {host.name}. {explain(host.trouble.value)}
+        Cannot catch up with {host.name}. {toSentence(host.syncError.value)}
       </p>
     );
   }
-  if (!host.push.trouble.value) return null;
+  if (!host.push.error.value) return null;
   return (
     <p class="banner" role="alert">
       <span>Notifications from {host.name} have stopped.</span>

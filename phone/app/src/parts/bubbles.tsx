@@ -8,7 +8,7 @@ import type { Outgoing } from "../storage/database";
 import { removeOutgoing, threadOf } from "../storage/outbox";
 import { Icon, type IconName } from "./icon";
 import { Markdown } from "./markdown";
-import { attempt, explain } from "./overlays";
+import { runAction, toSentence } from "./overlays";
 import { replace } from "./router";
 import { timeOfDay } from "./time";
 
@@ -62,16 +62,19 @@ export function StoredBubble({ thread, message }: { thread: Thread; message: Mes
 
 export function OutgoingBubble({ workspace, outgoing }: { workspace: Workspace; outgoing: Outgoing }) {
   const { display, createdAt, error, submission } = outgoing;
-  if (error === undefined) {
-    const trouble = workspace.outbox.trouble.value;
+  // A message that only lacks a feature can be edited or discarded. It is sent if the host is updated first.
+  const { host } = workspace;
+  const reason = error ?? (host.updateNeeded() ? undefined : host.updateNeeded(outgoing.needs));
+  if (reason === undefined) {
+    const retryError = workspace.outbox.retryError.value;
     return (
-      <Bubble text={display} time={createdAt} receipt={workspace.outbox.whereabouts(outgoing)}>
-        {trouble && <p class="rejection">{explain(trouble)} Trying again.</p>}
+      <Bubble text={display} time={createdAt} receipt={workspace.outbox.queueStatus(outgoing)}>
+        {retryError && <p class="rejection">{toSentence(retryError)} Trying again.</p>}
       </Bubble>
     );
   }
 
-  const discard = () => attempt(() => removeOutgoing([outgoing]));
+  const discard = () => runAction(() => removeOutgoing([outgoing]));
   const edit = () => {
     if (workspace.thread(threadOf(outgoing))) {
       draftAt(...workspace.key, threadOf(outgoing)).append(display);
@@ -85,7 +88,7 @@ export function OutgoingBubble({ workspace, outgoing }: { workspace: Workspace; 
   return (
     <Bubble text={display} time={createdAt} receipt="Not sent">
       <p class="rejection" role="alert">
-        {explain(error)}
+        {toSentence(reason)}
       </p>
       <div class="remedies">
         <button onClick={edit}>Edit</button>

@@ -1,4 +1,4 @@
-// A card: an agent's message that waits for the operator, with the means to answer it.
+// A card: an agent's message that waits for the operator, with the controls to answer it.
 import type { ComponentChildren } from "preact";
 import { useState } from "preact/hooks";
 import { draftAt } from "../model/drafts";
@@ -8,9 +8,9 @@ import { answerTo, enqueue } from "../storage/outbox";
 import { DraftField } from "./composer";
 import { Icon, type IconName } from "./icon";
 import { Markdown } from "./markdown";
-import { attempt } from "./overlays";
+import { runAction } from "./overlays";
 import { tapsHeld, useTapHold } from "./tap-hold";
-import { when } from "./time";
+import { shortTime } from "./time";
 
 interface Props {
   workspace: Workspace;
@@ -50,7 +50,7 @@ export function CardFrame({
         <Icon name={icon} />
         <h3>{title}</h3>
         {outcome && <span class="outcome">{outcome}</span>}
-        <time dateTime={card.created_at}>{when(card.created_at)}</time>
+        <time dateTime={card.created_at}>{shortTime(card.created_at)}</time>
       </header>
       {context}
       {children}
@@ -60,25 +60,25 @@ export function CardFrame({
 
 export function Card({ context, ...props }: Props & { context?: ComponentChildren }) {
   const { card } = props;
-  const closed = closing(props);
+  const closed = outcomeOf(props);
   return (
     <CardFrame card={card} outcome={closed?.outcome} context={context}>
-      <Markdown text={card.approval ? reveal(card.text) : card.text} />
+      <Markdown text={card.approval ? escapeInvisible(card.text) : card.text} />
       {closed ? <Chosen card={card} chosen={closed.answer?.options ?? []} /> : <Controls {...props} />}
     </CardFrame>
   );
 }
 
 /** Spells out characters that are invisible or reorder text: what is approved must be what is seen. */
-function reveal(text: string): string {
+function escapeInvisible(text: string): string {
   return text.replace(
     /(?![\n\t])[\p{Cc}\p{Cf}]/gu,
     (it) => `<U+${(it.codePointAt(0) ?? 0).toString(16).toUpperCase().padStart(4, "0")}>`,
   );
 }
 
-/** How the card was closed, unless it still takes an answer. */
-function closing({ workspace, thread, card }: Props): { outcome: string; answer?: Answer } | undefined {
+/** Returns how the card was closed, or undefined if it is open. */
+function outcomeOf({ workspace, thread, card }: Props): { outcome: string; answer?: Answer } | undefined {
   if (thread.cards.some(({ id }) => id === card.id)) {
     const queued = answerTo(card.id, workspace.outbox.queued.value);
     return queued && { outcome: "Answer queued", answer: queued.submission.answer };
@@ -86,7 +86,7 @@ function closing({ workspace, thread, card }: Props): { outcome: string; answer?
   const history = workspace.history(thread.id);
   const answer = history.messages.value.find((it) => it.answer?.card === card.id)?.answer;
   if (answer) return { outcome: answer.dismiss ? "Dismissed" : "Answered", answer };
-  return { outcome: history.isWhole(card.seq, thread.last) ? "Withdrawn" : "Closed" };
+  return { outcome: history.isContiguous(card.seq, thread.last) ? "Withdrawn" : "Closed" };
 }
 
 function Chosen({ card, chosen }: { card: Message; chosen: number[] }) {
@@ -124,7 +124,7 @@ function Controls({ workspace, thread, card }: Props) {
   const choose = (options: number[]) => {
     const labels =
       decision?.options.filter((_, index) => options.includes(index)) ?? (hasComment ? [] : ["Done"]);
-    attempt(() => comment.handOver((text) => send({ options }, labels, text)));
+    runAction(() => comment.submit((text) => send({ options }, labels, text)));
   };
   const toggle = (index: number) =>
     setPicked(
@@ -174,7 +174,10 @@ function Controls({ workspace, thread, card }: Props) {
         {hasComment && decision && !decision.multi && !isPermission(card) && (
           <button onClick={() => choose([])}>Send only the comment</button>
         )}
-        <button class="dismiss" onClick={() => attempt(() => send({ dismiss: true }, ["Dismissed"]))}>
+        <button
+          class="dismiss"
+          onClick={() => runAction(() => send({ options: [], dismiss: true }, ["Dismissed"]))}
+        >
           Dismiss
         </button>
       </footer>

@@ -3,7 +3,7 @@ import type { ComponentChildren } from "preact";
 import { useLayoutEffect, useRef } from "preact/hooks";
 import type { Draft } from "../model/drafts";
 import { Icon } from "./icon";
-import { attempt } from "./overlays";
+import { runAction } from "./overlays";
 
 interface FieldProps {
   draft: Draft;
@@ -41,9 +41,9 @@ export function DraftField({ draft, label, focused, onKeyDown }: FieldProps) {
 
 const hasMouse = matchMedia("(hover: hover) and (pointer: fine)");
 
-/** With a mouse at hand Enter sends; on a touch screen it makes a new line. */
+/** With a mouse, Enter sends; on a touch screen it makes a new line. */
 function isSendKey(event: KeyboardEvent): boolean {
-  // Safari ends the composition before this event, and leaves only the key code to tell.
+  // Safari ends the composition before this event, so only the key code shows that there was one.
   // eslint-disable-next-line @typescript-eslint/no-deprecated
   if (event.key !== "Enter" || event.isComposing || event.keyCode === 229) return false;
   return event.ctrlKey || event.metaKey || (hasMouse.matches && !event.shiftKey);
@@ -60,7 +60,7 @@ export function Composer({
 }) {
   const submit = (event: Event) => {
     event.preventDefault();
-    if (draft.text.value.trim()) attempt(() => draft.handOver(send));
+    if (draft.text.value.trim()) runAction(() => draft.submit(send));
   };
   const onKeyDown = (event: KeyboardEvent) => {
     if (isSendKey(event)) submit(event);
@@ -81,7 +81,7 @@ export function Composer({
   );
 }
 
-/** Stands where the composer would, and says why there is none. */
+/** Replaces the composer, and says why there is none. */
 export function NoComposer({ children }: { children: ComponentChildren }) {
   return <div class="composer closed">{children}</div>;
 }

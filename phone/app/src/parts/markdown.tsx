@@ -5,7 +5,7 @@ import { useLayoutEffect, useRef } from "preact/hooks";
 
 const marked = new Marked({
   breaks: true,
-  // HTML and link definitions stay text. Parsed, they would vanish and take part of the message along.
+  // HTML and link definitions stay text. If they were parsed, part of the message would disappear.
   tokenizer: { html: () => undefined, tag: () => undefined, def: () => undefined },
   renderer: {
     checkbox: ({ checked }) => (checked ? "☑ " : "☐ "),
@@ -31,7 +31,7 @@ const ALLOWED = {
   RETURN_DOM_FRAGMENT: true as const,
 };
 
-/** Past these a text is shown as it is: deep nesting is slow to parse, and short table rows are padded with cells. */
+/** Past these limits a text is shown unparsed: deep nesting is slow to parse, and short table rows are padded with cells. */
 const PARSED_CHARS = 64_000;
 const TABLE_CELLS = 100_000;
 
@@ -91,6 +91,6 @@ export function Markdown({ text }: { text: string }) {
 }
 
 /** A line of Markdown without its commonest marks, for a list. */
-export function plain(line: string): string {
+export function stripMarkdown(line: string): string {
   return line.replace(/^(#{1,6}|>) |\*\*|`/g, "");
 }

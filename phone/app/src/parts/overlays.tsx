@@ -1,4 +1,4 @@
-// What lies over the screens: passing notes, and questions that need a yes.
+// Toasts and confirmation dialogs.
 import { signal } from "@preact/signals";
 import { useEffect, useRef } from "preact/hooks";
 
@@ -11,7 +11,7 @@ interface Toast {
 interface Question {
   title: string;
   detail: string;
-  /** The label of the button that goes ahead. */
+  /** The label of the button that confirms. */
   verb: string;
 }
 
@@ -19,8 +19,8 @@ const TOAST_MS = 5_000;
 const toast = signal<Toast>();
 const question = signal<Question & { resolve: (yes: boolean) => void }>();
 
-export function tell(note: Toast): void {
-  toast.value = note;
+export function showToast(content: Toast): void {
+  toast.value = content;
 }
 
 export function confirm(asked: Question): Promise<boolean> {
@@ -28,29 +28,29 @@ export function confirm(asked: Question): Promise<boolean> {
 }
 
 /** An error's message as a sentence. */
-export function explain(error: unknown): string {
+export function toSentence(error: unknown): string {
   const text = error instanceof Error ? error.message : String(error);
   return text.charAt(0).toUpperCase() + text.slice(1) + (/[.?!]$/.test(text) ? "" : ".");
 }
 
-/** Runs something that the operator asked for, and says so if it fails. */
-export function attempt(action: () => Promise<unknown>): void {
-  action().catch((error: unknown) => tell({ text: explain(error) }));
+/** Runs something that the operator asked for, and shows a toast if it fails. */
+export function runAction(action: () => Promise<unknown>): void {
+  action().catch((error: unknown) => showToast({ text: toSentence(error) }));
 }
 
 export function Toasts() {
-  const note = toast.value;
+  const content = toast.value;
   const hide = () => (toast.value = undefined);
   useEffect(() => {
     const timer = setTimeout(hide, TOAST_MS);
     return () => clearTimeout(timer);
-  }, [note]);
+  }, [content]);
   return (
     <div class="toasts" role="status">
-      {note && (
-        <a class="toast" href={note.href} onClick={hide}>
-          {note.title && <strong class="one-line">{note.title}</strong>}
-          <span>{note.text}</span>
+      {content && (
+        <a class="toast" href={content.href} onClick={hide}>
+          {content.title && <strong class="one-line">{content.title}</strong>}
+          <span>{content.text}</span>
         </a>
       )}
     </div>

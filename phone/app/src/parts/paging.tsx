@@ -1,11 +1,11 @@
 // Loading things only when they are about to be seen.
 import type { RefObject } from "preact";
 import { useEffect, useRef, useState } from "preact/hooks";
-import { Unreachable } from "../link/link";
+import { UnreachableError } from "../link/errors";
 import type { Workspace } from "../model/workspace";
-import { explain } from "./overlays";
+import { toSentence } from "./overlays";
 
-/** Calls `near` when the element comes near the visible part of its scroller, and anew when `inputs` change. */
+/** Calls `near` when the element comes near the visible part of its scroller, and again when `inputs` change. */
 export function useNear<T extends Element>(near: () => void, inputs: unknown[]): RefObject<T | null> {
   const target = useRef<T>(null);
   useEffect(() => {
@@ -22,7 +22,7 @@ export function useNear<T extends Element>(near: () => void, inputs: unknown[]):
   return target;
 }
 
-/** Stands for messages that are not in memory, up to `through`, and fetches them. */
+/** A placeholder for messages up to `through` that are not in memory. It loads them. */
 export function Gap({
   workspace,
   thread,
@@ -46,7 +46,7 @@ export function Gap({
         <span class="late">Loading…</span>
       ) : (
         <button onClick={load}>
-          {failure instanceof Unreachable ? "Not on this device yet." : explain(failure)} Try again
+          {failure instanceof UnreachableError ? "Not on this device yet." : toSentence(failure)} Try again
         </button>
       )}
     </p>

@@ -4,7 +4,7 @@ import { HOME } from "../paths";
 
 export const path = signal(location.hash || HOME);
 
-/** How many of the app's own entries lie behind this one. It is kept in the entry, to outlast a reload. */
+/** How many of the app's own history entries precede this one. It is stored in the entry, to survive a reload. */
 let depth = (history.state as number | null) ?? 0;
 history.replaceState(depth, "");
 
@@ -18,7 +18,7 @@ export function go(to: string): void {
   location.hash = to;
 }
 
-/** Goes on without leaving the current screen in the history. */
+/** Navigates, replacing the current history entry. */
 export function replace(to: string): void {
   history.replaceState(depth, "", to);
   path.value = to;

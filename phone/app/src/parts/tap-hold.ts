@@ -1,4 +1,4 @@
-// A card that comes, goes or changes moves the others. A tap that was meant for one must not answer another.
+// Cards move when one appears, disappears or changes. A tap that was meant for one must not answer another.
 import { signal } from "@preact/signals";
 import { useLayoutEffect } from "preact/hooks";
 
@@ -13,7 +13,7 @@ function hold(): void {
   release = setTimeout(() => (tapsHeld.value = false), HOLD_MS);
 }
 
-/** Holds taps on all cards for a moment when the caller appears or goes, and when `shape` changes. */
+/** Ignores taps on all cards for a moment when the caller mounts or unmounts, and when `shape` changes. */
 export function useTapHold(shape: unknown): void {
   useLayoutEffect(() => {
     hold();

@@ -3,17 +3,18 @@ import { draftAt } from "../model/drafts";
 import { workspaces } from "../model/hosts";
 import type { Listed } from "../model/lists";
 import type { Workspace } from "../model/workspace";
+import { PREVIEW_CHARS } from "../protocol";
 import type { Outgoing } from "../storage/database";
 import { nameOf } from "./frame";
 import { Icon } from "./icon";
-import { plain } from "./markdown";
+import { stripMarkdown } from "./markdown";
 import { useNear } from "./paging";
 import { path } from "./router";
-import { when } from "./time";
+import { shortTime } from "./time";
 
 export const ROWS_PER_PAGE = 40;
 
-/** `threads` is what there was of the `count` asked for. */
+/** `count` is how many threads were asked for. If `threads` has fewer, the list is complete. */
 export function ThreadList({
   threads,
   count,
@@ -39,7 +40,7 @@ export function ThreadList({
 
 /** The subject of a thread that exists only in the outbox. */
 export function subjectOf([first]: Outgoing[]): string {
-  return first?.submission.subject ?? first?.display.trim().split("\n", 1)[0]?.slice(0, 120) ?? "";
+  return first?.submission.subject ?? first?.display.trim().split("\n", 1)[0]?.slice(0, PREVIEW_CHARS) ?? "";
 }
 
 /** Steps of the golden angle keep the workspaces' colours far apart, however many there are. */
@@ -59,7 +60,7 @@ function Row({ workspace, id, thread }: Listed) {
     : draft
       ? ["Draft", draft]
       : latest
-        ? [workspace.outbox.whereabouts(latest), latest.display]
+        ? [workspace.outbox.queueStatus(latest), latest.display]
         : [undefined, thread?.preview ?? ""];
   const time = latest?.createdAt ?? thread?.updated_at;
   return (
@@ -69,13 +70,13 @@ function Row({ workspace, id, thread }: Listed) {
           {workspace.id.slice(0, 2)}
         </span>
         <span class="subject one-line" dir="auto">
-          {plain(thread?.subject ?? subjectOf(unsent))}
+          {stripMarkdown(thread?.subject ?? subjectOf(unsent))}
         </span>
-        <time dateTime={time}>{time && when(time)}</time>
+        <time dateTime={time}>{time && shortTime(time)}</time>
         <span class="preview one-line">
           {workspaces.value.length > 1 && <span class="where">{nameOf(workspace)} </span>}
           {mark && <span class={rejected ? "mark bad" : "mark"}>{mark}: </span>}
-          {plain(text.slice(0, 200))}
+          {stripMarkdown(text.slice(0, 200))}
         </span>
         <span class="flags">
           {thread && thread.cards.length > 0 && (

@@ -19,8 +19,8 @@ export function day(time: string): string {
   return ["Today", "Yesterday"][daysAgo(time)] ?? longDate.format(new Date(time));
 }
 
-/** As short as a list needs it: the time today, the weekday this week, else the date. */
-export function when(time: string): string {
+/** A short form for lists: the time today, the weekday this week, else the date. */
+export function shortTime(time: string): string {
   const days = daysAgo(time);
   return (days === 0 ? clock : days > 0 && days < 7 ? weekday : shortDate).format(new Date(time));
 }

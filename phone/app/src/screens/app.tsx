@@ -1,10 +1,10 @@
 // Chooses the screen. A wide window shows Home beside it; a narrow one shows one at a time.
 import { useSignalEffect } from "@preact/signals";
-import { arrival } from "../model/host";
+import { arrival } from "../model/session";
 import { hosts, workspaces } from "../model/hosts";
 import { Bar, Empty } from "../parts/frame";
-import { plain } from "../parts/markdown";
-import { Confirmation, explain, tell, Toasts } from "../parts/overlays";
+import { stripMarkdown } from "../parts/markdown";
+import { Confirmation, toSentence, showToast, Toasts } from "../parts/overlays";
 import { path } from "../parts/router";
 import { ARCHIVE, HOME, NEW_THREAD, PAIR, SEARCH, SETTINGS, THREAD } from "../paths";
 import { Archive } from "./archive";
@@ -40,10 +40,10 @@ export function App() {
   );
 }
 
-export function Broken({ error }: { error: unknown }) {
+export function StorageFailure({ error }: { error: unknown }) {
   return (
     <Empty title="mship cannot use this browser's storage">
-      {explain(error)} Allow this site to store data, then reload.
+      {toSentence(error)} Allow this site to store data, then reload.
     </Empty>
   );
 }
@@ -58,18 +58,20 @@ function screenAt(at: string) {
   const [hostId, workspaceId, thread] = at.slice(THREAD.length).split("/");
   const workspace = workspaces.value.find(({ host, id }) => host.id === hostId && id === workspaceId);
   if (workspace && thread) return <Conversation key={at} workspace={workspace} id={thread} />;
-  const mayCome = hosts.value.some(({ id, greeted }) => id === hostId && !greeted.value);
+  const mayAppear = hosts.value.some(
+    ({ id, hasListedWorkspaces }) => id === hostId && !hasListedWorkspaces.value,
+  );
   return (
     <section class="screen">
       <Bar>
         <h1>Thread</h1>
       </Bar>
-      <Empty title={mayCome ? "Waiting for the host…" : "No such workspace"} />
+      <Empty title={mayAppear ? "Waiting for the host…" : "No such workspace"} />
     </section>
   );
 }
 
-/** Stands in for the push that an app in view does not get, unless the screen shows the message anyway. */
+/** An app in view gets no push, so this shows a toast, unless the message is already on screen. */
 function announceArrival(): void {
   if (!arrival.value) return;
   const { workspace, message } = arrival.value;
@@ -77,5 +79,5 @@ function announceArrival(): void {
   const href = workspace.pathOf(message.thread_id);
   const thread = workspace.thread(message.thread_id);
   if (thread && path.value !== href && path.value !== HOME)
-    tell({ title: plain(thread.subject), text: plain(thread.preview), href });
+    showToast({ title: stripMarkdown(thread.subject), text: stripMarkdown(thread.preview), href });
 }

@@ -1,13 +1,13 @@
 // The threads that the operator has put away.
 import { useState } from "preact/hooks";
 import { workspaces } from "../model/hosts";
-import { newest } from "../model/lists";
+import { newestThreads } from "../model/lists";
 import { Bar, Empty } from "../parts/frame";
 import { ROWS_PER_PAGE, ThreadList } from "../parts/threads";
 
 export function Archive() {
   const [count, setCount] = useState(ROWS_PER_PAGE);
-  const threads = newest(workspaces.value, ({ archived }) => archived, count);
+  const threads = newestThreads(workspaces.value, ({ archived }) => archived, count);
   return (
     <section class="screen" aria-label="Archive">
       <Bar>

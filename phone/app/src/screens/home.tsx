@@ -2,15 +2,15 @@
 import { useState } from "preact/hooks";
 import type { Host } from "../model/host";
 import { hosts, workspaces } from "../model/hosts";
-import { current, type ListedCard, openCards } from "../model/lists";
-import { pushObstacle } from "../model/push";
+import { homeThreads, type ListedCard, openCards } from "../model/lists";
+import { pushUnavailableReason } from "../model/push";
 import type { Workspace } from "../model/workspace";
 import { HostBanner } from "../parts/banners";
 import { Card, CardFrame } from "../parts/card";
 import { Empty, nameOf, Presence } from "../parts/frame";
 import { Icon, IconButton } from "../parts/icon";
-import { plain } from "../parts/markdown";
-import { attempt } from "../parts/overlays";
+import { stripMarkdown } from "../parts/markdown";
+import { runAction } from "../parts/overlays";
 import { Gap } from "../parts/paging";
 import { go } from "../parts/router";
 import { ROWS_PER_PAGE, ThreadList } from "../parts/threads";
@@ -25,7 +25,7 @@ export function Home() {
   const [count, setCount] = useState(ROWS_PER_PAGE);
   const all = workspaces.value;
   const chosen = only && all.includes(only) ? [only] : all;
-  const threads = current(chosen, count);
+  const threads = homeThreads(chosen, count);
   const startThread = () => {
     if (only) preferWorkspace(only);
     go(NEW_THREAD);
@@ -71,10 +71,10 @@ export function Home() {
 }
 
 function NoThreads({ chosen }: { chosen: Workspace[] }) {
-  if (chosen.length > 0 && chosen.every(({ filled }) => filled.value)) {
+  if (chosen.length > 0 && chosen.every(({ hasSynced }) => hasSynced.value)) {
     return <Empty title="No threads">Start one, and the agent gets it as soon as it listens.</Empty>;
   }
-  if (chosen.length > 0 || hosts.value.some(({ greeted }) => !greeted.value))
+  if (chosen.length > 0 || hosts.value.some(({ hasListedWorkspaces }) => !hasListedWorkspaces.value))
     return <Empty title="Waiting for the host…" />;
   return (
     <Empty title="No workspaces">
@@ -84,15 +84,16 @@ function NoThreads({ chosen }: { chosen: Workspace[] }) {
 }
 
 function PushOffer({ host }: { host: Host }) {
-  if (host.push.wanted !== undefined || !host.greeted.value || pushObstacle()) return null;
+  if (host.push.wanted !== undefined || !host.hasListedWorkspaces.value || pushUnavailableReason())
+    return null;
   return (
     <aside class="offer">
       <Icon name="bell" />
       <p>Get a notification when an agent on {host.name} needs you.</p>
-      <button class="button primary" onClick={() => attempt(() => host.push.turnOn())}>
+      <button class="button primary" onClick={() => runAction(() => host.push.turnOn())}>
         Turn on
       </button>
-      <IconButton name="close" label="Not now" onClick={() => attempt(() => host.push.turnOff())} />
+      <IconButton name="close" label="Not now" onClick={() => runAction(() => host.push.turnOff())} />
     </aside>
   );
 }
@@ -117,7 +118,7 @@ function Cards({ cards }: { cards: ListedCard[] }) {
   );
 }
 
-/** Whether Home can show all of a card. One that it cannot is answered in its thread, never unread. */
+/** Whether Home can show all of a card. A longer card is answered in its thread, where all of it can be read. */
 function fits({ text, decision }: Message): boolean {
   const whole = [text, ...(decision?.options ?? [])].join("\n");
   return whole.length <= 600 && whole.split(/\n+/).length <= 18;
@@ -128,7 +129,7 @@ function HomeCard({ workspace, thread, card: { seq } }: ListedCard) {
   const href = workspace.pathOf(thread.id);
   const context = (
     <a class="context one-line" href={href}>
-      {plain(thread.subject)} <span>· {nameOf(workspace)}</span>
+      {stripMarkdown(thread.subject)} <span>· {nameOf(workspace)}</span>
     </a>
   );
   if (!card) {
@@ -142,7 +143,7 @@ function HomeCard({ workspace, thread, card: { seq } }: ListedCard) {
   if (fits(card)) return <Card workspace={workspace} thread={thread} card={card} context={context} />;
   return (
     <CardFrame card={card} context={context}>
-      <p class="excerpt">{plain(card.text.slice(0, 300))}</p>
+      <p class="excerpt">{stripMarkdown(card.text.slice(0, 300))}</p>
       <a class="button" href={href}>
         Read and answer
       </a>

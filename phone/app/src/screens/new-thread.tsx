@@ -20,7 +20,7 @@ export function NewThread() {
   const all = workspaces.value;
   const workspace = all.length === 1 ? all[0] : all.find(({ key }) => key.join() === preferred.text.value);
   const open = async (to: Workspace, text: string) => {
-    const { submission } = await newThread.subject.handOver((subject) =>
+    const { submission } = await newThread.subject.submit((subject) =>
       enqueue(to.key, { text, subject: subject.trim() || undefined }, text),
     );
     replace(to.pathOf(submission.id));

@@ -1,9 +1,9 @@
-// Pairs this device. A link fills the code in but does not spend it: on iOS it is needed in the installed app.
+// Pairs this device. A link fills the code in but does not redeem it: on iOS it is needed in the installed app.
 import { useState } from "preact/hooks";
 import { readInvitation } from "../link/invitation";
 import { hosts, pair } from "../model/hosts";
-import { inIosBrowser, pushObstacle } from "../model/push";
-import { explain } from "../parts/overlays";
+import { inIosBrowser, pushUnavailableReason } from "../model/push";
+import { toSentence } from "../parts/overlays";
 import { back, replace } from "../parts/router";
 import { HOME, PAIR } from "../paths";
 
@@ -22,7 +22,7 @@ export function Pair({ code: linked }: { code: string }) {
     pair(code, name.trim() || deviceName).then(
       () => replace(HOME),
       (cause: unknown) => {
-        setError(explain(cause));
+        setError(toSentence(cause));
         setBusy(false);
       },
     );
@@ -35,7 +35,7 @@ export function Pair({ code: linked }: { code: string }) {
         <p>
           Run <code>mship pair</code> on your computer, then scan, type or paste what it shows.
         </p>
-        {!isSecureContext && <p class="banner">{pushObstacle()}</p>}
+        {!isSecureContext && <p class="banner">{pushUnavailableReason()}</p>}
         {isSecureContext && inIosBrowser && (
           <p class="banner">
             For notifications, install the app first: tap Share, then Add to Home Screen. Open it from there

@@ -2,13 +2,13 @@
 import { signal } from "@preact/signals";
 import { useEffect, useRef, useState } from "preact/hooks";
 import { workspaces } from "../model/hosts";
-import { newest, searchHost } from "../model/lists";
+import { newestThreads, searchHost } from "../model/lists";
 import type { Workspace } from "../model/workspace";
 import { Bar, Empty } from "../parts/frame";
 import { ROWS_PER_PAGE, ThreadList } from "../parts/threads";
 import type { Thread } from "../protocol";
 
-/** Outlasts the screen, so that coming back from a result shows the results again. */
+/** Kept outside the component, so that coming back from a result shows the results again. */
 const query = signal("");
 const TYPING_PAUSE_MS = 200;
 
@@ -58,7 +58,7 @@ export function Search() {
   const { found, state } = useHostResults(search, count);
   const matches = ({ id, subject, preview }: Thread, workspace: Workspace) =>
     found.get(workspace)?.has(id) === true || `${subject}\n${preview}`.toLowerCase().includes(search);
-  const threads = search ? newest(workspaces.value, matches, count) : [];
+  const threads = search ? newestThreads(workspaces.value, matches, count) : [];
   return (
     <section class="screen" aria-label="Search">
       <Bar>

@@ -1,11 +1,11 @@
 // The paired hosts, each with its notifications and the way to unpair.
 import { useState } from "preact/hooks";
 import type { Host } from "../model/host";
-import { hosts } from "../model/hosts";
+import { forget, hosts } from "../model/hosts";
 import { allOutgoing } from "../model/outbox";
-import { pushObstacle } from "../model/push";
+import { pushUnavailableReason } from "../model/push";
 import { Bar } from "../parts/frame";
-import { attempt, confirm, explain, tell } from "../parts/overlays";
+import { runAction, confirm, toSentence, showToast } from "../parts/overlays";
 import { replace } from "../parts/router";
 import { HOME, PAIR } from "../paths";
 
@@ -13,7 +13,7 @@ const STATUS = {
   online: "Connected",
   connecting: "Connecting…",
   offline: "Cannot be reached",
-  refused: "No longer paired",
+  unpaired: "No longer paired",
 };
 
 export function Settings() {
@@ -41,7 +41,7 @@ export function Settings() {
 
 function HostSettings({ host }: { host: Host }) {
   const facts = {
-    Status: host.isAway ? "Offline" : STATUS[host.status.value],
+    Status: host.isReportedOffline ? "Offline" : STATUS[host.status.value],
     [host.isBrokered ? "Broker" : "Address"]: new URL(host.pairing.value.credential.url).host,
     "This device": host.device,
   };
@@ -58,7 +58,7 @@ function HostSettings({ host }: { host: Host }) {
       </dl>
       <Notifications host={host} />
       <div class="group">
-        <button class="line bad" onClick={() => attempt(() => unpair(host))}>
+        <button class="line bad" onClick={() => runAction(() => unpair(host))}>
           Unpair
         </button>
       </div>
@@ -68,16 +68,16 @@ function HostSettings({ host }: { host: Host }) {
 
 function Notifications({ host: { push } }: { host: Host }) {
   const [busy, setBusy] = useState(false);
-  const obstacle = pushObstacle();
-  const problem = obstacle ?? push.trouble.value;
+  const unavailableReason = pushUnavailableReason();
+  const problem = unavailableReason ?? push.error.value;
   const on = push.wanted === true;
   const toggle = () => {
     setBusy(true);
-    attempt(() => (on ? push.turnOff() : push.turnOn()).finally(() => setBusy(false)));
+    runAction(() => (on ? push.turnOff() : push.turnOn()).finally(() => setBusy(false)));
   };
   const test = async () => {
     await push.test();
-    tell({ text: "A test notification is on its way." });
+    showToast({ text: "A test notification is on its way." });
   };
   return (
     <>
@@ -88,16 +88,16 @@ function Notifications({ host: { push } }: { host: Host }) {
             type="checkbox"
             role="switch"
             checked={on !== busy}
-            disabled={busy || (!on && obstacle !== undefined)}
+            disabled={busy || (!on && unavailableReason !== undefined)}
             onChange={toggle}
           />
         </label>
-        <button class="line" disabled={!on} onClick={() => attempt(test)}>
+        <button class="line" disabled={!on} onClick={() => runAction(test)}>
           Send a test notification
         </button>
       </div>
       <p class="hint">
-        {problem ? explain(problem) : "Replies and cards notify you while the app is not in view."}
+        {problem ? toSentence(problem) : "Replies and cards notify you while the app is not in view."}
       </p>
     </>
   );
@@ -112,9 +112,9 @@ async function unpair(host: Host): Promise<void> {
     await host.revoke();
   } catch (error) {
     const command = `mship device revoke ${host.device}`;
-    const rest = `${explain(error)} The credential stays valid until you run “${command}” on the host.`;
+    const rest = `${toSentence(error)} The credential stays valid until you run “${command}” on the host.`;
     if (!(await confirm({ title: "Forget the host anyway?", detail: rest, verb: "Forget" }))) return;
   }
   replace(HOME);
-  await host.forget();
+  await forget(host);
 }

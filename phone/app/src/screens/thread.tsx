@@ -10,8 +10,8 @@ import { Card } from "../parts/card";
 import { Composer, NoComposer } from "../parts/composer";
 import { Bar, Empty, nameOf, Presence } from "../parts/frame";
 import { Icon, IconButton } from "../parts/icon";
-import { plain } from "../parts/markdown";
-import { attempt, confirm, tell } from "../parts/overlays";
+import { stripMarkdown } from "../parts/markdown";
+import { runAction, confirm, showToast } from "../parts/overlays";
 import { Gap } from "../parts/paging";
 import { back, replace } from "../parts/router";
 import { subjectOf } from "../parts/threads";
@@ -56,7 +56,7 @@ export function Conversation({ workspace, id }: { workspace: Workspace; id: stri
       <Bar>
         <div class="titles">
           <h1 class="one-line" dir="auto">
-            {plain(thread?.subject ?? subjectOf(unsent)) || "Thread"}
+            {stripMarkdown(thread?.subject ?? subjectOf(unsent)) || "Thread"}
           </h1>
           <p class="one-line">
             {nameOf(workspace)} <Presence workspace={workspace} />
@@ -71,8 +71,8 @@ export function Conversation({ workspace, id }: { workspace: Workspace; id: stri
         onScroll={(event) => setAtEnd(event.currentTarget.scrollTop > -AT_END_PX)}
       >
         <div class="messages" role="log" aria-label="Messages">
-          {thread && <Stored workspace={workspace} thread={thread} />}
-          {!thread && !isOpening && <Empty title={absence(workspace, thread)} />}
+          {thread && <StoredMessages workspace={workspace} thread={thread} />}
+          {!thread && !isOpening && <Empty title={missingThreadReason(workspace, thread)} />}
           {unsent.map((it) => (
             <OutgoingBubble key={it.submission.id} workspace={workspace} outgoing={it} />
           ))}
@@ -90,7 +90,7 @@ export function Conversation({ workspace, id }: { workspace: Workspace; id: stri
           </button>
         )}
         {!thread && !isOpening ? (
-          <StrandedDraft workspace={workspace} id={id} />
+          <OrphanedDraft workspace={workspace} id={id} />
         ) : thread && takesOnlyOptions({ workspace, thread }) ? (
           <NoComposer>Choose an option, or dismiss the card to write.</NoComposer>
         ) : (
@@ -108,7 +108,7 @@ function useMarkSeen(workspace: Workspace, thread: Thread | null | undefined, at
   const reachable = workspace.reachable.value;
   useEffect(() => {
     if (!isRead) return;
-    // Neither matters enough to report: the mark stays, and the next look tries again.
+    // Failures are not reported: the thread stays unread, and this runs again when it is next viewed.
     void Promise.allSettled([
       workspace.host.push.clear(workspace.pathOf(thread.id)),
       thread.unseen && reachable && workspace.request("seen", { thread: thread.id, through: thread.last }),
@@ -116,9 +116,9 @@ function useMarkSeen(workspace: Workspace, thread: Thread | null | undefined, at
   }, [isRead, reachable, thread?.unseen, thread?.last]);
 }
 
-function absence(workspace: Workspace, thread: null | undefined): string {
+function missingThreadReason(workspace: Workspace, thread: null | undefined): string {
   if (thread === null) return "This thread was deleted";
-  return workspace.filled.value && workspace.reachable.value
+  return workspace.hasSynced.value && workspace.reachable.value
     ? "The host has no such thread"
     : "Waiting for the host…";
 }
@@ -130,7 +130,7 @@ function takesOnlyOptions({ workspace, thread }: Props): boolean {
   return card?.decision?.allow_free_text === false && !card.approval;
 }
 
-function Stored({ workspace, thread }: Props) {
+function StoredMessages({ workspace, thread }: Props) {
   const history = workspace.history(thread.id);
   const messages = history.messages.value;
   const gap = (through: number) =>
@@ -176,7 +176,7 @@ function Progress({ workspace, thread }: Props) {
 function Actions({ workspace, thread: { id, archived } }: Props) {
   const archive = async () => {
     await workspace.request("archive", { thread: id, archived: !archived });
-    tell({ text: archived ? "Moved back to Home." : "Archived. A new message brings it back." });
+    showToast({ text: archived ? "Moved back to Home." : "Archived. A new message brings it back." });
     if (!archived) back();
   };
   const remove = async () => {
@@ -190,15 +190,15 @@ function Actions({ workspace, thread: { id, archived } }: Props) {
       <IconButton
         name={archived ? "restore" : "archive"}
         label={archived ? "Unarchive" : "Archive"}
-        onClick={() => attempt(archive)}
+        onClick={() => runAction(archive)}
       />
-      <IconButton name="trash" label="Delete thread" onClick={() => attempt(remove)} />
+      <IconButton name="trash" label="Delete thread" onClick={() => runAction(remove)} />
     </>
   );
 }
 
-/** Saves what was being typed when the thread went away. */
-function StrandedDraft({ workspace, id }: { workspace: Workspace; id: string }) {
+/** Offers to keep the draft of a thread that no longer exists. */
+function OrphanedDraft({ workspace, id }: { workspace: Workspace; id: string }) {
   const draft = draftAt(...workspace.key, id);
   if (!draft.text.value) return null;
   const move = () => {

@@ -1,20 +1,23 @@
 // The IndexedDB database that all tabs and the push workers share.
 import { type DBSchema, type IDBPDatabase, openDB } from "idb";
 import type { Credential } from "../link/transport";
-import type { Change, Message, Submission } from "../protocol";
+import type { HostVersion } from "../link/version";
+import type { Change, ErrorCode, Feature, IdentifiedSubmission, Message } from "../protocol";
 
 /** A host that this device is paired with. */
 export interface Pairing {
   id: string;
   name: string;
   credential: Credential;
-  /** Whether the operator wants notifications from it. Unset until they have said. */
+  /** Whether the operator wants notifications from it. Unset until they have chosen. */
   push?: boolean;
+  /** From the host's last response to `hello`. Read it with `versionOf`. */
+  version?: HostVersion;
 }
 
 export type WorkspaceKey = [host: string, workspace: string];
 
-/** How far a copy of a workspace is whole. */
+/** A replica has every change of `epoch` up to `seq`. */
 export interface Cursor {
   epoch: string;
   seq: number;
@@ -24,12 +27,16 @@ export interface Cursor {
 export interface Outgoing {
   host: string;
   workspace: string;
-  submission: Submission;
+  submission: IdentifiedSubmission;
+  /** The features that the host must have before this is sent. */
+  needs?: Feature[];
   /** What the operator sees of it: the chosen options, then the text. */
   display: string;
   createdAt: string;
-  /** Why it was rejected for good. */
+  /** Why it was rejected permanently. */
   error?: string;
+  /** The code of `error`, if the host gave one. */
+  code?: ErrorCode;
 }
 
 interface Schema extends DBSchema {
@@ -60,24 +67,24 @@ export function database(): Promise<IDBPDatabase<Schema>> {
 }
 
 /** All keys that begin with `prefix`. An array sorts after every string and number. */
-export function under(...prefix: string[]): IDBKeyRange {
+export function prefixRange(...prefix: string[]): IDBKeyRange {
   return IDBKeyRange.bound(prefix, [...prefix, []]);
 }
 
-/** The stores that tabs must tell each other about. Each tab hears of the rest from the host. */
-type Shared = "hosts" | "outbox";
+/** The stores whose changes are broadcast to other tabs. Each tab gets all other changes from the host. */
+type SharedStore = "hosts" | "outbox";
 
 const tabs = new BroadcastChannel("mship");
-const readers = new Map<Shared, () => Promise<void>>();
-tabs.onmessage = ({ data }: MessageEvent<Shared>) => void readers.get(data)?.();
+const readers = new Map<SharedStore, () => Promise<void>>();
+tabs.onmessage = ({ data }: MessageEvent<SharedStore>) => void readers.get(data)?.();
 
 /** Runs `read` now, and after each write to `store` from anywhere. */
-export function follow(store: Shared, read: () => Promise<void>): Promise<void> {
+export function watchStore(store: SharedStore, read: () => Promise<void>): Promise<void> {
   readers.set(store, read);
   return read();
 }
 
-export async function announce(store: Shared): Promise<void> {
+export async function broadcastChange(store: SharedStore): Promise<void> {
   tabs.postMessage(store);
   await readers.get(store)?.();
 }

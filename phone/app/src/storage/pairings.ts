@@ -1,6 +1,6 @@
 // The hosts that this device is paired with.
-import { dropCopy } from "./copy";
-import { announce, database, type Pairing } from "./database";
+import { dropReplica } from "./replica";
+import { broadcastChange, database, type Pairing } from "./database";
 import { readOutbox, removeOutgoing } from "./outbox";
 
 export async function readPairings(): Promise<Pairing[]> {
@@ -11,19 +11,19 @@ export async function readPairings(): Promise<Pairing[]> {
 export async function addPairing(pairing: Pairing): Promise<void> {
   const tx = (await database()).transaction("hosts", "readwrite", { durability: "strict" });
   await Promise.all([tx.store.put({ ...(await tx.store.get(pairing.id)), ...pairing }), tx.done]);
-  await announce("hosts");
+  await broadcastChange("hosts");
 }
 
 export async function updatePairing(id: string, fields: Partial<Pairing>): Promise<void> {
   const tx = (await database()).transaction("hosts", "readwrite");
   const pairing = await tx.store.get(id);
   await Promise.all([pairing && tx.store.put({ ...pairing, ...fields }), tx.done]);
-  await announce("hosts");
+  await broadcastChange("hosts");
 }
 
 export async function removePairing(id: string): Promise<void> {
-  await dropCopy(id);
+  await dropReplica(id);
   await removeOutgoing((await readOutbox()).filter(({ host }) => host === id));
   await (await database()).delete("hosts", id);
-  await announce("hosts");
+  await broadcastChange("hosts");
 }

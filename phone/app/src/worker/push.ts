@@ -1,16 +1,14 @@
 // The service worker that shows one host's notifications and sends what their buttons answer.
 import { Link } from "../link/link";
 import { subscribe } from "../link/subscribe";
-import type { Credential } from "../link/transport";
+import { outdatedSide, updateAdvice } from "../link/version";
 import { HOME, threadPath } from "../paths";
-import type { Push, Receipt } from "../protocol";
-import type { WorkspaceKey } from "../storage/database";
-import { chained, enqueue, markRejected, queuedFor, readOutbox, removeOutgoing } from "../storage/outbox";
-import { readPairings } from "../storage/pairings";
+import type { MessagePush, Push, Receipt } from "../protocol";
+import type { Pairing, WorkspaceKey } from "../storage/database";
+import { enqueue, markRejected, queuedFor, readOutbox, removeOutgoing, sendable } from "../storage/outbox";
+import { readPairings, updatePairing } from "../storage/pairings";
 
 declare const self: ServiceWorkerGlobalScope;
-
-type MessagePush = Extract<Push, { thread_id: string }>;
 
 /** Browsers stop a worker about 30 seconds after its event. */
 const RECEIPT_TIMEOUT_MS = 20_000;
@@ -53,7 +51,7 @@ function show(push: Push): Promise<void> {
     // A thread's newer reply replaces its older one. Each card keeps its own notification.
     tag: `${pathOf(push)}/${card?.id ?? ""}`,
     renotify: true,
-    actions: card?.actions?.map(({ label }, index) => ({ action: String(index), title: label })) ?? [],
+    actions: card?.actions.map(({ label }, index) => ({ action: String(index), title: label })) ?? [],
   };
   return self.registration.showNotification(push.title, options);
 }
@@ -67,7 +65,7 @@ async function open(path: string): Promise<void> {
 
 /** The answer goes through the outbox, so the app sends it later if this cannot. */
 async function answer(push: MessagePush, index: number): Promise<void> {
-  const action = push.actions?.[index];
+  const action = push.actions[index];
   if (!action) return open(pathOf(push));
   const key: WorkspaceKey = [hostId, push.workspace];
   const content = {
@@ -77,44 +75,49 @@ async function answer(push: MessagePush, index: number): Promise<void> {
   };
   const outgoing = await enqueue(key, content, action.label);
 
-  const receipt = await deliver(key, outgoing.submission.id);
+  const pairing = await readPairing();
+  const { receipt, version } = await deliver(pairing, key, outgoing.submission.id);
   if (receipt?.status === "stored") return removeOutgoing([outgoing]);
-  const error = receipt && !receipt.retry ? receipt.error : undefined;
-  if (error !== undefined) await markRejected(outgoing, error);
-  const body =
-    error === undefined
-      ? "Your answer is not sent yet. Open the app to send it."
-      : `Your answer was not taken: ${error}`;
+  const outdated = outdatedSide(version);
+  let body = `Your answer is not sent yet. ${outdated ? updateAdvice(outdated, pairing.name) : "Open the app to send it."}`;
+  if (receipt && !receipt.retry) {
+    await markRejected(outgoing, receipt);
+    body = `Your answer was not taken: ${receipt.error}`;
+  }
   await show({ ...push, body, actions: [] });
 }
 
 /** Sends all that is queued for the workspace, to keep its order, and waits for the receipt of `id`. */
-async function deliver(key: WorkspaceKey, id: string): Promise<Receipt | undefined> {
-  const submissions = chained(queuedFor(key, await readOutbox()));
-  const credential = await readCredential();
+async function deliver(pairing: Pairing, key: WorkspaceKey, id: string) {
+  const queued = queuedFor(key, await readOutbox());
   const { promise, resolve } = Promise.withResolvers<Receipt | undefined>();
-  const link: Link = new Link(credential, {
+  const link: Link = new Link(pairing, {
     changed(status) {
-      if (status === "online") for (const submission of submissions) link.submit(key[1], submission);
-      else if (status !== "connecting") resolve(undefined);
+      if (status === "connecting") return;
+      const submissions = status === "online" ? sendable(queued, link.version) : [];
+      for (const submission of submissions) link.submit(key[1], submission);
+      if (!submissions.some((it) => it.id === id)) resolve(undefined);
     },
+    versionChanged: (version) => void updatePairing(hostId, { version }),
     received({ channel, payload }) {
       if (channel === "receipt" && payload.id === id) resolve(payload);
     },
   });
   link.open();
   setTimeout(() => resolve(undefined), RECEIPT_TIMEOUT_MS);
-  return promise.finally(() => link.close());
+  const receipt = await promise;
+  link.close();
+  return { receipt, version: link.version };
 }
 
 async function resubscribe(): Promise<void> {
-  const link = new Link(await readCredential());
+  const link = new Link(await readPairing());
   link.open();
   await subscribe(link, self.registration.pushManager).finally(() => link.close());
 }
 
-async function readCredential(): Promise<Credential> {
+async function readPairing(): Promise<Pairing> {
   const pairing = (await readPairings()).find(({ id }) => id === hostId);
   if (!pairing) throw new Error("the host is no longer paired");
-  return pairing.credential;
+  return pairing;
 }

@@ -1,12 +1,12 @@
 // The service worker that keeps the app's own files, so that it opens with no network.
 
 declare const self: ServiceWorkerGlobalScope;
-/** Put in front of this file by the build. */
+/** The build prepends this constant. */
 declare const SHELL: { version: string; files: string[] };
 
 // Caches belong to the origin, which may hold other apps.
-const family = `mship ${self.registration.scope} `;
-const cacheName = family + SHELL.version;
+const cachePrefix = `mship ${self.registration.scope} `;
+const cacheName = cachePrefix + SHELL.version;
 
 async function install(): Promise<void> {
   await (
@@ -16,7 +16,7 @@ async function install(): Promise<void> {
 }
 
 async function activate(): Promise<void> {
-  const outdated = (await caches.keys()).filter((name) => name.startsWith(family) && name !== cacheName);
+  const outdated = (await caches.keys()).filter((name) => name.startsWith(cachePrefix) && name !== cacheName);
   await Promise.all([...outdated.map((name) => caches.delete(name)), self.clients.claim()]);
 }
 

@@ -61,7 +61,7 @@ export class Host {
     await rm(this.#root, { recursive: true, force: true });
   }
 
-  /** Copies the host's state, and gives the means to put the copy back. */
+  /** Copies the host's state, and returns a function that restores the copy. */
   async backUp(): Promise<() => Promise<void>> {
     const [state, backup] = [join(this.#root, "state"), join(this.#root, "backup")];
     await cp(state, backup, { recursive: true, filter: async (path) => !(await stat(path)).isSocket() });
@@ -82,7 +82,7 @@ export class Host {
     return child;
   }
 
-  /** Runs the hook of a permission prompt, and gives its process and what it will print. */
+  /** Runs the hook of a permission prompt, and returns its process and what it will print. */
   prompt(tool_name: string, tool_input: object): { hook: ChildProcess; output: Promise<string> } {
     const running = promisify(execFile)(BINARY, ["_approve"], this.#options(this.workspace));
     const cwd = join(this.#root, this.workspace);
@@ -105,7 +105,7 @@ export class Host {
     return JSON.parse(await this.run("--json", ...args)) as T;
   }
 
-  /** Opens a thread as the operator would elsewhere, and gives its id. */
+  /** Opens a thread as the operator would elsewhere, and returns its id. */
   async open(text: string, workspace = this.workspace): Promise<string> {
     return (JSON.parse(await this.runIn(workspace, "send", "--json", text)) as { thread_id: string })
       .thread_id;

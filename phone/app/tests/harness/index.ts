@@ -15,13 +15,13 @@ interface Fixtures {
 
 /** Fails the test if a page throws or runs into its CSP. */
 function watch(context: BrowserContext): () => void {
-  const faults: string[] = [];
-  context.on("weberror", (event) => faults.push(event.error().stack ?? event.error().message));
+  const errors: string[] = [];
+  context.on("weberror", (event) => errors.push(event.error().stack ?? event.error().message));
   context.on("console", (line) => {
     if (/Content Security Policy|^ignored a message|not being saved/.test(line.text()))
-      faults.push(line.text());
+      errors.push(line.text());
   });
-  return () => expect(faults).toEqual([]);
+  return () => expect(errors).toEqual([]);
 }
 
 export const test = base.extend<Fixtures>({

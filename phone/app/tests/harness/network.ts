@@ -12,6 +12,8 @@ type Direction = "up" | "down";
 export class Network {
   /** The port of `serve`, while it runs. */
   target?: number;
+  /** Replaces text in what the host sends. Both must have the same length, so that packets stay valid. */
+  rewrite?: [from: string, to: string];
   /** What new connections drop. */
   #dropped: Direction[] = [];
   readonly #connections = new Map<Socket, Direction[]>();
@@ -42,6 +44,10 @@ export class Network {
     this.cut();
   }
 
+  #rewritten(bytes: Buffer): Buffer {
+    return this.rewrite ? Buffer.from(bytes.toString("latin1").replaceAll(...this.rewrite), "latin1") : bytes;
+  }
+
   #relay(phone: Socket): void {
     if (this.target === undefined) {
       phone.destroy();
@@ -55,7 +61,10 @@ export class Network {
       [host, phone, "down"],
     ] as const) {
       const passes = () => !this.#connections.get(phone)?.includes(direction);
-      from.on("data", (bytes) => passes() && to.write(bytes));
+      from.on(
+        "data",
+        (bytes: Buffer) => passes() && to.write(direction === "down" ? this.#rewritten(bytes) : bytes),
+      );
       from.on("close", () => passes() && to.end());
       from.on("error", () => undefined);
     }

@@ -66,7 +66,7 @@ export class Phone {
     return JSON.stringify(await this.page.context().storageState({ indexedDB: true }));
   }
 
-  /** Headless Chromium never hides a page, so this plays the browser's part. */
+  /** Headless Chromium never hides a page, so this simulates it. */
   async setInView(inView: boolean): Promise<void> {
     await this.page.evaluate((hidden) => {
       Object.defineProperty(document, "hidden", { value: hidden, configurable: true });

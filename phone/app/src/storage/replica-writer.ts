@@ -1,6 +1,6 @@
-// Writes one workspace's copy in the background: in order, and all that has piled up at once.
+// Writes one workspace's replica in the background, in order. Changes that arrive during a write form one batch.
 import type { Change, Message } from "../protocol";
-import { extendCopy, startCopy } from "./copy";
+import { extendReplica, startReplica } from "./replica";
 import type { Cursor, WorkspaceKey } from "./database";
 
 interface Batch {
@@ -9,40 +9,40 @@ interface Batch {
   messages: Message[];
 }
 
-export class Saver {
+export class ReplicaWriter {
   #queue = Promise.resolve();
-  /** The last write in the queue, until it begins. */
-  #open?: Batch;
+  /** The last batch in the queue. It takes more changes until its write begins. */
+  #openBatch?: Batch;
 
   constructor(private readonly key: WorkspaceKey) {}
 
   start(host: Cursor): void {
-    this.#open = undefined;
-    this.#enqueue(() => startCopy(this.key, host));
+    this.#openBatch = undefined;
+    this.#enqueue(() => startReplica(this.key, host));
   }
 
   /** Each of `changes` must be newer than any given before for its thread. */
   extend(cursor: Cursor, changes: Change[], messages: Message[]): void {
-    const batch = (this.#open ??= this.#openBatch(cursor));
+    const batch = (this.#openBatch ??= this.#newBatch(cursor));
     batch.cursor = cursor;
     for (const change of changes) batch.changes.set(change.thread_id, change);
     batch.messages.push(...messages);
   }
 
-  #openBatch(cursor: Cursor): Batch {
+  #newBatch(cursor: Cursor): Batch {
     const batch: Batch = { cursor, changes: new Map(), messages: [] };
     this.#enqueue(() => {
-      if (this.#open === batch) this.#open = undefined;
-      return extendCopy(this.key, batch.cursor, [...batch.changes.values()], batch.messages);
+      if (this.#openBatch === batch) this.#openBatch = undefined;
+      return extendReplica(this.key, batch.cursor, [...batch.changes.values()], batch.messages);
     });
     return batch;
   }
 
-  /** Nothing is written after a failure: a later cursor would vouch for what was lost. */
+  /** Nothing is written after a failure: a later cursor would claim changes that were not saved. */
   #enqueue(write: () => Promise<void>): void {
     this.#queue = this.#queue.then(write);
     this.#queue.catch((error: unknown) => {
-      this.#open = undefined;
+      this.#openBatch = undefined;
       console.warn("history is not being saved on this device", error);
     });
   }

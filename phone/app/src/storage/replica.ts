@@ -1,26 +1,26 @@
-// The stored copy of each workspace. Tabs write to it side by side, so nothing here moves backwards.
+// The stored replica of each workspace. Tabs write to it concurrently, so no write replaces newer data.
 import type { Change, Message } from "../protocol";
-import { type Cursor, database, under, type WorkspaceKey } from "./database";
+import { type Cursor, database, prefixRange, type WorkspaceKey } from "./database";
 
 const STORES = ["cursors", "threads", "messages"] as const;
 
-export interface Copy {
+export interface Replica {
   workspace: string;
   cursor: Cursor;
   changes: Change[];
 }
 
-export async function readCopies(host: string): Promise<Copy[]> {
+export async function readReplicas(host: string): Promise<Replica[]> {
   const tx = (await database()).transaction(["cursors", "threads"]);
-  const copies: Copy[] = [];
-  for await (const { key, value } of tx.objectStore("cursors").iterate(under(host))) {
-    copies.push({
+  const replicas: Replica[] = [];
+  for await (const { key, value } of tx.objectStore("cursors").iterate(prefixRange(host))) {
+    replicas.push({
       workspace: key[1],
       cursor: value,
-      changes: await tx.objectStore("threads").getAll(under(...key)),
+      changes: await tx.objectStore("threads").getAll(prefixRange(...key)),
     });
   }
-  return copies;
+  return replicas;
 }
 
 /** Up to `limit` messages of a thread, backwards from `through`. There may be gaps between them. */
@@ -38,21 +38,21 @@ export async function readMessages(
   return messages;
 }
 
-/** Starts an empty copy of the store that is at `host`, unless another tab already has. */
-export async function startCopy(key: WorkspaceKey, host: Cursor): Promise<void> {
+/** Starts an empty replica for the host's epoch, unless another tab already has. */
+export async function startReplica(key: WorkspaceKey, host: Cursor): Promise<void> {
   const tx = (await database()).transaction(STORES, "readwrite");
   const stored = await tx.objectStore("cursors").get(key);
   if (stored?.epoch === host.epoch && stored.seq <= host.seq) return;
   await Promise.all([
-    tx.objectStore("threads").delete(under(...key)),
-    tx.objectStore("messages").delete(under(...key)),
+    tx.objectStore("threads").delete(prefixRange(...key)),
+    tx.objectStore("messages").delete(prefixRange(...key)),
     tx.objectStore("cursors").put({ epoch: host.epoch, seq: 0 }, key),
     tx.done,
   ]);
 }
 
-/** Adds to a copy, in one transaction with the cursor that the additions justify. */
-export async function extendCopy(
+/** Adds changes and messages to a replica, and advances its cursor in the same transaction. */
+export async function extendReplica(
   key: WorkspaceKey,
   cursor: Cursor,
   changes: Change[],
@@ -67,7 +67,7 @@ export async function extendCopy(
     const old = await threads.get([...key, change.thread_id]);
     if (old && old.seq >= change.seq) return;
     await threads.put(change, [...key, change.thread_id]);
-    if (!change.thread) await tx.objectStore("messages").delete(under(...key, change.thread_id));
+    if (!change.thread) await tx.objectStore("messages").delete(prefixRange(...key, change.thread_id));
   };
   const putMessage = async (message: Message) => {
     const latest = await threads.get([...key, message.thread_id]);
@@ -81,8 +81,11 @@ export async function extendCopy(
   ]);
 }
 
-/** Drops the copy of one workspace, or of all of a host's. */
-export async function dropCopy(...prefix: [host: string] | WorkspaceKey): Promise<void> {
+/** Deletes the replica of one workspace, or all replicas of one host. */
+export async function dropReplica(...prefix: [host: string] | WorkspaceKey): Promise<void> {
   const tx = (await database()).transaction(STORES, "readwrite");
-  await Promise.all([...STORES.map((store) => tx.objectStore(store).delete(under(...prefix))), tx.done]);
+  await Promise.all([
+    ...STORES.map((store) => tx.objectStore(store).delete(prefixRange(...prefix))),
+    tx.done,
+  ]);
 }

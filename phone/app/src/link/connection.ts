@@ -1,0 +1,22 @@
+// The interface that direct and sealed connections share.
+import type { IdentifiedSubmission, Publication, Request } from "../protocol";
+
+export interface Connection {
+  submit(workspace: string, submission: IdentifiedSubmission): void;
+  request(workspace: string, request: Request): void;
+  /** No event follows this. */
+  close(): void;
+}
+
+/** `unpaired` comes from the host. `login_rejected` comes from an external broker, which is not trusted. */
+export type CloseReason = "lost" | "unpaired" | "login_rejected";
+
+export interface ConnectionEvents {
+  /** The subscriptions are in place. */
+  opened(): void;
+  received(publication: Publication): void;
+  /** The request `id`, or without an id every request to `workspace`, did not get through and should be resent. */
+  resend(workspace: string, id?: string): void;
+  /** The last event. */
+  closed(reason: CloseReason): void;
+}

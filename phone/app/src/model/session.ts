@@ -1,0 +1,151 @@
+// Keeps one host's workspaces up to date: lists them, syncs them, and passes each event to its workspace.
+import { batch, signal } from "@preact/signals";
+import { UnreachableError } from "../link/errors";
+import type { HostEvent, LinkStatus } from "../link/link";
+import type { Change, Message, Welcome } from "../protocol";
+import type { Pairing } from "../storage/database";
+import { updatePairing } from "../storage/pairings";
+import { dropReplica, type Replica } from "../storage/replica";
+import { Host } from "./host";
+import { allOutgoing } from "./outbox";
+import { inView } from "./visibility";
+import { Workspace } from "./workspace";
+
+/** The latest agent message that arrived while the app was in view, and so was not pushed. */
+export const arrival = signal<{ workspace: Workspace; message: Message }>();
+
+const RETRY_MS = 5_000;
+/** Events are buffered for this long, so that a burst such as an import causes only a few redraws. */
+const BUFFER_MS = 30;
+
+export class Session {
+  readonly host: Host;
+  readonly workspaces = signal<Workspace[]>([]);
+  /** The workspaces that the host has listed on this connection. */
+  #served?: string[];
+  #buffer: HostEvent[] = [];
+  #retry?: ReturnType<typeof setTimeout>;
+
+  constructor(pairing: Pairing, replicas: Replica[]) {
+    this.host = new Host(pairing, {
+      changed: (status, welcome) => this.#onStatus(status, welcome),
+      received: (event) => {
+        if (this.#buffer.push(event) === 1) setTimeout(() => this.#flushEvents(), BUFFER_MS);
+      },
+    });
+    const stored = new Map(replicas.map((it) => [it.workspace, it]));
+    const ids = new Set([...stored.keys(), ...this.#workspacesWithUnsent()]);
+    this.workspaces.value = [...ids].map((id) => new Workspace(this.host, id, stored.get(id)));
+    this.host.link.open();
+  }
+
+  close(): void {
+    this.host.link.close();
+    for (const workspace of this.workspaces.value) workspace.outbox.stop();
+  }
+
+  #onStatus(status: LinkStatus, welcome?: Welcome): void {
+    this.#flushEvents();
+    clearTimeout(this.#retry);
+    this.#served = undefined;
+    batch(() => {
+      this.host.status.value = status;
+      this.host.syncError.value = undefined;
+      for (const workspace of this.workspaces.value) workspace.reachable.value = false;
+    });
+    if (status !== "online") return;
+    this.host.reportViewing();
+    this.#retryOnFailure(this.#refresh(welcome));
+    void this.host.push.renew();
+  }
+
+  /** If `sync` fails, shows why and refreshes again, for as long as the link is up. */
+  #retryOnFailure(sync: Promise<void>): void {
+    const { status, syncError } = this.host;
+    sync.then(
+      () => (syncError.value = undefined),
+      (error: unknown) => {
+        if (status.value !== "online") return;
+        syncError.value = error instanceof UnreachableError ? "it does not answer" : (error as Error).message;
+        clearTimeout(this.#retry);
+        this.#retry = setTimeout(() => this.#retryOnFailure(this.#refresh()), RETRY_MS);
+      },
+    );
+  }
+
+  /** Updates the list of workspaces, and syncs each one. */
+  async #refresh(welcome?: Welcome): Promise<void> {
+    const { host: name, workspaces: served } = welcome ?? (await this.host.link.hello());
+    this.#served = served;
+    // A workspace that is no longer served stays for as long as it has unsent messages.
+    const ids = new Set([...served, ...this.#workspacesWithUnsent()].sort());
+    const removed = this.workspaces.value.filter(({ id }) => !ids.has(id));
+    batch(() => {
+      this.workspaces.value = [...ids].map((id) => this.#workspace(id) ?? new Workspace(this.host, id));
+      for (const workspace of this.workspaces.value)
+        workspace.reachable.value = served.includes(workspace.id);
+      for (const workspace of removed) workspace.outbox.stop();
+      this.host.hasListedWorkspaces.value = true;
+    });
+    await Promise.all([
+      ...this.workspaces.value.filter(({ reachable }) => reachable.value).map((it) => it.sync()),
+      ...removed.map(({ key }) => dropReplica(...key)),
+      name !== this.host.name && updatePairing(this.host.id, { name }),
+    ]);
+  }
+
+  #flushEvents(): void {
+    batch(() => {
+      for (const event of this.#buffer.splice(0)) this.#onEvent(event);
+    });
+  }
+
+  #onEvent(event: HostEvent): void {
+    const workspace = this.#workspace(event.workspace);
+    switch (event.channel) {
+      case "receipt":
+        workspace?.outbox.onReceipt(event.payload);
+        break;
+      case "broker_ack":
+        workspace?.outbox.onBrokerAck(event.payload.id);
+        break;
+      case "listener": {
+        const state = event.payload?.state ?? "offline";
+        this.host.listeners.value = { ...this.host.listeners.value, [event.workspace]: state };
+        // The workspace was added or removed, or its bridge started or stopped.
+        if (this.#served?.includes(event.workspace) === (state === "offline"))
+          this.#retryOnFailure(this.#refresh());
+        break;
+      }
+      case "state":
+        if (workspace && event.payload) this.#syncIfBehind(workspace, event.payload.seq);
+        break;
+      case "change":
+        if (workspace) this.#onChange(workspace, event.payload);
+    }
+  }
+
+  #onChange(workspace: Workspace, change: Change): void {
+    const { seq, thread, thread_id, message } = change;
+    workspace.apply(change);
+    this.#syncIfBehind(workspace, seq);
+    if (message?.role === "agent" && inView.value) {
+      arrival.value = { workspace, message };
+      this.host.reportViewing(workspace.id, seq);
+    }
+    // The thread no longer needs the operator, perhaps because of what was done on another device.
+    if (!thread?.unseen && !thread?.cards.length) void this.host.push.clear(workspace.pathOf(thread_id));
+  }
+
+  #syncIfBehind(workspace: Workspace, seq: number): void {
+    if (workspace.isBehind(seq) && workspace.reachable.value) this.#retryOnFailure(workspace.sync());
+  }
+
+  #workspace(id: string): Workspace | undefined {
+    return this.workspaces.value.find((it) => it.id === id);
+  }
+
+  #workspacesWithUnsent(): string[] {
+    return allOutgoing.value.filter(({ host }) => host === this.host.id).map(({ workspace }) => workspace);
+  }
+}
