@@ -10,6 +10,7 @@ use std::{
 };
 
 use itertools::Itertools;
+use jiff::Timestamp;
 use mship_os::Process;
 use mship_protocol::{Activity, AgentId, AgentInfo, AgentState, Place, RequestId, WorkspaceId};
 
@@ -54,6 +55,8 @@ pub struct Agent {
     /// Its long silence has been dealt with.
     pub is_quiet: bool,
     pub activity: Option<Activity>,
+    /// When a hook last began a turn.
+    pub turn_began: Option<Timestamp>,
 }
 
 impl Agent {
@@ -69,6 +72,7 @@ impl Agent {
             has_held_lease: false,
             is_quiet: false,
             activity: None,
+            turn_began: None,
             saved,
             row,
         }

@@ -86,6 +86,13 @@ impl AgentView<'_> {
                 self.workspace.become_idle(&id)?;
                 Directive::Nothing
             }
+            HookEvent::IdleSince(time) => {
+                let agent = self.workspace.agent(&id)?;
+                if agent.row.turn.is_some() && agent.turn_began < Some(time) {
+                    self.workspace.become_idle(&id)?;
+                }
+                Directive::Nothing
+            }
             HookEvent::End { is_cleared: true } => {
                 self.workspace.become_idle(&id)?;
                 self.workspace.agent(&id)?.row.is_cleared = true;
@@ -358,8 +365,10 @@ impl Workspace<'_> {
 
     fn begin_turn(&mut self, id: &AgentId, turn: Turn) -> Result<(), BridgeError> {
         self.withdraw_approvals(id)?;
+        let now = self.now.wall;
         let agent = self.agent(id)?;
         agent.row.turn = Some(turn);
+        agent.turn_began = Some(now);
         agent.activity = None;
         Ok(())
     }

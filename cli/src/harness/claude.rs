@@ -4,6 +4,7 @@ use std::{env, fs, path::PathBuf};
 
 use anyhow::{Context as _, Result};
 use itertools::Itertools;
+use jiff::Timestamp;
 use mship_config::in_main_checkout;
 use mship_os::Process;
 use mship_protocol::{
@@ -19,6 +20,7 @@ use super::{
     permission_output, refusal,
     setup::{AGENT_COMMANDS, File, Location, Part, SERVER, Target},
 };
+use crate::identity::pid_in;
 
 pub struct Claude;
 
@@ -38,6 +40,9 @@ impl Harness for Claude {
                 ("Stop", &["_finish", "_idle"]),
                 ("StopFailure", &["_failed", "_idle"]),
                 ("Notification", &["_notice", "_idle"]),
+                ("FileChanged", &["_notice"]),
+                // A change of folder makes it forget which files to watch.
+                ("CwdChanged", &["_start"]),
                 ("SessionEnd", &["_end"]),
             ],
             next_step: "Start Claude Code in a workspace, and mail will wake it.",
@@ -116,6 +121,9 @@ impl Harness for Claude {
     }
 
     fn notice(&self, input: &Input) -> Option<HookEvent> {
+        if input.text("hook_event_name") == "FileChanged" {
+            return idle_since(input).map(HookEvent::IdleSince);
+        }
         match input.text("notification_type").as_str() {
             "idle_prompt" => Some(HookEvent::Idle),
             "permission_prompt"
@@ -146,6 +154,24 @@ impl Harness for Claude {
                 .map(|it| preview(&it.text("prompt")))
                 .collect(),
         }
+    }
+
+    /// A `decision` would reach the model twice, and show as the hook's error. This text shows at
+    /// the terminal anyway.
+    fn feedback_output(&self, input: &Input, text: &str, _notice: Option<String>) -> Value {
+        self.context_output(input, text, None)
+    }
+
+    fn start_output(&self, input: &Input, announcement: Option<&str>) -> Option<Value> {
+        let event = input.text("hook_event_name");
+        let announcement = announcement.filter(|_| event != "CwdChanged");
+        let mut output = announcement.map(|text| self.context_output(input, text, None));
+        if let Some(file) = status_file(input) {
+            let fields = &mut output.get_or_insert_default()["hookSpecificOutput"];
+            fields["hookEventName"] = event.into();
+            fields["watchPaths"] = json!([file.to_string_lossy()]);
+        }
+        output
     }
 
     /// Only the hook after a batch of tools ends the turn without letting a tool run.
@@ -221,6 +247,20 @@ fn has_sandbox(user: &Location, folders: &[PathBuf]) -> bool {
     let read = |path| serde_json::from_slice::<Value>(&fs::read(path).ok()?).ok();
     let mut settings = files.chain(folders.iter().flat_map(in_project)).filter_map(read);
     settings.any(|it| it["sandbox"]["enabled"] == true)
+}
+
+/// The file in which Claude Code keeps the status of its process. Esc fires no hook, but changes
+/// this file, and Claude Code can watch a file for us.
+fn status_file(input: &Input) -> Option<PathBuf> {
+    let transcript: PathBuf = input.get("transcript_path")?;
+    let projects = transcript.ancestors().nth(2).filter(|it| it.ends_with("projects"))?;
+    Some(projects.with_file_name("sessions").join(format!("{}.json", pid_in("CLAUDE_PID")?)))
+}
+
+fn idle_since(input: &Input) -> Option<Timestamp> {
+    let status: Value = serde_json::from_slice(&fs::read(status_file(input)?).ok()?).ok()?;
+    let is_idle = status["status"] == "idle" && status["sessionId"] == input.text("session_id");
+    Timestamp::from_millisecond(status["statusUpdatedAt"].as_i64().filter(|_| is_idle)?).ok()
 }
 
 /// One question of the `AskUserQuestion` tool.

@@ -11,6 +11,12 @@ use super::{
     with_notice,
 };
 
+/// What `AfterAgent` has in place of no text.
+const NO_TEXT: &str = "[no response text]";
+
+/// How the prompt begins with which it asks again, when the model says nothing after a tool.
+const NUDGE: &str = "[System: You successfully executed a tool but returned an empty response.";
+
 pub struct Gemini;
 
 impl Harness for Gemini {
@@ -66,11 +72,32 @@ impl Harness for Gemini {
             .then(|| HookEvent::Blocked { text: fence(&preview(&text)) })
     }
 
+    fn continues_turn(&self, prompt: &str) -> bool {
+        prompt.starts_with(NUDGE)
+    }
+
+    /// Only an interrupted shell command fires a hook.
+    fn was_interrupted(&self, input: &Input) -> bool {
+        let ending = r#""returnDisplay":"Command cancelled by user."}"#;
+        input.raw("tool_response").is_some_and(|response| response.ends_with(ending))
+    }
+
+    /// `AfterAgent` also follows an API error and an empty response. Only the transcript says which.
     fn turn_end(&self, input: &Input) -> TurnEnd {
-        TurnEnd::completed(
-            input.get("stop_hook_active") == Some(true),
-            input.text("prompt_response"),
-        )
+        let last = last_message(input);
+        if last["type"] == "error" {
+            return TurnEnd::Failed;
+        }
+        let is_empty = last["type"] == "gemini" && last["content"] == json!([]);
+        if is_empty && !self.continues_turn(&input.text("prompt")) {
+            return TurnEnd::NotYet;
+        }
+        let text = Some(input.text("prompt_response")).filter(|text| text != NO_TEXT);
+        TurnEnd::completed(input.get("stop_hook_active") == Some(true), text.unwrap_or_default())
+    }
+
+    fn failure(&self, input: &Input) -> String {
+        fence(last_message(input)["content"].as_str().unwrap_or_default())
     }
 
     fn continuation_output(&self, text: &str, notice: Option<String>) -> Value {
@@ -104,4 +131,10 @@ decision = "allow"
 priority = 100
 "#
     )
+}
+
+/// The transcript's last record of the user, the model or an error. Null if there is none.
+fn last_message(input: &Input) -> Value {
+    let is_message = |it: &Value| matches!(it["type"].as_str(), Some("user" | "gemini" | "error"));
+    input.transcript_end().into_iter().find(is_message).unwrap_or_default()
 }

@@ -2,12 +2,17 @@
 
 use std::{
     collections::HashMap,
-    io::{self, BufRead, BufReader, IsTerminal},
+    fs::File,
+    io::{self, BufRead, BufReader, IsTerminal, Read, Seek, SeekFrom},
+    path::PathBuf,
 };
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, value::RawValue};
+
+/// How much of a transcript's end is read.
+const TRANSCRIPT_BYTES: u64 = 64 << 10;
 
 /// A JSON object whose fields are parsed only when they are needed. JavaScript can write half of a
 /// surrogate pair in any text, and that must not keep mail from the agent.
@@ -56,6 +61,19 @@ impl Input {
 
     pub fn has(&self, field: &str) -> bool {
         self.raw(field).is_some()
+    }
+
+    /// The last records of the conversation's transcript, newest first.
+    pub fn transcript_end(&self) -> Vec<Value> {
+        let read = |path: PathBuf| -> io::Result<Vec<u8>> {
+            let (mut file, mut bytes) = (File::open(path)?, Vec::new());
+            file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(TRANSCRIPT_BYTES)))?;
+            file.take(TRANSCRIPT_BYTES).read_to_end(&mut bytes)?;
+            Ok(bytes)
+        };
+        let bytes = self.get("transcript_path").and_then(|it| read(it).ok()).unwrap_or_default();
+        let lines = bytes.rsplit(|byte| *byte == b'\n');
+        lines.filter_map(|line| serde_json::from_slice(line).ok()).collect()
     }
 
     pub fn is_subagent(&self) -> bool {

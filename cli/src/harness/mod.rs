@@ -96,6 +96,16 @@ pub trait Harness: Sync {
         None
     }
 
+    /// Whether the harness submits `prompt` by itself, to go on with the running turn.
+    fn continues_turn(&self, _prompt: &str) -> bool {
+        false
+    }
+
+    /// Whether the tool call that has just ended was interrupted, and its turn with it.
+    fn was_interrupted(&self, _input: &Input) -> bool {
+        false
+    }
+
     /// What a tool call works on: its command, or its file.
     fn tool_detail(&self, _tool: &str, input: &Value) -> Option<String> {
         let keys =
@@ -143,6 +153,16 @@ pub trait Harness: Sync {
     /// The output that keeps a turn from ending, gives the agent `text`, and shows `notice`.
     fn continuation_output(&self, text: &str, notice: Option<String>) -> Value {
         with_notice(json!({"decision": "block", "reason": text}), notice)
+    }
+
+    /// The same for `_finish`. A lone `_drain` keeps to the form that every version takes.
+    fn feedback_output(&self, _input: &Input, text: &str, notice: Option<String>) -> Value {
+        self.continuation_output(text, notice)
+    }
+
+    /// The output of `_start`, which gives the model `announcement`.
+    fn start_output(&self, input: &Input, announcement: Option<&str>) -> Option<Value> {
+        announcement.map(|text| self.context_output(input, text, None))
     }
 
     /// The output that adds `text` to what the model reads next, and shows `notice` at the terminal.
@@ -228,6 +248,8 @@ pub enum TurnEnd {
         schedules: Vec<String>,
     },
     Failed,
+    /// The harness is about to continue the turn by itself.
+    NotYet,
     /// The user stopped the agent.
     Aborted,
 }

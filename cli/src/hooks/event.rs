@@ -41,7 +41,7 @@ pub fn prompt(run: &Run) -> Option<HookEvent> {
     let text = run.input.text("prompt");
     let source = match run.harness.prompt_source(&text) {
         // Some harnesses submit a hook's own continuation as a prompt.
-        _ if text.starts_with(OPENING) => return None,
+        _ if text.starts_with(OPENING) || run.harness.continues_turn(&text) => return None,
         Some(PromptSource::Other) | None if text.contains(RING) => PromptSource::Ring,
         None if text.contains(RENEWAL) => PromptSource::Other,
         source => source.unwrap_or_else(|| PromptSource::Typed(preview(&text))),
@@ -65,6 +65,9 @@ pub fn tool_end(run: &Run, takes_mail: bool) -> Option<HookEvent> {
     let Some(tools) = run.input.tools().or(takes_mail.then(Vec::new)) else {
         return (!in_subagent).then_some(HookEvent::Idle);
     };
+    if run.harness.was_interrupted(&run.input) {
+        return Some(HookEvent::Idle);
+    }
     let calls = tools.iter().map(|(tool, input)| run.call_id(tool, input)).collect();
     Some(HookEvent::ToolEnd { calls, takes_mail: takes_mail && !in_subagent, in_subagent })
 }
@@ -84,6 +87,7 @@ pub fn turn_end(run: &Run, knows_turn: bool) -> Option<HookEvent> {
             }
         }
         TurnEnd::Failed => failed(run),
+        TurnEnd::NotYet => return None,
         TurnEnd::Aborted => HookEvent::Idle,
     })
 }
@@ -113,11 +117,12 @@ pub fn report(run: &Run, event: &HookEvent) -> Result<()> {
     }
     client.deadline = None;
     let (harness, input) = (run.harness, &run.input);
+    let start =
+        |text: Option<&str>| harness.start_output(input, text).iter().try_for_each(output::json);
     match directive? {
+        Directive::Nothing if matches!(event, HookEvent::Start) => start(None),
         Directive::Nothing => Ok(()),
-        Directive::Announce(threads) => {
-            output::json(&harness.context_output(input, &announcement(threads), None))
-        }
+        Directive::Announce(threads) => start(Some(&announcement(threads))),
         Directive::HandOver(page) => hand_over(run, &mut client, event, page, false),
         Directive::Remind(page) => hand_over(run, &mut client, event, page, true),
         Directive::CancelRing => {
@@ -139,7 +144,7 @@ pub fn report(run: &Run, event: &HookEvent) -> Result<()> {
 
 fn event_evidence(run: &Run, event: &HookEvent) -> Evidence {
     match event {
-        HookEvent::End { .. } => Evidence::None,
+        HookEvent::End { .. } | HookEvent::IdleSince(_) => Evidence::None,
         HookEvent::Prompt { source: PromptSource::Typed(_), .. } => Evidence::Opened,
         _ => run.evidence(),
     }
@@ -177,9 +182,10 @@ fn hand_over(
         client.show(Vec::new(), by, || Ok(()))?;
         return if is_turn_end(event) { client.call(&HookEvent::Idle).map(drop) } else { Ok(()) };
     };
-    let output = match is_turn_end(event) {
-        true => run.harness.continuation_output(&text, notice),
-        false => run.harness.context_output(&run.input, &text, notice),
+    let output = match event {
+        HookEvent::TurnEnd { .. } => run.harness.feedback_output(&run.input, &text, notice),
+        HookEvent::Drain { .. } => run.harness.continuation_output(&text, notice),
+        _ => run.harness.context_output(&run.input, &text, notice),
     };
     client.show(marks, by, || output::json(&output))
 }

@@ -1,5 +1,6 @@
 //! The requests of an agent's hooks.
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::agent::InboxPage;
@@ -28,6 +29,8 @@ pub enum HookEvent {
     Failed { error: String },
     /// No turn is running, as after an interruption.
     Idle,
+    /// The same, from a hook that runs late. A turn that began after this time still runs.
+    IdleSince(Timestamp),
     /// The conversation is over. If it `is_cleared`, another is about to take its place.
     End { is_cleared: bool },
 }
