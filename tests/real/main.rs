@@ -6,6 +6,7 @@
 
 mod claude;
 mod codex;
+mod desk;
 mod gemini;
 mod opencode;
 mod rig;

@@ -3,11 +3,13 @@
 use std::{
     env,
     ffi::OsString,
+    iter,
     path::{Path, PathBuf},
     process::Command,
     thread,
 };
 
+use itertools::Itertools;
 use mship_harness::{Background, Finished, Site};
 
 use super::{
@@ -70,7 +72,13 @@ impl Agent {
     /// Starts a new conversation in the terminal, and waits for the prompt.
     #[track_caller]
     pub fn start(&self) {
-        self.start_as(&self.command(self.harness.controls().start));
+        self.start_with(&[]);
+    }
+
+    /// The same with more flags.
+    #[track_caller]
+    pub fn start_with(&self, flags: &[&str]) {
+        self.start_as(self.command(self.harness.controls().start).args(flags));
     }
 
     /// Resumes the last conversation in this folder, and waits until its `old_words` show. Gemini
@@ -135,6 +143,19 @@ impl Agent {
     #[track_caller]
     pub fn one_shot(&self, prompt: &str) -> Finished {
         Background::start(self.command(self.harness.controls().one_shot).arg(prompt)).finish()
+    }
+
+    /// The same run as a line for another agent's shell, whose other variables it inherits.
+    pub fn one_shot_line(&self, prompt: &str) -> String {
+        let mut command = self.command(self.harness.controls().one_shot);
+        command.arg(prompt);
+        let variables = self
+            .variables
+            .iter()
+            .map(|(name, value)| format!("'{}={}'", name.display(), value.display()));
+        let words = iter::once(command.get_program()).chain(command.get_args());
+        let words = variables.chain(words.map(|word| format!("'{}'", word.display()))).join(" ");
+        format!("env -C '{}' {words} </dev/null", self.folder.display())
     }
 
     /// `claude --bg`. Returns while the conversation goes on. Only one agent of a test can do this,

@@ -13,8 +13,10 @@
 //! A test that fails prints each agent's screen and requests.
 
 mod agent;
+mod gate;
 mod harness;
 mod model;
+mod operator;
 mod processes;
 mod terminal;
 
@@ -28,6 +30,7 @@ use std::{
 use mship_harness::{Background, PATIENCE, Serve, Site};
 
 pub use agent::Agent;
+pub use gate::Gate;
 pub use harness::{Claude, Codex, Gemini, Harness, Opencode};
 pub use model::step::{Step, call, computed, fail, held, mcp, say, shell};
 
@@ -84,13 +87,6 @@ impl Rig {
     pub fn restart_serve(&mut self) {
         self.serve.process.kill();
         self.serve = self.site.serve();
-    }
-
-    /// Waits until `mship messages THREAD` shows `words`.
-    #[track_caller]
-    pub fn expect_message(&self, thread: &str, words: &str) {
-        let messages = || self.site.json(&["messages", thread]).to_string();
-        assert!(eventually(|| messages().contains(words)), "no {words:?} in {}", messages());
     }
 }
 

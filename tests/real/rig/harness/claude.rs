@@ -1,9 +1,9 @@
 //! Claude Code.
 
-use std::process::Command;
+use std::{path::PathBuf, process::Command};
 
 use mship_harness::Site;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{Controls, DUMMY_KEY, Harness, Terminal};
 use crate::rig::write;
@@ -40,7 +40,10 @@ impl Harness for Claude {
     }
 
     fn configure(&self, site: &Site, _origin: &str) {
-        let projects = json!({site.folder.to_str().unwrap(): {"hasTrustDialogAccepted": true}});
+        let folders = [site.folder.clone(), site.root().join("other")];
+        let trusted =
+            |it: &PathBuf| (it.display().to_string(), json!({"hasTrustDialogAccepted": true}));
+        let projects: Value = folders.iter().map(trusted).collect();
         let state = json!({"hasCompletedOnboarding": true, "theme": "dark", "projects": projects});
         write(&site.root().join(".claude.json"), state);
     }

@@ -36,6 +36,13 @@ impl Request {
         self
     }
 
+    /// Checks that the whole conversation has `words` exactly once.
+    #[track_caller]
+    pub fn has_once(&self, words: &str) -> &Request {
+        assert_eq!(self.all.matches(words).count(), 1, "{words:?} in:\n{}", self.all);
+        self
+    }
+
     /// The letters and digits after the last `label` in the new text, such as a thread's id.
     #[track_caller]
     pub fn word_after(&self, label: &str) -> String {
