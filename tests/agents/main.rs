@@ -12,6 +12,7 @@ mod reports;
 mod routing;
 mod steps;
 mod stop;
+mod turn_ends;
 mod turns;
 
 use mship_harness::{Credential, Peer, Serve, Site, text};

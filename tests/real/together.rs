@@ -39,8 +39,6 @@ fn a_card_is_answered_to_the_agent_that_asked() {
 #[test]
 fn three_agents_answer_their_own_threads_through_clear_resume_crash_and_restart() {
     let mut rig = Rig::new();
-    let policy = "[[rule]]\ntoolName = 'run_shell_command'\ndecision = 'allow'\npriority = 100";
-    crate::rig::write(&rig.site.root().join(".gemini/policies/test.toml"), policy);
     let agents =
         [rig.start(&Claude, "alice"), rig.start(&Claude, "bob"), rig.start(&Gemini, "carol")];
     let [alice, bob, carol] = &agents;
