@@ -7,7 +7,7 @@ use mship_harness::{Background, text};
 use super::{start, start_with};
 use crate::{
     rig::{Claude, Gemini, Rig, computed, held, say, shell},
-    scenarios::{clears_and_resumes, reply_by_shell, reply_to_mail},
+    scenarios::{clears_and_resumes, reply_by_shell},
 };
 
 #[test]
@@ -30,16 +30,16 @@ fn a_one_shot_run_is_no_agent_and_a_background_conversation_is() {
     assert_eq!(rig.agents().len(), 0);
     assert_eq!(rig.site.json(&["threads"]).as_array().unwrap().len(), 1);
 
-    agent.model.script([reply_to_mail(reply_by_shell, "Deployed"), say("Ready.")]);
+    // Waiting mail would wake it before or after its first prompt, as it happens.
+    rig.site.run(&["reply", &thread, "Deployed by hand"]).ok();
+    agent.model.script([say("Ready.")]);
     agent.start_in_background("Get ready");
-    agent.model.next().has("> Deploy it");
-    rig.expect_thread(&thread, &["answered: Deploy it", "agent: Deployed"]);
-    agent.model.next().has("replied to");
-    rig.expect_state("alice", "idle");
+    agent.model.next().has("Get ready");
+    rig.expect_thread(&rig.own_thread("alice"), &["finished: Ready."]);
 
     agent.model.script([say("Still here.")]);
     let thread = rig.send_to("alice", "Are you there?");
-    agent.model.until("> Are you there?");
+    agent.model.next().has("> Are you there?");
     rig.expect_thread(&thread, &["answered: Are you there?", "agent: Still here."]);
 }
 
