@@ -1,6 +1,8 @@
 //! `notify`, `ask --new`, `ask --wait` and `confirm`: an agent or a script speaks first.
 
-use mship_harness::{Background, Credential, Finished, Peer, Serve, Site, text, topic};
+use mship_harness::{
+    Background, Credential, Finished, HookedAgent, Peer, Serve, Site, text, topic,
+};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
@@ -155,6 +157,41 @@ fn each_process_gets_its_own_answer_even_after_its_agent_has_ended() {
     assert_eq!(second.finish().code, Some(1));
     answer(&mut operator, &first_card, 0);
     first.finish().ok();
+}
+
+#[test]
+fn stopping_an_agent_fails_the_command_that_it_waits_in() {
+    let (site, _serve, mut operator) = followed();
+    let agent = HookedAgent::start(&site, "api");
+    agent.types("Deploy it");
+    let confirm = Background::start(&mut site.command_of(&agent.process, CONFIRM));
+    let (mut confirm, _) = asking(&mut operator, confirm);
+    operator.request("stop", json!({"agent": "api"}));
+    confirm.finish().fails(1, "withdrawn");
+    assert_eq!(open_cards(&site), 0);
+}
+
+#[test]
+fn a_turn_that_ends_on_a_new_question_is_not_reported_unless_it_waited_for_the_answer() {
+    let (site, _serve, mut operator) = followed();
+    let agent = HookedAgent::start(&site, "api");
+    agent.types("Deploy it");
+    run_as(&site, &agent.process, &[&["ask", "--new", "Where?"], CHOICE].concat()).ok();
+    agent.finishes("I have asked.");
+    agent.types("Deploy it anyway");
+    run_as(&site, &agent.process, &["confirm", "Sure?", "--timeout", "0"]).fails(1, "timed out");
+    agent.finishes("Not deployed.");
+    let report = operator.expect("change", |change| change["message"]["report"] == "finished");
+    assert_eq!(report["message"]["text"], "Not deployed.");
+}
+
+#[test]
+fn a_one_shot_run_writes_as_a_script() {
+    let site = Site::new();
+    let (run, mut notify) = (site.agent(), site.command(&["notify", "Reviewed"]));
+    notify.env("CLAUDE_PID", run.pid().to_string()).env("CLAUDE_CODE_ENTRYPOINT", "sdk-cli");
+    Background::start(&mut notify).finish().ok();
+    assert_eq!(site.json(&["threads"])[0]["agent"], Value::Null);
 }
 
 #[test]

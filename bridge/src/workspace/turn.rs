@@ -359,6 +359,8 @@ impl Workspace<'_> {
         agent.row.is_stopped = true;
         agent.row.paused.clear();
         self.mailbox.stop_shown_mail(&id)?;
+        // A step that waits for an answer would otherwise never end.
+        self.end_questions(|question| question.agent.as_ref() == Some(&id))?;
         self.wake();
         Ok(Stopped { agent: id, name, status })
     }

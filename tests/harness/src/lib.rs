@@ -1,6 +1,7 @@
 //! Runs the real `mship` binary in a scratch home with a cleared environment, on port 0.
 //! Whatever goes wrong is a panic, since every caller is a test or a benchmark.
 
+mod agent;
 pub mod brokers;
 pub mod operator;
 mod peer;
@@ -9,6 +10,7 @@ mod site;
 
 use std::time::Duration;
 
+pub use agent::HookedAgent;
 pub use peer::{Credential, Peer};
 pub use process::{Background, Finished};
 pub use site::{Serve, Site, WORKSPACE, topic};
