@@ -12,6 +12,8 @@ use crate::{
     },
 };
 
+const DASHBOARD_CHANNELS: [&str; 4] = ["state", "listener", "agents", "presence"];
+
 fn topics(client: &mut Client) -> BTreeSet<String> {
     client.drain().into_iter().map(|it| it.topic).collect()
 }
@@ -51,7 +53,7 @@ fn each_role_on_the_widest_filter_gets_only_its_own() {
     hub.site.run(&["reply", "t", "private"]).ok();
     hub.connect(V3, &hub.admin).publish("lamp", "on", 1);
 
-    let mut expected = channels(["state", "listener"]);
+    let mut expected = channels(DASHBOARD_CHANNELS);
     assert_eq!(topics(&mut clients[0]), expected);
     expected.extend(channels(["receipt", "change", "reply"]));
     assert_eq!(topics(&mut clients[1]), expected);
@@ -66,8 +68,9 @@ fn each_role_on_the_widest_filter_gets_only_its_own() {
 #[test]
 fn a_forbidden_publish_is_never_acknowledged_as_a_success() {
     let mut hub = Hub::new();
-    let bridges = ["state", "listener", "reply", "receipt", "change", "wake", "response/cli", "x"];
-    let mut cases: Vec<_> = bridges.map(|channel| (&hub.admin, topic(channel))).into();
+    let bridges = ["reply", "receipt", "change", "report", "activity", "wake", "response/cli", "x"];
+    let bridges = DASHBOARD_CHANNELS.into_iter().chain(bridges);
+    let mut cases: Vec<_> = bridges.map(|channel| (&hub.admin, topic(channel))).collect();
     cases.extend(["inbox", "inbox/a", "request/a"].map(|channel| (&hub.dashboard, topic(channel))));
     cases.push((&hub.operator, "lamp".into()));
     cases.push((&hub.admin, "homeassistant/device/mship/work/config".into()));
@@ -103,7 +106,7 @@ fn a_confined_credential_reaches_one_workspace() {
     client.subscribe("#", 1);
     hub.site.run(&["send", "--workspace", "other", "private"]).ok();
     assert_eq!(client.try_publish(Publish::new("ws/other/inbox", "x", 1)), Some(0x87));
-    let mut expected = channels(["state", "listener"]);
+    let mut expected = channels(DASHBOARD_CHANNELS);
     expected.insert("homeassistant/device/mship/work/config".into());
     assert_eq!(topics(&mut client), expected);
 }

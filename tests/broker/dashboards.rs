@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use mship_harness::{Credential, topic};
+use mship_harness::{Credential, HookedAgent, text, topic};
 use serde_json::{Value, json};
 
 use crate::{
@@ -34,7 +34,7 @@ fn two_hundred_workspaces_are_right_on_one_subscription_also_after_a_restart() {
         (0..number % 3).for_each(|_| operator.publish(&format!("ws/w{number}/inbox"), "hello", 1));
     }
     for _ in 0..2 {
-        let picture = picture(&mut hub.connect(V3, &hub.dashboard), 400);
+        let picture = picture(&mut hub.connect(V3, &hub.dashboard), 800);
         for number in 1..200 {
             assert_eq!(picture[&format!("ws/w{number}/state")]["awaiting_reply"], number % 3);
             assert_eq!(picture[&format!("ws/w{number}/listener")]["state"], "free");
@@ -56,6 +56,65 @@ fn state_is_never_older_than_an_acknowledgement() {
 }
 
 #[test]
+fn a_dashboard_learns_the_agents_states_and_nothing_of_their_work() {
+    let hub = Hub::new();
+    let (mut live, mut operator) =
+        (hub.connect(V3, &hub.dashboard), hub.serve.connect(&hub.operator));
+    live.subscribe("#", 1);
+    operator.subscribe(&topic("activity"));
+    hub.site.run(&["presence", "away"]).ok();
+    let [mut working, blocked, idle] =
+        ["secret-a", "secret-b", "secret-c"].map(|name| HookedAgent::start(&hub.site, name));
+    [&working, &blocked, &idle].iter().for_each(|agent| agent.types("secret prompt"));
+    blocked.blocks();
+    idle.finishes("secret result");
+    working.runs("cat secret");
+    operator.expect("activity", |agents| agents.to_string().contains("cat secret"));
+    for publish in live.drain() {
+        assert!(!publish.text().contains("secret"), "{publish:?}");
+    }
+
+    let retained = picture(&mut hub.connect(V3, &hub.dashboard), 4);
+    let state = &retained[&topic("state")];
+    assert_eq!([&state["working"], &state["blocked"], &state["idle"]], [1, 1, 1]);
+    let summaries = retained[&topic("agents")].as_array().unwrap();
+    assert_eq!(summaries.len(), 3);
+    for agent in hub.site.json(&["agents"]).as_array().unwrap() {
+        let summary = json!({"id": agent["id"], "harness": "claude", "state": agent["state"]});
+        assert!(summaries.contains(&summary), "{summaries:?}");
+    }
+
+    working.process.kill();
+    operator.expect("state", |state| state["working"] == 0);
+    let retained = picture(&mut hub.connect(V3, &hub.dashboard), 4);
+    assert_eq!(retained[&topic("agents")].as_array().unwrap().len(), 2);
+}
+
+#[test]
+fn home_assistants_select_sets_presence_with_an_operators_credential_only() {
+    let hub = Hub::with(&["--home-assistant"]);
+    let mut wall = hub.connect(V5, &hub.dashboard);
+    let select = picture(&mut wall, 5)[DISCOVERY]["components"]["presence"].clone();
+    assert_eq!(select["options"], json!(["auto", "away", "here"]));
+    let choose = |option| {
+        let command = text(&select, "command_template").replace("{{ value }}", option);
+        Publish::new(&text(&select, "command_topic"), command, 1)
+    };
+    assert_eq!(wall.try_publish(choose("here")), Some(0x87));
+
+    let mut home_assistant = hub.connect(V5, &hub.operator);
+    for option in ["away", "here", "auto"] {
+        assert_eq!(home_assistant.try_publish(choose(option)), Some(0));
+        let shown = wall.receive();
+        assert_eq!(
+            (shown.json(), shown.topic),
+            (json!({"mode": option}), text(&select, "state_topic"))
+        );
+        assert_eq!(hub.site.json(&["presence"])["mode"], option);
+    }
+}
+
+#[test]
 fn discovery_is_sent_only_when_asked_for() {
     let hub = Hub::new();
     let mut client = hub.connect(V5, &hub.dashboard);
@@ -68,7 +127,7 @@ fn discovery_is_sent_only_when_asked_for() {
 fn discovery_names_real_topics_and_is_repeated_at_home_assistants_birth() {
     let hub = Hub::with(&["--home-assistant"]);
     let mut client = hub.connect(V5, &hub.dashboard);
-    let picture = picture(&mut client, 3);
+    let picture = picture(&mut client, 5);
     let components = picture[DISCOVERY]["components"].as_object().unwrap();
     for (key, entity) in components.iter().filter(|(_, entity)| entity["platform"] != "notify") {
         let payload = &picture[entity["state_topic"].as_str().unwrap()];
@@ -135,6 +194,8 @@ fn metrics_need_a_credential_and_show_what_it_reaches() {
     let hub = Hub::new();
     hub.add_workspace("other");
     hub.site.send("private");
+    let agent = HookedAgent::start(&hub.site, "api");
+    agent.blocks();
     let scrape = |Credential { username, password }: &Credential| {
         let login = data_encoding::BASE64.encode(format!("{username}:{password}").as_bytes());
         get(hub.serve.http, "/metrics", &[&format!("Authorization: Basic {login}")])
@@ -148,6 +209,8 @@ fn metrics_need_a_credential_and_show_what_it_reaches() {
         "# TYPE mship_awaiting_reply gauge",
         "mship_awaiting_reply{workspace=\"work\"} 1",
         "mship_listener{workspace=\"other\",state=\"free\"} 1",
+        "mship_agents{workspace=\"work\",state=\"blocked\"} 1",
+        "mship_agents{workspace=\"work\",state=\"working\"} 0",
         "mship_refused_publishes_total 0",
     ] {
         assert!(page.lines().any(|it| it == line), "no {line} in {page}");

@@ -109,8 +109,8 @@ fn a_resumed_dashboard_is_current_after_a_restart_and_gets_no_replies() {
     hub.restart(|site| reply(site, &site.send("hello"), "private"));
     let received = connect.open(hub.serve.mqtt).drain();
     let topics: Vec<_> = received.iter().map(|it| it.topic.clone()).collect();
-    assert_eq!(topics, [topic("listener"), topic("state")]);
-    assert_eq!(received[1].json()["unseen"], 1);
+    assert_eq!(topics, ["agents", "listener", "presence", "state"].map(topic));
+    assert_eq!(received[3].json()["unseen"], 1);
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use std::fs;
 
 use mship_harness::{
-    Background, Peer, Site,
+    Background, HookedAgent, Peer, Site,
     brokers::{Broker, free_port, login, program},
     text, topic,
 };
@@ -76,6 +76,16 @@ fn the_shipped_set_up_carries_a_conversation_and_serves_the_app() {
     site.run(&["reply", "m1", "Got it"]).ok();
     assert_eq!(text(&operator.expect("reply", |_| true), "text"), "Got it");
     assert_eq!(operator.request("sync", json!({}))["result"]["seq"], 2);
+    for channel in ["activity", "report"] {
+        operator.peer.subscribe(&operator.topic(channel));
+    }
+    operator.request("agents", json!({}));
+    operator.request("presence", json!({"mode": "away"}));
+    let agent = HookedAgent::start(&site, "api");
+    agent.types("Fix the login");
+    agent.finishes("Fixed.");
+    operator.expect("activity", |agents| agents[0]["name"] == "api");
+    operator.expect("report", |report| report["text"] == "Fixed.");
     loop {
         let publish = dashboard.receive("#").unwrap();
         assert!(["state", "listener"].map(topic).contains(&publish.topic), "{publish:?}");

@@ -1,5 +1,6 @@
 //! The link to external brokers: the real binary against a real Mosquitto, NATS, rumqttd and Caddy.
 
+mod agents;
 mod docker;
 mod forwarding;
 mod rig;

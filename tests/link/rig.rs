@@ -1,7 +1,8 @@
 //! A host, a broker and a way for an operator to reach the one through the other.
 
-use mship_harness::{Background, Credential, Serve, Site, brokers::Broker, text};
+use mship_harness::{Background, Credential, Peer, Serve, Site, brokers::Broker, text};
 use mship_protocol::seal::{Key, SecretKey};
+use rumqttc::Publish;
 use serde_json::Value;
 
 use crate::operator::{Operator, invite};
@@ -124,4 +125,17 @@ impl Rig {
 /// What `status` says of the workspace's link.
 pub fn link(site: &Site) -> Value {
     site.json(&["status"])["broker"]["links"][0].take()
+}
+
+/// A client of the external broker that subscribes to everything.
+pub fn spy(rig: &Rig) -> Peer {
+    let mut spy = rig.broker().connect();
+    spy.subscribe("#");
+    spy
+}
+
+/// All that `spy` has been sent up to now.
+pub fn overheard(spy: &mut Peer) -> Vec<Publish> {
+    assert!(spy.publish("fence", "."));
+    std::iter::from_fn(|| spy.receive("#").filter(|it| it.topic != "fence")).collect()
 }

@@ -1,26 +1,14 @@
 //! What a broker, or anyone who may use it, can do to a sealed conversation: nothing.
 
-use mship_harness::{Background, Peer, brokers::Broker, text, topic};
+use mship_harness::{Background, brokers::Broker, text, topic};
 use mship_protocol::seal::{Direction, Key, SecretKey};
 use rumqttc::Publish;
 use serde_json::json;
 
 use crate::{
     operator::{Operator, invitation, invite, parse_key},
-    rig::Rig,
+    rig::{Rig, overheard, spy},
 };
-
-fn spy(rig: &Rig) -> Peer {
-    let mut spy = rig.broker().connect();
-    spy.subscribe("#");
-    spy
-}
-
-/// All that `spy` has been sent up to now.
-fn overheard(spy: &mut Peer) -> Vec<Publish> {
-    assert!(spy.publish("fence", "."));
-    std::iter::from_fn(|| spy.receive("#").filter(|it| it.topic != "fence")).collect()
-}
 
 #[test]
 #[ignore = "needs mosquitto"]

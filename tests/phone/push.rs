@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use axum::http::StatusCode;
-use mship_harness::{Background, Credential, Peer, Serve, Site, WORKSPACE, text};
+use mship_harness::{Background, Credential, HookedAgent, Peer, Serve, Site, WORKSPACE, text};
 use serde_json::{Value, json};
 
 use crate::{
@@ -92,6 +92,28 @@ fn replies_and_cards_are_pushed_and_a_button_answers_its_card() {
         .phone
         .send(json!({"answer": {"card": push["id"], "options": push["actions"][1]["options"]}}));
     assert_eq!(scene.latest()["text"], "No");
+}
+
+#[test]
+fn at_the_desk_a_script_is_pushed_at_once_and_doctor_says_why_a_report_is_not() {
+    let mut scene = Scene::new();
+    let agent = HookedAgent::start(&scene.site, "api");
+    scene.site.run(&["delete", &scene.thread]).ok();
+    agent.types("Fix the login");
+    agent.finishes("Fixed.");
+    scene.site.run(&["notify", "--from", "cron", "Disk full"]).ok();
+    assert_eq!(scene.service.expect("Disk full").accept()["title"], "cron: Disk full");
+    let mut confirm = scene.site.start(&["confirm", "Deploy?"]);
+    let push = scene.service.expect("Deploy?").accept();
+
+    let findings: Vec<Value> = serde_json::from_str(&scene.site.run(&["doctor"]).stdout).unwrap();
+    let detail = text(findings.iter().find(|it| it["check"] == "presence").unwrap(), "detail");
+    assert!(detail.contains("held: 1") && detail.contains("had just been typed"), "{detail}");
+
+    let yes = json!({"card": push["id"], "options": push["actions"][0]["options"]});
+    scene.phone.send(json!({"answer": yes}));
+    confirm.finish().ok();
+    scene.service.expect("Fixed.").accept();
 }
 
 #[test]
