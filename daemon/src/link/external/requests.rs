@@ -23,6 +23,9 @@ use mship_bridge::{BridgeError, Holder, Opened, Sender};
 /// Requests past this many are dropped, and their senders repeat them.
 const OPEN_REQUESTS: usize = 256;
 
+/// The payload of a response, once there is one.
+type PendingResponse = BoxFuture<'static, Vec<u8>>;
+
 /// What the link itself reads of a request.
 #[derive(Default, Deserialize)]
 struct Heading {
@@ -58,11 +61,8 @@ impl Requests {
         self.open.next().await
     }
 
-    /// The key to seal the response with, and its payload once there is one.
-    fn answer(
-        &mut self,
-        publish: &Publish,
-    ) -> Option<(Option<Arc<Key>>, BoxFuture<'static, Vec<u8>>)> {
+    /// The key to seal the response with, and the response.
+    fn answer(&mut self, publish: &Publish) -> Option<(Option<Arc<Key>>, PendingResponse)> {
         let (key, holder, plain) = match self
             .shared
             .bridge
@@ -103,7 +103,7 @@ impl Requests {
         Some((Some(key), response))
     }
 
-    fn apply(&self, sender: Sender, request: &[u8]) -> BoxFuture<'static, Vec<u8>> {
+    fn apply(&self, sender: Sender, request: &[u8]) -> PendingResponse {
         let (shared, workspace, request) =
             (self.shared.clone(), self.workspace.clone(), request.to_vec());
         let mut response = async move {
@@ -119,7 +119,7 @@ fn refuse(
     id: Option<RequestId>,
     error: BridgeError,
     extra: Option<(&str, Value)>,
-) -> BoxFuture<'static, Vec<u8>> {
+) -> PendingResponse {
     let mut response = json!(Response::new(id, Err(error.to_wire())));
     if let Some((key, value)) = extra {
         response[key] = value;
