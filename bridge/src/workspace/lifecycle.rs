@@ -29,7 +29,8 @@ impl Workspace<'_> {
         };
         match known {
             Some(row) if row.state == AgentState::Ended || row.workspace != *self.mailbox.id() => {
-                self.begin(Some(row), &found, place)?
+                self.end_bare_process(&found)?;
+                self.begin(Some(row), &found, place)?;
             }
             // It was resumed before the end of its old process was noticed.
             Some(row) if is_elsewhere(&row) && row.process.is_some_and(|old| !old.is_alive()) => {
@@ -65,6 +66,14 @@ impl Workspace<'_> {
         agent.row.active = now;
         agent.is_quiet = false;
         Ok(Some(id))
+    }
+
+    /// A process that has listened before it had a conversation is no agent beside one that it resumes.
+    fn end_bare_process(&mut self, found: &Found) -> Result<(), BridgeError> {
+        match found.conversation.as_ref().and(found.process) {
+            Some(process) => self.end(&AgentId::of_process(process.pid, process.started)),
+            None => Ok(()),
+        }
     }
 
     /// Starts a new agent, or one that `was` here before.

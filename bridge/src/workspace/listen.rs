@@ -41,6 +41,7 @@ impl AgentView<'_> {
         let may_ring = agent.ring.as_ref().is_none_or(|rung_by| *rung_by == call.waiter);
         let action = match &agent.row.turn {
             Some(turn) if agent.row.is_stopped => ListenAction::Interrupt { turn: turn.id.clone() },
+            Some(_) if call.only_when_idle => ListenAction::Wait,
             _ if has_mail && may_ring && !is_handing_over => {
                 agent.ring = Some(call.waiter);
                 agent.unshown_since = Some(now);

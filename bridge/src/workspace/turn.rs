@@ -38,6 +38,11 @@ impl AgentView<'_> {
         }
         agent.row.has_all_hooks |= !matches!(event, HookEvent::Drain { .. });
         let is_stopped = agent.row.is_stopped;
+        if let HookEvent::FoundFailed { turn, .. } = &event
+            && !agent.row.turn.as_ref().is_some_and(|it| it.id.as_ref().is_none_or(|id| id == turn))
+        {
+            return Ok(Directive::Nothing);
+        }
         if mem::take(&mut agent.is_unresponsive) {
             self.workspace.wake();
         }
@@ -77,7 +82,7 @@ impl AgentView<'_> {
                 let select = if is_continuation { Select::New } else { Select::Unanswered };
                 self.begin_turn_with_mail(&id, select, hook)?
             }
-            HookEvent::Failed { error } => {
+            HookEvent::Failed { error } | HookEvent::FoundFailed { error, .. } => {
                 self.workspace.report_failed(Some(&id), self.request.clone().into(), &error)?;
                 self.workspace.become_idle(&id)?;
                 Directive::Nothing
@@ -382,9 +387,10 @@ impl Workspace<'_> {
         let turn = agent.row.turn.take();
         agent.activity = None;
         agent.unshown_since = (has_mail && agent.row.has_all_hooks).then_some(now);
-        let was_stopped = agent.row.is_stopped && turn.is_some();
+        // `stop` waits for the end of the turn, and so may an idle hook that has mail to ring for.
+        let is_awaited = turn.is_some() && (agent.row.is_stopped || has_mail);
         agent.row.last_cause = turn.map(|turn| turn.cause).or(agent.row.last_cause.take());
-        if was_stopped {
+        if is_awaited {
             self.wake();
         }
         self.update_state(id)

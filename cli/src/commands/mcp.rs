@@ -15,8 +15,12 @@ use mship_protocol::{
     },
 };
 use rmcp::{
-    RoleServer, ServerHandler, ServiceExt, handler::server::wrapper::Parameters, schemars,
-    service::RequestContext, tool, tool_handler, tool_router, transport,
+    ErrorData, RoleServer, ServerHandler, ServiceExt,
+    handler::server::{tool::ToolCallContext, wrapper::Parameters},
+    model::{CallToolRequestParams, CallToolResponse},
+    schemars,
+    service::RequestContext,
+    tool, tool_handler, tool_router, transport,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -274,7 +278,21 @@ impl Tools {
     instructions = "A mailbox shared with the operator, who writes from a phone and sees only what \
         you send here. Answer every thread with reply, ask or ack."
 )]
-impl ServerHandler for Tools {}
+impl ServerHandler for Tools {
+    /// A plugin cannot set a call's `_meta`, so it names the conversation among the arguments.
+    async fn call_tool(
+        &self,
+        mut request: CallToolRequestParams,
+        mut call: RequestContext<RoleServer>,
+    ) -> Result<CallToolResponse, ErrorData> {
+        for key in harness::ALL.iter().filter_map(|it| it.profile().mcp_session_key) {
+            if let Some(session) = request.arguments.as_mut().and_then(|it| it.remove(key)) {
+                call.meta.entry(key).or_insert(session);
+            }
+        }
+        Self::tool_router().call(ToolCallContext::new(self, request, call)).await
+    }
+}
 
 fn ask(mut client: Client, args: AskArgs, out: &mut Output) -> Result<()> {
     let AskArgs { thread, question: text, options, recommend, no_free_text, multi, wait } = args;

@@ -8,6 +8,7 @@ mod cursor;
 pub mod dialog;
 mod gemini;
 mod input;
+mod opencode;
 pub mod setup;
 
 use std::{
@@ -20,7 +21,10 @@ use anyhow::{Context as _, Result};
 use clap::{ValueEnum, builder::PossibleValue};
 use itertools::Itertools;
 use mship_os::Process;
-use mship_protocol::requests::hooks::{HookEvent, PromptSource};
+use mship_protocol::{
+    abridge,
+    requests::hooks::{HookEvent, PromptSource},
+};
 use serde_json::{Value, json};
 
 use crate::exit::Exit;
@@ -30,7 +34,7 @@ use setup::{File, Target};
 
 /// Every harness. The first is the default.
 pub const ALL: &[&dyn Harness] =
-    &[&claude::Claude, &codex::Codex, &gemini::Gemini, &cursor::Cursor];
+    &[&claude::Claude, &codex::Codex, &gemini::Gemini, &cursor::Cursor, &opencode::Opencode];
 
 /// What to tell a command that may not reach `serve`, for the harnesses that it runs in.
 pub fn sandbox_advice() -> String {
@@ -131,12 +135,7 @@ pub trait Harness: Sync {
         let parts = name
             .into_iter()
             .chain(["error_details", "last_assistant_message"].map(|it| input.text(it)));
-        let cause = parts.filter(|part| !part.trim().is_empty()).unique().join("\n");
-        if cause.is_empty() {
-            "The harness gives no cause.".to_owned()
-        } else {
-            dialog::fence(&cause)
-        }
+        cause(parts)
     }
 
     /// Wakes the idle agent with `text`, and returns how the idle hook then ends.
@@ -148,6 +147,11 @@ pub trait Harness: Sync {
     /// Ends the running turn from the idle hook, if there is a way. With an `Exit`, that hook ends.
     fn interrupt(&self, _input: &Input, _turn: Option<&str>) -> Result<Option<Exit>> {
         Ok(None)
+    }
+
+    /// Blocks, and calls `report` with events for which the harness runs no hook.
+    fn watch(&self, _session: String, _report: &mut dyn FnMut(HookEvent)) -> Result<()> {
+        Ok(())
     }
 
     /// The output that keeps a turn from ending, gives the agent `text`, and shows `notice`.
@@ -231,10 +235,12 @@ pub struct Profile {
     pub session_variables: &'static [&'static str],
     /// A variable that it sets for every command, and does not have itself.
     pub marker_variable: &'static str,
-    /// The key in an MCP call's `_meta` that gives the conversation.
+    /// The key in an MCP call's `_meta` or arguments that gives the conversation.
     pub mcp_session_key: Option<&'static str>,
     /// Its process may run several conversations, and outlive them.
     pub shares_process: bool,
+    /// Its idle hook must stay through a turn, and leaves mail to that turn's other hooks.
+    pub rings_only_when_idle: bool,
 }
 
 pub enum TurnEnd {
@@ -257,6 +263,16 @@ pub enum TurnEnd {
 impl TurnEnd {
     fn completed(is_continuation: bool, text: String) -> TurnEnd {
         TurnEnd::Completed { is_continuation, text, tasks: Vec::new(), schedules: Vec::new() }
+    }
+}
+
+/// Markdown for what a harness says of a failure.
+fn cause(parts: impl IntoIterator<Item = String>) -> String {
+    let text = parts.into_iter().filter(|part| !part.trim().is_empty()).unique().join("\n");
+    if text.is_empty() {
+        "The harness gives no cause.".to_owned()
+    } else {
+        dialog::fence(&abridge(&text, 2000, " […] "))
     }
 }
 

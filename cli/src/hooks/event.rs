@@ -93,7 +93,7 @@ pub fn turn_end(run: &Run, knows_turn: bool) -> Option<HookEvent> {
 }
 
 pub fn failed(run: &Run) -> HookEvent {
-    HookEvent::Failed { error: abridge(&run.harness.failure(&run.input), 2000, " […] ") }
+    HookEvent::Failed { error: run.harness.failure(&run.input) }
 }
 
 /// Reports `event`, and writes the hook's output.

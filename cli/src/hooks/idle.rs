@@ -1,11 +1,17 @@
 //! The hook that waits beside an agent at no cost in tokens, and rings when mail comes. The ring
 //! holds no mail, since a harness may drop it: the hook of the prompt that it causes hands that over.
 
-use std::time::{Duration, Instant};
+use std::{
+    thread,
+    time::{Duration, Instant},
+};
 
 use anyhow::Result;
 use mship_os::Process;
-use mship_protocol::requests::hooks::{Listen, ListenAction, Listened};
+use mship_protocol::{
+    Evidence,
+    requests::hooks::{Listen, ListenAction, Listened},
+};
 use rustix::process::{Pid, Signal, kill_process};
 
 use super::{Caller, Run};
@@ -41,8 +47,11 @@ impl Args {
         let mut waiter = Waiter::new(client);
         waiter.interrupt_on_sigterm()?;
 
-        let mut call = Listen { waiter: waiter.id.clone(), is_first: true };
+        let only_when_idle = run.harness.profile().rings_only_when_idle;
+        let mut call = Listen { waiter: waiter.id.clone(), is_first: true, only_when_idle };
         let mut listened = waiter.client.call(&call).ok();
+        waiter.client.close_store();
+        watch(run)?;
         let mut interrupted = None;
         let exit = loop {
             if let Some(Listened { action, older_hook }) = listened {
@@ -78,6 +87,22 @@ impl Args {
         waiter.finish().ok();
         Ok(exit)
     }
+}
+
+/// Reports what the harness runs no hook for, from another thread, for as long as this hook lives.
+fn watch(run: &Run) -> Result<()> {
+    let harness = run.harness;
+    if let Some((session, mut client)) =
+        harness.session(&run.input).zip(run.client(Evidence::None)?)
+    {
+        let mut report = move |event| {
+            client.call(&event).ok();
+            client.close_store();
+        };
+        // An error means that there is nothing to watch, or no longer.
+        thread::spawn(move || harness.watch(session, &mut report).ok());
+    }
+    Ok(())
 }
 
 /// The older hook may be waiting for a `serve`, where no wake reaches it.

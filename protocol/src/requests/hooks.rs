@@ -27,6 +27,8 @@ pub enum HookEvent {
     Drain { is_continuation: bool },
     /// The turn has ended on an error.
     Failed { error: String },
+    /// The same, found out without a hook. It counts only while that `turn` seems to be running.
+    FoundFailed { turn: String, error: String },
     /// No turn is running, as after an interruption.
     Idle,
     /// The same, from a hook that runs late. A turn that began after this time still runs.
@@ -69,6 +71,8 @@ pub enum Directive {
 pub struct Listen {
     pub waiter: RequestId,
     pub is_first: bool,
+    /// It does not ring during a turn.
+    pub only_when_idle: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

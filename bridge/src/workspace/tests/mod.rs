@@ -103,7 +103,7 @@ impl World {
 
     /// An idle hook asks whether to ring.
     fn listen(&mut self, session: &str, waiter: &RequestId) -> ListenAction {
-        let call = Listen { waiter: waiter.clone(), is_first: true };
+        let call = Listen { waiter: waiter.clone(), is_first: true, only_when_idle: false };
         let listened = self.view(Some(session), Evidence::Running).listen(call, live_process(0));
         self.commit();
         listened.unwrap().action

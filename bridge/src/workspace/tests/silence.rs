@@ -69,3 +69,51 @@ fn a_tool_call_writes_nothing() {
     }
     assert_eq!(world.disk.syncs(), syncs);
 }
+
+#[test]
+fn a_failure_found_without_a_hook_counts_once_and_only_for_its_turn() {
+    let mut world = World::new();
+    let failed = |turn: &str| HookEvent::FoundFailed { turn: turn.into(), error: "Quota".into() };
+    let source = PromptSource::Typed("Build".into());
+    world.hook("a", HookEvent::Prompt { source, turn: Some("second".into()) });
+    world.hook("a", failed("first"));
+    assert_eq!(world.state("a"), AgentState::Working);
+
+    world.hook("a", failed("second"));
+    world.hook("a", failed("second"));
+    assert_eq!(world.state("a"), AgentState::Idle);
+    assert_eq!(world.reports(), [Report::Failed]);
+}
+
+#[test]
+fn a_hook_that_rings_only_when_idle_waits_for_the_end_of_the_turn() {
+    let mut world = World::new();
+    let waiter = RequestId::random();
+    let listen = |world: &mut World| {
+        let call = Listen { waiter: waiter.clone(), is_first: true, only_when_idle: true };
+        world.view(Some("a"), Evidence::Running).listen(call, live_process(0)).unwrap().action
+    };
+    world.hook("a", typed("Build"));
+    world.send("Deploy it", Some("a"));
+    assert_eq!(listen(&mut world), ListenAction::Wait);
+    world.commit();
+
+    world.view(Some("a"), Evidence::Running).on_event(HookEvent::Idle, None).unwrap();
+    let is_wake = |event: &Event| matches!(event, Event::Workspace(_, WorkspaceEvent::Wake));
+    assert!(world.core.commit().unwrap().iter().any(is_wake));
+    assert_eq!(listen(&mut world), ListenAction::Ring);
+}
+
+#[test]
+fn a_process_that_resumes_a_conversation_is_one_agent() {
+    let mut world = World::new();
+    world.hook("a", HookEvent::Start);
+    world.hook("a", HookEvent::End { is_cleared: false });
+    let process = live_process(0);
+    let id = AgentId::of_process(process.pid, process.started);
+    let bare = Found { id, process: Some(process), conversation: None, is_one_shot: false };
+    world.workspace().enter(bare, None, Evidence::Running).unwrap();
+
+    world.hook("a", typed("Go on"));
+    assert_eq!(world.core.agents.select(&world.id, |_| true), [agent_id("a")]);
+}

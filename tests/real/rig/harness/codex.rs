@@ -48,9 +48,14 @@ impl Harness for Codex {
 
     fn get_ready(&self, screen: &str, terminal: &Terminal) -> bool {
         if screen.contains(HOOKS_DIALOG) {
-            terminal.press("2");
-            terminal.press("Enter");
-            assert!(eventually(|| !terminal.screen().contains(HOOKS_DIALOG)), "hooks not trusted");
+            // The dialog loses the keys that come too soon.
+            if screen.contains(&format!("› 2. {HOOKS_DIALOG}")) {
+                terminal.press("Enter");
+                let is_closed = eventually(|| !terminal.screen().contains(HOOKS_DIALOG));
+                assert!(is_closed, "hooks not trusted");
+            } else {
+                terminal.press("2");
+            }
             return false;
         }
         screen.contains("GPT-6-Sol")

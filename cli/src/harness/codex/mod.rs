@@ -1,10 +1,13 @@
 //! Codex.
 
+mod daemon;
+
 use std::process::{Command, Stdio};
 
 use anyhow::{Context as _, Result, ensure};
 use mship_config::{checkout_root, in_main_checkout};
 use mship_os::Process;
+use mship_protocol::requests::hooks::HookEvent;
 use serde_json::{Value, json};
 
 use super::{
@@ -12,6 +15,7 @@ use super::{
     setup::{Content, File, Location, Part, Target},
 };
 use crate::exit::Exit;
+use daemon::Daemon;
 
 /// Codex gives a server only the variables that are listed, and these say where the mailbox is.
 const SERVER_FIELDS: &str = r#"
@@ -47,6 +51,7 @@ impl Harness for Codex {
             marker_variable: "CODEX_THREAD_ID",
             mcp_session_key: Some("threadId"),
             shares_process: true,
+            rings_only_when_idle: true,
             ..Profile::default()
         }
     }
@@ -94,17 +99,54 @@ impl Harness for Codex {
         input.get("turn_id")
     }
 
-    /// A background hook cannot start a turn, but a queued message does.
+    /// A background hook cannot start a turn, but the daemon can. Its queue would not do, since an
+    /// interruption pauses that until the next turn.
     fn ring(&self, input: &Input, text: &str) -> Result<Exit> {
-        let session = self.session(input).context("the hook's input has no session_id")?;
-        let mut queue = Command::new("codex");
-        queue.args(["queue", "--thread", &session, "--message", text]).stdin(Stdio::null());
-        let queued = queue.output().context("cannot run 'codex queue'")?;
-        ensure!(
-            queued.status.success(),
-            "'codex queue' failed: {}",
-            String::from_utf8_lossy(&queued.stderr)
-        );
+        let session = self.thread(input)?;
+        let turn = json!({"input": [{"type": "text", "text": text}]});
+        let started =
+            Daemon::connect(session.clone()).and_then(|mut it| it.call("turn/start", turn));
+        if started.is_err() {
+            queue(&session, text)?;
+        }
         Ok(Exit::Success)
     }
+
+    fn interrupt(&self, input: &Input, turn: Option<&str>) -> Result<Option<Exit>> {
+        let mut daemon = Daemon::connect(self.thread(input)?)?;
+        // A turn that no prompt began has no known id.
+        let turn = match turn {
+            Some(id) => id.into(),
+            None => daemon.last_turn()?["id"].take(),
+        };
+        daemon.call("turn/interrupt", json!({"turnId": turn}))?;
+        Ok(None)
+    }
+
+    /// A turn that fails runs no hook.
+    fn watch(&self, session: String, report: &mut dyn FnMut(HookEvent)) -> Result<()> {
+        let mut daemon = Daemon::connect(session)?;
+        // The turn may have failed before the connection was made.
+        daemon.read_status().ok();
+        loop {
+            daemon.wait_for_error()?;
+            daemon.failure()?.into_iter().for_each(&mut *report);
+        }
+    }
+}
+
+impl Codex {
+    fn thread(&self, input: &Input) -> Result<String> {
+        self.session(input).context("the hook's input has no session_id")
+    }
+}
+
+/// Reaches a Codex that runs without the daemon, as one does that was started with `-c`.
+fn queue(session: &str, text: &str) -> Result<()> {
+    let mut queue = Command::new("codex");
+    queue.args(["queue", "--thread", session, "--message", text]).stdin(Stdio::null());
+    let queued = queue.output().context("cannot run 'codex queue'")?;
+    let complaint = String::from_utf8_lossy(&queued.stderr);
+    ensure!(queued.status.success(), "'codex queue' failed: {complaint}");
+    Ok(())
 }

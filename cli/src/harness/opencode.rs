@@ -1,0 +1,145 @@
+//! opencode. It has no command hooks, so our plugin runs them, in the format of Claude Code.
+
+use anyhow::Result;
+use itertools::Itertools;
+use jiff::{SignedDuration, Timestamp};
+use mship_os::Process;
+use mship_protocol::requests::hooks::HookEvent;
+use serde_json::{Value, json};
+
+use super::{
+    Harness, Input, Profile, TurnEnd, cause,
+    setup::{Content, File, Location, Target},
+};
+use crate::{exit::Exit, identity, output};
+
+const PID_VARIABLE: &str = "OPENCODE_PID";
+
+/// A pause before a retry that is worth a report.
+const LONG_RETRY: SignedDuration = SignedDuration::from_secs(12);
+
+pub struct Opencode;
+
+impl Harness for Opencode {
+    fn profile(&self) -> Profile {
+        Profile {
+            name: "opencode",
+            next_step: "Start opencode in a workspace, and mail will wake it.",
+            output_limit: 10_000,
+            pid_variable: Some(PID_VARIABLE),
+            // The plugin sets this one.
+            session_variables: &["MSHIP_OPENCODE_SESSION"],
+            marker_variable: PID_VARIABLE,
+            mcp_session_key: Some("opencode_session"),
+            shares_process: true,
+            rings_only_when_idle: true,
+            ..Profile::default()
+        }
+    }
+
+    fn files(&self, target: &Target) -> Vec<File> {
+        let config =
+            Location::in_variable("XDG_CONFIG_HOME").unwrap_or(target.home.join(".config"));
+        let folder = target.folder(".opencode", config.join("opencode"));
+        let plugin = Content::Whole(include_str!("../../opencode/plugin.ts").to_owned());
+        vec![File::new(folder.join("plugins/mship.ts"), plugin), File::skill(&folder)]
+    }
+
+    /// Before the first prompt, only the command line says which conversation the terminal shows.
+    fn session(&self, input: &Input) -> Option<String> {
+        input.get("session_id").or_else(|| {
+            let process = identity::pid_in(PID_VARIABLE).and_then(Process::find)?;
+            resumed_session(&process.command_line(), input.get("latest_session_id"))
+        })
+    }
+
+    fn is_one_shot(&self, process: Option<Process>) -> bool {
+        let process = process.or_else(|| Process::find(identity::pid_in(PID_VARIABLE)?));
+        process.is_some_and(|it| it.command_line().iter().skip(1).any(|word| word == "run"))
+    }
+
+    fn turn_id(&self, input: &Input) -> Option<String> {
+        input.get("turn_id")
+    }
+
+    /// At a rate limit, the turn does not fail but waits, perhaps for hours.
+    fn notice(&self, input: &Input) -> Option<HookEvent> {
+        let retry = input.get::<Value>("retry")?;
+        let next = Timestamp::from_millisecond(retry["next"].as_i64()?).ok()?;
+        let cause = cause(retry["message"].as_str().map(String::from));
+        let text = format!("opencode will try again after this error:\n\n{cause}");
+        (Timestamp::now().duration_until(next) > LONG_RETRY).then_some(HookEvent::Blocked { text })
+    }
+
+    fn turn_end(&self, input: &Input) -> TurnEnd {
+        match input.get::<Value>("error") {
+            Some(error) if error["name"] == "MessageAbortedError" => TurnEnd::Aborted,
+            Some(_) => TurnEnd::Failed,
+            None if input.get("message").is_some_and(|it| !is_answer(&it)) => TurnEnd::Aborted,
+            None => TurnEnd::completed(false, input.text("last_assistant_message")),
+        }
+    }
+
+    fn failure(&self, input: &Input) -> String {
+        let error = input.get::<Value>("error").unwrap_or_default();
+        let parts = [&error["name"], &error["data"]["message"]].map(Value::as_str);
+        cause(parts.into_iter().flatten().filter(|it| *it != "UnknownError").map(String::from))
+    }
+
+    fn ring(&self, input: &Input, text: &str) -> Result<Exit> {
+        output::json(&json!({"ring": text, "session_id": self.session(input)}))?;
+        Ok(Exit::Success)
+    }
+
+    fn interrupt(&self, input: &Input, _turn: Option<&str>) -> Result<Option<Exit>> {
+        output::json(&json!({"abort": true, "session_id": self.session(input)}))?;
+        Ok(Some(Exit::Success))
+    }
+
+    fn delays_prompt(&self, _input: &Input) -> bool {
+        false
+    }
+}
+
+/// Whether the model has ended its turn with this message. A turn also ends on a tool call that the
+/// user rejects, on the summary of `/compact`, and with no `finish` on a `!command`.
+fn is_answer(message: &Value) -> bool {
+    message["summary"] != true && message["finish"].as_str().is_some_and(|it| it != "tool-calls")
+}
+
+/// The session that opencode opens at its start, given its command line and its `latest` session.
+fn resumed_session(words: &[String], latest: Option<String>) -> Option<String> {
+    let words = words.iter().flat_map(|word| word.splitn(2, '=')).collect_vec();
+    let after = |flags: [&str; 2]| Some(words.iter().position(|it| flags.contains(it))? + 1);
+    if words.contains(&"--fork") {
+        return None;
+    }
+    match after(["--session", "-s"]) {
+        Some(value) => words.get(value).map(|id| (*id).to_owned()),
+        None => after(["--continue", "-c"]).and(latest),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_command_line_names_the_resumed_session() {
+        for (line, expected) in [
+            ("opencode", None),
+            ("opencode -c", Some("latest")),
+            ("opencode --continue --fork", None),
+            ("opencode --continue --session=named", Some("named")),
+            ("opencode -s named", Some("named")),
+            ("opencode -s", None),
+        ] {
+            let words = line.split(' ').map(String::from).collect_vec();
+            assert_eq!(
+                resumed_session(&words, Some("latest".into())).as_deref(),
+                expected,
+                "{line}"
+            );
+        }
+    }
+}
