@@ -11,4 +11,5 @@ mod gemini;
 mod opencode;
 mod rig;
 mod scenarios;
+mod served;
 mod together;

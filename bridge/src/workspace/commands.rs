@@ -124,6 +124,7 @@ impl AgentView<'_> {
         if !newly_shown.is_empty() {
             agent.row.is_stopped = false;
         }
+        let is_stopped = agent.row.is_stopped;
         if let Some(turn) = &mut agent.row.turn {
             turn.is_reminded |= call.by == ShownBy::Reminder;
             for thread in newly_shown {
@@ -136,7 +137,7 @@ impl AgentView<'_> {
                 }
             }
         }
-        if is_hook && has_more {
+        if is_hook && (has_more || is_stopped) {
             self.workspace.wake();
         }
         Ok(())

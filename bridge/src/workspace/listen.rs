@@ -40,7 +40,10 @@ impl AgentView<'_> {
         // A hook whose response was lost asks again.
         let may_ring = agent.ring.as_ref().is_none_or(|rung_by| *rung_by == call.waiter);
         let action = match &agent.row.turn {
-            Some(turn) if agent.row.is_stopped => ListenAction::Interrupt { turn: turn.id.clone() },
+            // The mail that is being handed over is about to end the stop.
+            Some(turn) if agent.row.is_stopped && !is_handing_over => {
+                ListenAction::Interrupt { turn: turn.id.clone() }
+            }
             Some(_) if call.only_when_idle => ListenAction::Wait,
             _ if has_mail && may_ring && !is_handing_over => {
                 agent.ring = Some(call.waiter);

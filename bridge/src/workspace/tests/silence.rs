@@ -1,5 +1,7 @@
 //! What happens when an agent does not show a sign of life.
 
+use mship_protocol::requests::agent::Stop;
+
 use super::*;
 
 #[test]
@@ -102,6 +104,17 @@ fn a_hook_that_rings_only_when_idle_waits_for_the_end_of_the_turn() {
     let is_wake = |event: &Event| matches!(event, Event::Workspace(_, WorkspaceEvent::Wake));
     assert!(world.core.commit().unwrap().iter().any(is_wake));
     assert_eq!(listen(&mut world), ListenAction::Ring);
+}
+
+#[test]
+fn the_turn_that_mail_begins_after_a_stop_is_not_interrupted() {
+    let mut world = World::new();
+    world.hook("a", typed("Build"));
+    world.workspace().stop(&Stop { agent: "a".into() }).unwrap();
+    world.hook("a", HookEvent::Idle);
+    world.send("Deploy it", Some("a"));
+    assert!(matches!(world.begin_hook("a", rung(), 1), Directive::HandOver(_)));
+    assert_eq!(world.listen("a", &RequestId::random()), ListenAction::Wait);
 }
 
 #[test]
