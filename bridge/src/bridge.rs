@@ -2,7 +2,7 @@
 
 use std::{
     panic::{AssertUnwindSafe, catch_unwind},
-    path::Path,
+    path::{Path, PathBuf},
     pin::Pin,
     sync::Arc,
     task::{self, Poll},
@@ -10,12 +10,13 @@ use std::{
 };
 
 use mship_protocol::{
-    Malformed, Receipt, State, Submission, WorkspaceId, requests::host::WorkspaceStatus,
+    Malformed, Receipt, State, Submission, WorkspaceId,
+    requests::{host::WorkspaceStatus, store::Incident},
 };
 use tokio::sync::{Semaphore, oneshot, watch};
 
 use crate::{
-    BridgeError, Caller, Context, Core, Event, History, Keyring, Sender,
+    BridgeError, Caller, Context, Core, Event, History, Keyring, Now, Sender, incident,
     schema::{HEAD, MIGRATIONS},
     store::{Rows, Store, StoreError, StoreErrorKind},
     writer::{Delivery, Input, Writer},
@@ -50,8 +51,8 @@ impl Bridge {
             Err(StoreError { kind: StoreErrorKind::Locked, .. }) => return Ok(None),
             store => store?,
         };
-        let core = Core::open(store, workspaces()?, crate::Now::read())?;
-        let (keyring, panicked) = (core.keyring.clone(), damaged(&core.store));
+        let core = Core::open(store, workspaces()?, Now::read())?;
+        let (keyring, panicked) = (core.keyring.clone(), core.store.fail(StoreErrorKind::Bug));
         let (queue, inputs) = flume::bounded(QUEUE);
         let writer = Writer::new(core, inputs.clone(), queue.downgrade());
         let (report, ended) = watch::channel(None);
@@ -162,6 +163,18 @@ impl Bridge {
         self.read_snapshot(listeners, read).await
     }
 
+    /// Reads every row of the store, and returns what has happened to it lately.
+    pub async fn verify(&self) -> Result<Option<Incident>, BridgeError> {
+        let verify =
+            |now, rows: &Rows| Ok(rows.verify().and_then(|()| incident::recent(rows, now))?);
+        self.read_snapshot(|core| Ok(core.now.wall), verify).await
+    }
+
+    /// Writes a consistent copy of the store to `path`.
+    pub async fn back_up(&self, path: PathBuf) -> Result<(), BridgeError> {
+        self.read_snapshot(|_| Ok(()), move |(), rows| Ok(rows.copy_to(&path)?)).await
+    }
+
     async fn read_snapshot<A: Send + 'static, T: Send + 'static>(
         &self,
         prepare: impl FnOnce(&mut Core) -> Result<A, BridgeError> + Send + 'static,
@@ -169,7 +182,7 @@ impl Bridge {
     ) -> Result<T, BridgeError> {
         let _permit = self.readers.acquire().await;
         let (prepared, rows) = self.queue(prepare, |it, rows| (it, rows.clone())).await.await?;
-        let panicked = damaged(&rows);
+        let panicked = rows.fail(StoreErrorKind::Bug);
         tokio::task::spawn_blocking(move || read(prepared, &rows)).await.map_err(|_| panicked)?
     }
 
@@ -227,11 +240,6 @@ fn with_history<T>(
     read: impl FnOnce(History) -> Result<T, BridgeError>,
 ) -> Result<T, BridgeError> {
     read(History { store: rows, id, head: &rows.need(HEAD.of(id), &())? })
-}
-
-/// The error for a panic. redb trusts the pages of a cleanly closed file, and panics on a bad one.
-fn damaged(rows: &Rows) -> StoreError {
-    rows.fail(StoreErrorKind::Damaged("reading it failed unexpectedly".into()))
 }
 
 /// The outcome of queued work, known after its commit. Cancel safe.

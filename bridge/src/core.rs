@@ -7,19 +7,20 @@ use std::{
     sync::Arc,
 };
 
-use mship_protocol::{HostId, MessageId, Role, WorkspaceId, requests::host::Serve};
+use mship_protocol::{
+    HostId, MessageId, Role, WorkspaceId,
+    requests::{host::Serve, store::MailboxSize},
+};
 
 use crate::{
     BridgeError, Event, Keyring, Mailbox, Now, Workspace, WorkspaceEvent,
     agents::Agents,
     presence::Presence,
-    schema::{HEALTH, HOST, LEASES, PRESENCE, SCRUB_DUE},
+    schema::{HEAD, HEALTH, HOST, LEASES, PRESENCE},
+    scrub::Scrubber,
     served::Served,
     store::{Store, StoreError, StoreErrorKind},
 };
-
-/// A file of this size takes about a tenth of a second to rewrite.
-const PROMPT_SCRUB_BYTES: u64 = 16 << 20;
 
 pub struct Core {
     pub(crate) store: Store,
@@ -28,6 +29,7 @@ pub struct Core {
     pub host: HostId,
     pub(crate) agents: Agents,
     pub(crate) presence: Presence,
+    pub(crate) scrubber: Scrubber,
     /// Ids made in one commit begin alike, so a burst fills a few pages instead of dirtying one each.
     pub(crate) id_stem: MessageId,
     pub(crate) workspaces: BTreeMap<WorkspaceId, Served>,
@@ -50,6 +52,7 @@ impl Core {
             host,
             agents: Agents::default(),
             presence: Presence::default(),
+            scrubber: Scrubber::default(),
             id_stem: MessageId::random(),
             workspaces: BTreeMap::new(),
             touched: BTreeSet::new(),
@@ -64,6 +67,7 @@ impl Core {
     }
 
     fn load(&mut self) -> Result<(), StoreError> {
+        self.handle_incident()?;
         self.load_keys()?;
         self.presence = Presence::new(self.store.get(PRESENCE, &())?.unwrap_or_default());
         self.agents.load(&self.store, self.now)
@@ -77,6 +81,7 @@ impl Core {
         if self.workspaces.contains_key(&id) {
             return Ok(());
         }
+        self.any_mailbox(&id)?.set_wanted(true);
         let holder = self.store.get(LEASES, &id)?.flatten();
         self.workspaces
             .insert(id.clone(), Served::new(&id, holder, &self.agents, &self.presence, self.now));
@@ -93,6 +98,7 @@ impl Core {
         if served {
             return self.serve(id);
         }
+        self.any_mailbox(&id)?.set_wanted(false);
         if self.workspaces.remove(&id).is_some() {
             self.emit(Event::Workspace(id.clone(), WorkspaceEvent::Wake));
             self.emit(Event::Workspace(id, WorkspaceEvent::Removed));
@@ -109,7 +115,26 @@ impl Core {
 
     pub fn mailbox<'a>(&'a mut self, id: &'a WorkspaceId) -> Result<Mailbox<'a>, BridgeError> {
         self.check_served(id)?;
-        Ok(Mailbox::open(&mut self.store, &mut self.events, id, self.now.wall)?)
+        Ok(self.any_mailbox(id)?)
+    }
+
+    /// The mailbox of a workspace that need not be served.
+    pub(crate) fn any_mailbox<'a>(
+        &'a mut self,
+        id: &'a WorkspaceId,
+    ) -> Result<Mailbox<'a>, StoreError> {
+        Mailbox::open(&mut self.store, &mut self.events, id, self.now.wall)
+    }
+
+    pub fn mailboxes(&self) -> Result<Vec<MailboxSize>, BridgeError> {
+        let mut sizes = Vec::new();
+        for workspace in self.store.workspaces_with(HEAD)? {
+            let head = self.store.need(HEAD.of(&workspace), &())?;
+            sizes.extend(
+                head.is_wanted.then_some(MailboxSize { workspace, threads: head.counts.threads }),
+            );
+        }
+        Ok(sizes)
     }
 
     pub fn workspace<'a>(&'a mut self, id: &'a WorkspaceId) -> Result<Workspace<'a>, BridgeError> {
@@ -125,9 +150,11 @@ impl Core {
         })
     }
 
-    /// Says whether agents' turns are reported. It holds until the next `serve` says otherwise.
-    pub fn set_reports(&mut self, is_on: bool) {
-        self.presence.set_reports(is_on);
+    /// Does what is left to `serve`. Whether it `reports` turns holds until the next one says otherwise.
+    pub fn begin_serving(&mut self, reports: bool) {
+        self.presence.set_reports(reports);
+        self.scrubber.request();
+        self.log_incident();
     }
 
     /// Runs `job`. If it fails, its writes and events are undone. Changes to agents and leases are
@@ -155,17 +182,6 @@ impl Core {
             self.store.put(HEALTH, &(), &second);
         }
         Ok(())
-    }
-
-    /// Rewrites the file if deleted text may be left in it. A large file waits until the store
-    /// `is_closing`, since nothing is served meanwhile. Call this right after a commit.
-    pub(crate) fn scrub_if_due(&mut self, is_closing: bool) -> Result<(), StoreError> {
-        let is_due = self.store.get(SCRUB_DUE, &())?.is_some();
-        if is_due && (is_closing || self.store.file_bytes()? <= PROMPT_SCRUB_BYTES) {
-            self.store.rewrite()?;
-            self.store.remove(SCRUB_DUE, &());
-        }
-        self.store.commit()
     }
 
     /// Queues an event for after the commit.
@@ -238,8 +254,11 @@ impl Core {
     /// so all retained events are published again.
     pub(crate) fn recover(&mut self) -> Result<(), BridgeError> {
         self.store.reopen()?;
+        self.events.clear();
         self.load()?;
-        self.events = self.retained()?;
+        self.log_incident();
+        let retained = self.retained()?;
+        self.events.extend(retained);
         let ids: Vec<_> = self.workspaces().cloned().collect();
         ids.iter().try_for_each(|id| self.take_stock(id))
     }

@@ -45,9 +45,8 @@ pub enum BridgeError {
         'mship serve' with --plain if the broker's access rules are yours"
     )]
     Unsealed,
-    /// The cause for which a message with this id was rejected before.
-    #[error("{0}")]
-    RejectedBefore(String),
+    #[error("this message was rejected before, with the code {}", serde_json::json!(.0))]
+    RejectedBefore(ErrorCode),
 
     #[error(transparent)]
     Malformed(#[from] Malformed),
@@ -57,6 +56,8 @@ pub enum BridgeError {
     LongSubject,
     #[error("the id '{0}' belongs to a message with other content")]
     IdTaken(MessageId),
+    #[error("the message '{0}' was deleted, and its id cannot be used again")]
+    Deleted(MessageId),
     #[error("no thread '{0}'")]
     NoThread(String),
     #[error("'{0}' begins more than one thread's id")]
@@ -128,6 +129,7 @@ impl BridgeError {
                 ErrorCode::Invalid
             }
             IdTaken(_) => ErrorCode::IdTaken,
+            Deleted(_) => ErrorCode::Deleted,
             NoThread(_) => ErrorCode::NoThread,
             AmbiguousThread(_) => ErrorCode::AmbiguousThread,
             NoAgent(_) => ErrorCode::NoAgent,

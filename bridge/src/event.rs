@@ -2,7 +2,7 @@
 
 use mship_protocol::{
     AgentInfo, AgentSummary, Change, Channel, DeviceName, Listener, Receipt, Reply, State,
-    WorkspaceId, requests::presence::PresenceMode, to_json,
+    ThreadId, WorkspaceId, requests::presence::PresenceMode, to_json,
 };
 
 #[derive(Clone, Debug)]
@@ -56,6 +56,17 @@ impl WorkspaceEvent {
             WorkspaceEvent::Reply(_) => Some(Channel::Reply),
             WorkspaceEvent::State(_) => Some(Channel::State),
             WorkspaceEvent::Listener(_) => Some(Channel::Listener),
+        }
+    }
+
+    /// The thread whose text this holds, if it holds any.
+    pub fn quoted_thread(&self) -> Option<&ThreadId> {
+        match self {
+            WorkspaceEvent::Change(change) => change.thread.as_ref().map(|thread| &thread.id),
+            WorkspaceEvent::Reply(Some(reply)) | WorkspaceEvent::Report(reply) => {
+                Some(&reply.message.thread_id)
+            }
+            _ => None,
         }
     }
 

@@ -63,7 +63,7 @@ impl Core {
             && !matches!(error, BridgeError::Store(_) | BridgeError::IdTaken(_))
             && self.keyring.has_key(device)
         {
-            self.store.put(REJECTED.of(workspace), &id, &error.text());
+            self.store.put(REJECTED.of(workspace), &id, &error.code());
         }
         stored
     }

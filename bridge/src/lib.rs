@@ -21,6 +21,7 @@ mod core;
 mod devices;
 mod error;
 mod event;
+mod incident;
 mod intake;
 mod lease;
 mod link_state;
@@ -28,7 +29,9 @@ mod mailbox;
 mod presence;
 pub mod push;
 mod reorder;
+mod salvage;
 mod schema;
+mod scrub;
 mod sender;
 mod served;
 mod store;
@@ -45,8 +48,9 @@ pub use crate::{
     error::BridgeError,
     event::{Event, WorkspaceEvent},
     mailbox::{History, Mailbox},
+    salvage::{Salvaged, salvage},
     schema::RedeliveryId,
     sender::Sender,
-    store::StoreError,
+    store::{StoreError, StoreErrorKind},
     workspace::{AgentView, Workspace},
 };

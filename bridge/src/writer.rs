@@ -103,6 +103,7 @@ impl Writer {
             .map(|it| it.max(retry.unwrap_or(it)))
             .into_iter()
             .chain(self.reorder.deadline())
+            .chain(self.core.scrubber.deadline)
             .min()
         else {
             return Some(self.inputs.recv().unwrap_or(Input::Stop));
@@ -204,8 +205,9 @@ impl Writer {
         }
 
         if events.iter().any(Event::is_deletion) {
-            self.scrub(false);
+            self.core.scrubber.request();
         }
+        self.scrub(false);
         if !events.is_empty() {
             self.subscribers.iter_mut().for_each(|subscriber| subscriber(&events));
         }
@@ -217,11 +219,13 @@ impl Writer {
         }
     }
 
-    /// A failure loses nothing: the scrub stays due.
-    fn scrub(&mut self, is_closing: bool) {
-        if let Err(error) = self.core.scrub_if_due(is_closing) {
-            tracing::warn!("deleted text may remain in the file for now: {error}");
-        }
+    fn scrub(&mut self, waits: bool) {
+        let queue = self.own_queue.clone();
+        // A queue that is full wakes the writer anyway.
+        let wake = move || {
+            drop(queue.upgrade().map(|it| it.try_send(Input::Job(Box::new(|_| Box::new(|_| {}))))))
+        };
+        self.core.scrubber.run(&mut self.core.store, self.core.now.uptime, waits, wake);
     }
 
     fn watch_agents(&mut self) {

@@ -40,7 +40,7 @@ mod tests;
 mod topic;
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     io,
     sync::{
         Arc,
@@ -173,6 +173,14 @@ impl Broker {
     /// subscriber. A client that subscribes after it returns gets the retained ones.
     pub fn publish(&self, messages: Vec<Message>) {
         self.0.dispatcher.enqueue(messages);
+    }
+
+    /// Takes back the [tagged](Message::tagged) messages that still wait for any client.
+    pub fn discard(&self, tags: &HashSet<u64>) {
+        for session in self.subscriptions().sessions() {
+            session.state.lock().discard(tags);
+            session.changed.notify_one();
+        }
     }
 
     /// Restores a session from an earlier run. Call this after publishing the latest marked message

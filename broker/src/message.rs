@@ -18,6 +18,7 @@ pub struct Message {
     pub(crate) qos: u8,
     pub(crate) retain: bool,
     pub(crate) mark: Option<u64>,
+    pub(crate) tag: Option<u64>,
     /// The publisher's session. None for the application's messages.
     pub(crate) from: Option<SessionId>,
     /// An MQTT 5 publisher's properties, and the time of the publish.
@@ -42,6 +43,7 @@ impl Message {
             qos: 1,
             retain: false,
             mark: None,
+            tag: None,
             from: None,
             properties: None,
         }
@@ -62,6 +64,11 @@ impl Message {
     /// see [`crate::Identity::missed`].
     pub fn marked(self, mark: u64) -> Message {
         Message { mark: Some(mark), ..self }
+    }
+
+    /// Gives the message a tag, by which [`crate::Broker::discard`] can take it back.
+    pub fn tagged(self, tag: Option<u64>) -> Message {
+        Message { tag, ..self }
     }
 
     pub(crate) fn with_properties(self, properties: Option<PublishProperties>) -> Message {

@@ -1,7 +1,7 @@
 //! One client's subscriptions, and the messages that wait for it. No I/O.
 
 use std::{
-    collections::{BTreeMap, HashMap, VecDeque},
+    collections::{BTreeMap, HashMap, HashSet, VecDeque},
     sync::{
         Arc,
         atomic::{AtomicU64, Ordering},
@@ -239,6 +239,18 @@ impl State {
         let marked = delivery.message.mark.is_some();
         self.remove_done();
         marked
+    }
+
+    /// Drops the messages with one of `tags`. One that is in flight is not sent again.
+    pub fn discard(&mut self, tags: &HashSet<u64>) {
+        let is_tagged = |it: &Delivery| it.message.tag.is_some_and(|tag| tags.contains(&tag));
+        self.queue
+            .iter()
+            .filter(|it| is_tagged(it))
+            .for_each(|it| self.backlog.remove(it.message.size()));
+        self.queue.retain(|it| !is_tagged(it));
+        self.inflight.iter_mut().filter(|it| is_tagged(it)).for_each(|it| it.stage = Stage::Done);
+        self.remove_done();
     }
 
     fn remove_done(&mut self) {

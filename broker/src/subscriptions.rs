@@ -131,6 +131,15 @@ impl Subscriptions {
         self.retained.store(message) && (was_retained || !message.payload.is_empty())
     }
 
+    /// Each session, once for each of its filters.
+    pub fn sessions(&self) -> impl Iterator<Item = &Session> {
+        self.by_filter
+            .values()
+            .flat_map(HashMap::values)
+            .flatten()
+            .map(|(_, (session, _))| &**session)
+    }
+
     /// The subscribers whose filter matches `topic` and who may receive it.
     pub fn matching(&self, topic: &str) -> Vec<&Subscribers> {
         let may_receive = |subscribers: &&Subscribers| {

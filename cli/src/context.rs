@@ -54,7 +54,7 @@ impl Context {
     }
 
     fn workspace_around(&self, folder: &Path) -> Result<Workspace, ConfigError> {
-        let registry = Registry::load(&self.home)?;
+        let registry = Registry::load_for(&self.home, folder)?;
         match &self.named {
             Some(name) => registry.named(name).cloned(),
             None => registry.around(folder).cloned(),

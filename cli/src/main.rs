@@ -8,6 +8,7 @@ mod harness;
 mod hooks;
 mod identity;
 mod input;
+mod orphans;
 mod output;
 mod progress;
 

@@ -28,11 +28,16 @@ impl Home {
     /// `$MSHIP_HOME`, else the user's XDG folders. Nothing is made yet.
     pub fn locate() -> Result<Home, ConfigError> {
         if let Some(folder) = env::var_os("MSHIP_HOME").filter(|it| !it.is_empty()) {
-            let folder = path::absolute(&folder).map_err(at(folder.as_ref()))?;
-            return Ok(Home { state: folder.clone(), config: folder });
+            return Home::in_folder(folder.as_ref());
         }
         let user = etcetera::choose_base_strategy().map_err(|_| ConfigError::NoHome)?;
         Ok(Home { state: user.data_dir().join("mship"), config: user.config_dir().join("mship") })
+    }
+
+    /// A home with all of its files in one folder.
+    pub fn in_folder(folder: &Path) -> Result<Home, ConfigError> {
+        let folder = path::absolute(folder).map_err(at(folder))?;
+        Ok(Home { state: folder.clone(), config: folder })
     }
 
     /// Makes the folder, and closes it to other users. One that has other uses, such as `/tmp`,
@@ -60,7 +65,7 @@ impl Home {
         self.state.join("store.redb")
     }
 
-    pub(crate) fn registry(&self) -> PathBuf {
+    pub fn registry(&self) -> PathBuf {
         self.state.join("workspaces.json")
     }
 

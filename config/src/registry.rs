@@ -2,8 +2,11 @@
 //! once, whoever holds the store.
 
 use std::{
+    collections::BTreeMap,
     env, fmt, fs,
+    os::unix::fs::MetadataExt,
     path::{self, Path, PathBuf},
+    time::SystemTime,
 };
 
 use mship_protocol::WorkspaceId;
@@ -29,9 +32,24 @@ impl fmt::Display for Workspace {
     }
 }
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Registry {
     pub workspaces: Vec<Workspace>,
+    /// Lets a folder be recognised after it was renamed or moved within its file system.
+    #[serde(default)]
+    folders: BTreeMap<WorkspaceId, FolderId>,
+}
+
+/// A folder's inode and time of creation. An inode alone is soon given to another folder.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+struct FolderId(u64, u128);
+
+impl FolderId {
+    fn of(folder: &Path) -> Option<FolderId> {
+        let folder = fs::metadata(folder).ok()?;
+        let created = folder.created().ok()?.duration_since(SystemTime::UNIX_EPOCH).ok()?;
+        Some(FolderId(folder.ino(), created.as_nanos()))
+    }
 }
 
 impl Registry {
@@ -39,6 +57,27 @@ impl Registry {
         let path = home.registry();
         let Some(text) = read_if_present(&path)? else { return Ok(Registry::default()) };
         serde_json::from_str(&text).map_err(|error| invalid(&path, error))
+    }
+
+    /// Loads it, after noting the new path of a workspace that was moved to `folder` or above it.
+    pub fn load_for(home: &Home, folder: &Path) -> Result<Registry, ConfigError> {
+        let registry = Registry::load(home)?;
+        let Some((id, path)) = registry.moved_to(folder) else { return Ok(registry) };
+        Registry::edit(home, |registry| {
+            let moved = registry.workspaces.iter_mut().filter(|it| it.id == id);
+            moved.for_each(|workspace| workspace.path.clone_from(&path));
+            Ok(registry.clone())
+        })
+    }
+
+    fn moved_to(&self, folder: &Path) -> Option<(WorkspaceId, PathBuf)> {
+        let is_registered = |folder: &Path| self.workspaces.iter().any(|it| it.path == folder);
+        let folder = folder.canonicalize().ok()?;
+        folder.ancestors().take_while(|it| !is_registered(it)).find_map(|folder| {
+            let found = FolderId::of(folder)?;
+            let (id, _) = self.folders.iter().find(|(_, known)| **known == found)?;
+            (!self.by_id(id.as_str())?.path.exists()).then(|| (id.clone(), folder.to_owned()))
+        })
     }
 
     /// Changes the file, with other processes locked out.
@@ -49,9 +88,14 @@ impl Registry {
         let (path, lock) = (home.registry(), home.lock_file("workspaces")?);
         lock.lock().map_err(at(&path))?;
         let mut registry = Registry::load(home)?;
-        let before = registry.workspaces.clone();
+        let before = registry.clone();
         let result = edit(&mut registry)?;
-        if registry.workspaces != before {
+        let identify = |it: &Workspace| {
+            let folder = FolderId::of(&it.path).or(before.folders.get(&it.id).copied());
+            Some((it.id.clone(), folder?))
+        };
+        registry.folders = registry.workspaces.iter().filter_map(identify).collect();
+        if registry != before {
             let text = serde_json::to_vec_pretty(&registry).map_err(|it| invalid(&path, it))?;
             write_atomically(&path, &text)?;
         }
@@ -75,7 +119,7 @@ impl Registry {
         self.by_id(name).or_else(by_path).ok_or_else(|| ConfigError::Unknown(name.to_owned()))
     }
 
-    fn by_id(&self, id: &str) -> Option<&Workspace> {
+    pub fn by_id(&self, id: &str) -> Option<&Workspace> {
         self.workspaces.iter().find(|workspace| workspace.id.as_str() == id)
     }
 
@@ -134,9 +178,14 @@ pub fn can_be_workspace(folder: &Path) -> bool {
 
 /// The folder's name with a random tail, since hosts may share a broker.
 fn id_for(folder: &Path) -> WorkspaceId {
+    let random = WorkspaceId::random();
+    let id = format!("{}-{}", id_stem(folder), &random.as_str()[..4]);
+    id.trim_start_matches('-').parse().unwrap_or(random)
+}
+
+/// What the id of a workspace in `folder` begins with, unless the user has chosen it.
+pub fn id_stem(folder: &Path) -> String {
     let name = folder.file_name().unwrap_or_default().to_string_lossy();
     let name: String = slug::slugify(name).chars().take(48).collect();
-    let random = WorkspaceId::random();
-    let id = format!("{}-{}", name.trim_end_matches('-'), &random.as_str()[..4]);
-    id.trim_start_matches('-').parse().unwrap_or(random)
+    name.trim_end_matches('-').to_owned()
 }

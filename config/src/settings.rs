@@ -129,7 +129,8 @@ impl Settings {
         Ok(settings)
     }
 
-    fn files(&mut self) -> impl Iterator<Item = &mut PathBuf> {
+    /// The files that the settings name.
+    pub fn files(&mut self) -> impl Iterator<Item = &mut PathBuf> {
         let files = [
             &mut self.tls_cert,
             &mut self.tls_key,

@@ -58,7 +58,7 @@ impl Daemon {
         runtime.block_on(async {
             let stop = stop_on_signal()?;
             let reports = settings.reports != Some(false);
-            bridge.spawn(move |core| core.set_reports(reports)).await;
+            bridge.spawn(move |core| core.begin_serving(reports)).await;
             let pusher = Pusher::start(&bridge, push).await?;
             let phone_access = link.as_ref().and_then(|link| link.phone.clone());
             let services = Arc::new(Services { info, pusher, links: Arc::default(), phone_access });

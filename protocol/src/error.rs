@@ -44,7 +44,9 @@ pub enum ErrorCode {
     /// The answer does not fit its card.
     BadAnswer,
     IdTaken,
-    /// A sealed message with this id was rejected earlier, for the reason in the text.
+    /// The id was that of a message whose thread has been deleted.
+    Deleted,
+    /// A sealed message with this id was rejected earlier. The text has the code of that rejection.
     RejectedBefore,
     NoDevice,
     DeviceExists,

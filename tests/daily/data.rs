@@ -1,19 +1,11 @@
-//! Export, import, deletion, and stores of earlier releases.
+//! Export, import, and stores of earlier releases.
 
 use std::{fs, io::Write, process::Stdio};
 
-use mship_harness::{Background, Finished, Site, WORKSPACE, text, topic};
+use mship_harness::{Site, text, topic};
 use serde_json::{Value, json};
 
-use crate::fixture;
-
-fn import(site: &Site, lines: &str) -> Finished {
-    Background::with_input(&mut site.command(&["import", "-"]), lines.as_bytes()).finish()
-}
-
-fn export(site: &Site) -> String {
-    site.run(&["export"]).ok().stdout
-}
+use crate::{export, fixture, import};
 
 /// A mailbox with threads in every condition, exported while it is served.
 fn varied_export() -> String {
@@ -94,91 +86,6 @@ fn an_import_that_waits_for_its_input_leaves_the_store_to_other_commands() {
     assert_eq!(site.json(&["threads"]).as_array().unwrap().len(), 13);
 }
 
-fn store_has(site: &Site, words: &str) -> bool {
-    String::from_utf8_lossy(&fs::read(site.home.join("store.redb")).unwrap()).contains(words)
-}
-
-#[test]
-fn a_deleted_thread_leaves_the_file_and_the_retained_reply_and_stays_deleted() {
-    let site = Site::new();
-    let serve = site.serve();
-    let mut phone = serve.connect(&site.device("phone", "operator"));
-    let message = json!({"id": "oops", "text": "my password is hunter2"});
-    phone.send(message.clone());
-    site.run(&["reply", "oops", "do not send me hunter2"]).ok();
-    let (kept, backup) = (site.send("an innocent thread"), export(&site));
-    assert!(store_has(&site, "hunter2"));
-
-    assert_eq!(site.json(&["delete", "oo"]), json!({"deleted": "oops"}));
-    assert_eq!(phone.send(message)["status"], "stored");
-    assert!(!store_has(&site, "hunter2"));
-    assert_eq!(import(&site, &backup).json()["added"], 0);
-    phone.subscribe(&topic("reply"));
-    site.run(&["reply", &kept, "the only reply"]).ok();
-    assert_eq!(phone.expect("reply", |_| true)["text"], "the only reply");
-    serve.stop();
-    assert_eq!(site.json(&["threads"]).as_array().unwrap().len(), 1);
-}
-
-#[test]
-fn the_retained_reply_goes_with_its_thread_also_if_history_was_imported_after_it() {
-    let site = Site::new();
-    let thread = site.send("hello");
-    site.run(&["reply", &thread, "written here"]).ok();
-    let mut later: Value = serde_json::from_str(export(&site).lines().last().unwrap()).unwrap();
-    later["id"] = json!("written-elsewhere");
-    import(&site, &later.to_string()).ok();
-    site.run(&["delete", &thread]).ok();
-    assert_eq!(site.json(&["threads"]), json!([]));
-}
-
-#[test]
-fn a_deleted_thread_stays_deleted_also_if_its_id_was_no_messages() {
-    let (source, site) = (Site::new(), Site::new());
-    source.send("hello");
-    let mut record: Value = serde_json::from_str(&export(&source)).unwrap();
-    record["thread_id"] = json!("old");
-    import(&site, &record.to_string()).ok();
-    site.run(&["delete", "old"]).ok();
-    record["id"] = json!("later");
-    assert_eq!(import(&site, &record.to_string()).json()["added"], 0);
-}
-
-#[test]
-fn removing_a_workspace_keeps_its_history_unless_asked() {
-    let site = Site::new();
-    let serve = site.serve();
-    let phone = site.device("phone", "operator");
-    site.send("precious words");
-    assert_eq!(site.json(&["workspace", "list"])[0]["id"], WORKSPACE);
-    site.run(&["workspace", "remove", WORKSPACE]).ok();
-    assert_eq!(site.json(&["workspace", "list"]), json!([]));
-    assert!(!serve.connect(&phone).publish(&topic("inbox"), "to nobody"));
-
-    let site = site.init();
-    assert_eq!(site.json(&["inbox"])[0]["pending"], "precious words");
-    site.run(&["workspace", "remove", ".", "--delete-history"]).ok();
-    assert!(!store_has(&site, "precious"));
-    assert_eq!(site.init().json(&["threads"]), json!([]));
-}
-
-#[test]
-fn a_folder_inside_a_workspace_does_not_name_it_for_removal() {
-    let site = Site::new();
-    site.send("precious words");
-    let inner = site.mkdir("project/inner");
-    let remove = || site.run(&["workspace", "remove", "inner", "--delete-history"]);
-    site.run(&["init", "--workspace", "inner"]).ok();
-    remove().ok();
-    remove().fails(1, "no workspace 'inner'");
-    assert_eq!(site.json(&["inbox"])[0]["pending"], "precious words");
-
-    site.run(&["init", "--workspace", "inner"]).ok();
-    fs::remove_dir(inner).unwrap();
-    remove().ok();
-}
-
-/// Each released format has a folder with a store, its export, and a credential that it knows.
 #[test]
 fn a_store_of_every_released_format_opens_whole() {
     for format in ["store-1"].map(fixture) {

@@ -2,14 +2,14 @@
 
 use itertools::Itertools;
 use mship_protocol::{
-    Message, Role, Seq, ThreadId,
+    Epoch, Message, Role, Seq, ThreadId,
     requests::operator::{Archive, Seen},
 };
 
 use super::Mailbox;
 use crate::{
     BridgeError, WorkspaceEvent,
-    schema::{MESSAGES, RECENT, SCRUB_DUE, THREADS},
+    schema::{HEAD, MESSAGES, RECENT, SCRUB_DUE, THREADS},
     store::{Order, StoreError},
 };
 
@@ -73,6 +73,20 @@ impl Mailbox<'_> {
         self.record(id.clone(), Some(&thread), None, None);
         self.store.put(SCRUB_DUE, &(), &());
         Ok(())
+    }
+
+    pub(crate) fn set_wanted(&mut self, is_wanted: bool) {
+        if std::mem::replace(&mut self.head.is_wanted, is_wanted) != is_wanted {
+            self.store.put(HEAD.of(self.id), &(), &self.head);
+        }
+    }
+
+    /// Has every client start again, since it may know of changes that the store has lost. The
+    /// sequence number leaps past all of those, which makes a client that is connected sync too.
+    pub(crate) fn begin_epoch(&mut self) {
+        self.head.epoch = Epoch::random();
+        self.head.seq = self.head.seq.max(Seq(self.now.as_millisecond().unsigned_abs()));
+        self.store.put(HEAD.of(self.id), &(), &self.head);
     }
 
     /// Deletes some of the threads, and returns how many are left.

@@ -37,6 +37,7 @@ pub use history::History;
 pub use inbox::Reader;
 pub use receive::Received;
 use thread::IndexKey;
+pub(crate) use transfer::record_of;
 
 pub struct Mailbox<'a> {
     store: &'a mut Store,
@@ -60,6 +61,7 @@ impl<'a> Mailbox<'a> {
             counts: Counts::default(),
             reply: None,
             alerts: Seq(0),
+            is_wanted: true,
         };
         let head = store.get_or_put(HEAD.of(id), &(), new)?;
         Ok(Mailbox { store, events, id, head, now })

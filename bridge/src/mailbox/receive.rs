@@ -32,8 +32,9 @@ impl Mailbox<'_> {
         if let Some(id) = &submission.id
             && let Some(used) = self.history().used(id)?
         {
-            let is_resend = used.origin == origin || used.origin == Origin::Erased;
-            return if is_resend {
+            return if used.origin == Origin::Erased {
+                Err(BridgeError::Deleted(id.clone()))
+            } else if used.origin == origin {
                 Ok(Received {
                     thread: used.thread,
                     seq: used.seq,

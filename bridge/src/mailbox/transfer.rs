@@ -2,13 +2,13 @@
 
 use mship_protocol::{
     Message, MessageId, Role, Seq, limits,
-    requests::transfer::{Imported, Progress, Record, RecordPage},
+    requests::transfer::{Import, Imported, Progress, Record, RecordPage},
 };
 
 use super::{History, Mailbox, page};
 use crate::{
     BridgeError,
-    schema::{MESSAGES, Origin, THREADS, ThreadRow},
+    schema::{MESSAGES, Origin, THREADS, ThreadRow, UsedId},
     store::{Order, StoreError},
 };
 
@@ -20,44 +20,46 @@ impl History<'_> {
     pub fn export(&self, after: Seq) -> Result<RecordPage, StoreError> {
         let messages = self.store.scan(MESSAGES.of(self.id), after.next().., Order::Ascending)?;
         let rows = messages.map(|message| {
-            let record = self.record_of(message?)?;
+            let message = message?;
+            let thread = self.store.need(THREADS.of(self.id), &message.thread_id)?;
+            let record = record_of(self.origin(&message, &thread)?, message, thread);
             Ok((record.message.seq, Some(record)))
         });
         let (records, next) = page::fill_forward(rows, None)?;
         Ok(RecordPage { records, next, seq: self.head.seq })
     }
+}
 
-    fn record_of(&self, message: Message) -> Result<Record, StoreError> {
-        let thread = self.store.need(THREADS.of(self.id), &message.thread_id)?;
-        let progress = match message.role {
-            Role::Human if message.seq <= thread.answered => Progress::Answered,
-            Role::Human if message.seq <= thread.shown => Progress::Shown,
-            Role::Agent if message.seq <= thread.seen => Progress::Shown,
-            Role::Human | Role::Agent => Progress::Stored,
-        };
-        let fingerprint = match self.origin(&message, &thread)? {
-            Origin::Submitted(fingerprint) => Some(fingerprint),
-            _ => None,
-        };
-        let open = thread.cards.iter().any(|card| card.id == message.id);
-        let (subject, archived) = (thread.subject, thread.archived);
-        Ok(Record { message, subject, progress, archived, fingerprint, open })
-    }
+pub(crate) fn record_of(origin: Origin, message: Message, thread: ThreadRow) -> Record {
+    let progress = match message.role {
+        Role::Human if message.seq <= thread.answered => Progress::Answered,
+        Role::Human if message.seq <= thread.shown => Progress::Shown,
+        Role::Agent if message.seq <= thread.seen => Progress::Shown,
+        Role::Human | Role::Agent => Progress::Stored,
+    };
+    let fingerprint = if let Origin::Submitted(it) = origin { Some(it) } else { None };
+    let open = thread.cards.iter().any(|card| card.id == message.id);
+    let (subject, archived) = (thread.subject, thread.archived);
+    Record { message, subject, progress, archived, fingerprint, open }
 }
 
 impl Mailbox<'_> {
     /// Adds each record to the end of its thread. It is history, so nobody is sent it as a reply.
-    pub fn import(&mut self, records: Vec<Record>) -> Result<Vec<Imported>, BridgeError> {
-        let import = |record| match self.restore(record) {
+    pub fn import(&mut self, call: Import) -> Result<Vec<Imported>, BridgeError> {
+        let import = |record| match self.restore(record, call.restores_deleted) {
             Err(error) if !error.is_transient() => Ok(Imported::Refused(error.text())),
             outcome => outcome,
         };
-        records.into_iter().map(import).collect()
+        call.records.into_iter().map(import).collect()
     }
 
-    fn restore(&mut self, record: Record) -> Result<Imported, BridgeError> {
+    fn restore(&mut self, record: Record, restores_deleted: bool) -> Result<Imported, BridgeError> {
         let Record { mut message, subject, progress, archived, fingerprint, open } = record;
-        if let Some(used) = self.history().used(&message.id)? {
+        let stands = |used: &UsedId| !(restores_deleted && used.origin == Origin::Erased);
+        if let Some(used) = self.history().used(&message.id)?.filter(stands) {
+            if used.origin == Origin::Erased {
+                return Ok(Imported::Deleted);
+            }
             let stored = self.store.get(MESSAGES.of(self.id), &used.seq)?;
             let differs =
                 |it: Message| it.thread_id != message.thread_id || it.text != message.text;
@@ -73,8 +75,8 @@ impl Mailbox<'_> {
         let id = message.thread_id.clone();
         let before = self.store.get(THREADS.of(self.id), &id)?;
         let opening = MessageId::from(id.clone());
-        match self.history().used(&opening)?.filter(|_| before.is_none()) {
-            Some(used) if used.origin == Origin::Erased => return Ok(Imported::Known),
+        match self.history().used(&opening)?.filter(|used| before.is_none() && stands(used)) {
+            Some(used) if used.origin == Origin::Erased => return Ok(Imported::Deleted),
             Some(_) => return Err(BridgeError::IdTaken(opening)),
             None => {}
         }

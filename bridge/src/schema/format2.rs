@@ -68,6 +68,8 @@ pub fn migrate(store: &mut Store) -> Result<(), StoreError> {
         }
     }
     store.put(ROSTER, &(), &roster);
+    // These were texts, which could quote the message.
+    store.overwrite_all(REJECTED, &ErrorCode::Invalid)?;
     store.remove(OLD_AGENTS, &());
     Ok(())
 }

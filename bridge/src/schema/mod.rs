@@ -10,11 +10,12 @@ use std::collections::{BTreeMap, VecDeque};
 use jiff::Timestamp;
 use mship_os::Process;
 use mship_protocol::{
-    AgentId, Card, Counts, Delivery, Device, DeviceName, Epoch, HostId, Message, MessageId, Secret,
-    SecretHash, Seq, ThreadId, WorkspaceId, is_default,
+    AgentId, Card, Counts, Delivery, Device, DeviceName, Epoch, ErrorCode, HostId, Message,
+    MessageId, Secret, SecretHash, Seq, ThreadId, WorkspaceId, is_default,
     requests::{
         hooks::ToolCall,
         push::{Attempt, Subscription},
+        store::Incident,
     },
     seal::SecretKey,
 };
@@ -53,7 +54,7 @@ pub const APPROVALS: Table<ThreadId, Approval> = Table::new("approval");
 pub const QUESTIONS: Table<MessageId, Question> = Table::new("question");
 /// Why sealed messages were rejected. A broker can replay one after the cause has gone, and it must
 /// not be stored then, since its sender believes it rejected.
-pub const REJECTED: Table<MessageId, String> = Table::new("rejected");
+pub const REJECTED: Table<MessageId, ErrorCode> = Table::new("rejected");
 /// The ids given to messages that came from an external broker without one, newest first.
 pub const REDELIVERY_IDS: Table<(), VecDeque<RedeliveryId>> = Table::new("ledger");
 
@@ -79,8 +80,11 @@ pub const PUSH_KEY: Table<(), Secret> = Table::new("push_key");
 pub const PUSH_ROUTES: Table<String, RouteRow> = Table::new("push_route");
 /// The second of the latest health check.
 pub const HEALTH: Table<(), i64> = Table::new("health");
-/// Present from a deletion until the file has been rewritten, so that a crash forgets no scrub.
+/// Present from a deletion until a rewrite of the file begins, so that a crash forgets no scrub.
 pub const SCRUB_DUE: Table<(), ()> = Table::new("traces");
+/// Present from then until that rewrite has ended.
+pub const SCRUB_BEGUN: Table<(), ()> = Table::new("scrub_begun");
+pub const INCIDENT: Table<(), Incident> = Table::new("incident");
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Head {
@@ -92,6 +96,9 @@ pub struct Head {
     /// The number of the latest alert.
     #[serde(default)]
     pub alerts: Seq,
+    /// It has been served, and was not removed since.
+    #[serde(default)]
+    pub is_wanted: bool,
 }
 
 /// Messages are shown, answered and seen in order, so one sequence number marks how far each got.

@@ -1,6 +1,9 @@
 //! How the store can fail.
 
-use std::path::PathBuf;
+use std::{
+    panic::{AssertUnwindSafe, catch_unwind},
+    path::PathBuf,
+};
 
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("the store {} {kind}", path.display())]
@@ -15,8 +18,19 @@ pub enum StoreErrorKind {
     Locked,
     #[error("has format {found}, and this mship knows formats up to {latest}: upgrade mship")]
     Newer { found: u64, latest: u64 },
-    #[error("is damaged ({0}); restore it from a backup, or move it away to start afresh")]
+    #[error(
+        "is damaged ({0}); restore a backup, or save what is intact with 'mship export --salvage'"
+    )]
     Damaged(String),
+    #[error(
+        "has gone; put it back, or restore a backup. To start again with empty mailboxes, run \
+        'mship init --new-store'"
+    )]
+    Missing,
+    #[error(
+        "was left by a bug in mship, which is no sign of damage; try again, and please report it"
+    )]
+    Bug,
     #[error("cannot be read or written: {0}")]
     Io(String),
 }
@@ -36,4 +50,12 @@ impl<E: Into<redb::Error>> From<E> for StoreErrorKind {
             error => StoreErrorKind::Damaged(error.to_string()),
         }
     }
+}
+
+/// Runs `access` to the file. redb trusts its pages, and panics on some bad ones.
+pub(super) fn catch_damage<T>(
+    access: impl FnOnce() -> Result<T, StoreErrorKind>,
+) -> Result<T, StoreErrorKind> {
+    let damaged = |_| Err(StoreErrorKind::Damaged("a page cannot be read".into()));
+    catch_unwind(AssertUnwindSafe(access)).unwrap_or_else(damaged)
 }

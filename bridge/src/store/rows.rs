@@ -9,13 +9,9 @@ use std::{
 
 use itertools::{Either, EitherOrBoth, Itertools};
 use mship_protocol::WorkspaceId;
-use redb::ReadableTable;
 use serde::de::DeserializeOwned;
 
-use super::{
-    Key, StoreError, StoreErrorKind, Table,
-    disk::{Folded, FoldedTable, Overlay},
-};
+use super::{Key, StoreError, StoreErrorKind, Table, disk::Overlay, folded::Folded};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Order {
@@ -27,14 +23,21 @@ pub enum Order {
 #[derive(Clone)]
 pub struct Rows {
     path: Arc<Path>,
+    /// The latest format, which the rows have once the store is open.
+    pub(super) format: u64,
     /// What went wrong, from a failed commit until the store is reopened.
     pub(super) folded: Result<Arc<Folded>, StoreErrorKind>,
     pub(super) overlay: Arc<Overlay>,
 }
 
 impl Rows {
-    pub(super) fn closed(path: &Path) -> Rows {
-        Rows { path: path.into(), folded: Err(StoreErrorKind::Locked), overlay: Arc::default() }
+    pub(super) fn closed(path: &Path, format: u64) -> Rows {
+        Rows {
+            path: path.into(),
+            format,
+            folded: Err(StoreErrorKind::Locked),
+            overlay: Arc::default(),
+        }
     }
 
     pub fn path(&self) -> &Path {
@@ -53,10 +56,10 @@ impl Rows {
     ) -> Result<Option<V>, StoreError> {
         let (rows, key) = (self.folded()?, table.key(key));
         match self.overlay.get(&*key) {
-            Some(value) => value.value().map(|value| self.decode(table, value)).transpose(),
+            Some(write) => write.value().map(|value| self.decode(table, Ok(value))).transpose(),
             None => {
-                let value = rows.get(&*key).map_err(|error| self.fail(error))?;
-                value.map(|value| self.decode(table, value.value())).transpose()
+                let row = rows.get(&key).map_err(|error| self.fail(error))?;
+                row.map(|row| self.decode(table, row.value())).transpose()
             }
         }
     }
@@ -81,47 +84,54 @@ impl Rows {
     ) -> Result<impl Iterator<Item = Result<V, StoreError>> + use<'a, K, V, R>, StoreError> {
         let [low, high] = table.bounds(range.start_bound(), range.end_bound());
         let bounds = ordered(low.as_ref().map(Vec::as_slice), high.as_ref().map(Vec::as_slice));
-        let folded = self.folded()?.range(bounds).map_err(|error| self.fail(error))?;
-        let recent = self.overlay.range::<[u8], _>(bounds);
+        let recent = in_order(self.overlay.range::<[u8], _>(bounds), order);
+        let folded = self.folded()?.range([low, high], order).map_err(|error| self.fail(error))?;
 
-        let merged = in_order(folded, order).merge_join_by(in_order(recent, order), move |a, b| {
-            match (a, order) {
-                (Ok((key, _)), Order::Ascending) => key.value().cmp(b.0),
-                (Ok((key, _)), Order::Descending) => key.value().cmp(b.0).reverse(),
-                (Err(_), _) => std::cmp::Ordering::Less,
-            }
+        let merged = folded.merge_join_by(recent, move |row, (key, _)| match (row, order) {
+            (Ok(row), Order::Ascending) => row.key().cmp(key),
+            (Ok(row), Order::Descending) => row.key().cmp(key).reverse(),
+            (Err(_), _) => std::cmp::Ordering::Less,
         });
         Ok(merged.filter_map(move |row| match row {
             EitherOrBoth::Left(Err(error)) => Some(Err(self.fail(error))),
-            EitherOrBoth::Left(Ok((_, value))) => Some(self.decode(table, value.value())),
-            EitherOrBoth::Right((_, value)) | EitherOrBoth::Both(_, (_, value)) => {
-                value.value().map(|value| self.decode(table, value))
+            EitherOrBoth::Left(Ok(row)) => Some(self.decode(table, row.value())),
+            EitherOrBoth::Right((_, write)) | EitherOrBoth::Both(_, (_, write)) => {
+                write.value().map(|value| self.decode(table, Ok(value)))
             }
         }))
     }
 
-    /// The workspaces that have rows in `table`, which has few in each. This is for migrations, and
-    /// does not see a workspace's removal from the table.
+    /// Checks every row in the file.
+    pub fn verify(&self) -> Result<(), StoreError> {
+        self.folded()?.verify().map_err(|kind| self.fail(kind))
+    }
+
+    /// The workspaces that have rows in `table`, which has few in each.
     pub fn workspaces_with<K: Key, V>(
         &self,
         table: Table<K, V>,
     ) -> Result<BTreeSet<WorkspaceId>, StoreError> {
-        let [low, high] = [0, 1].map(|end| [table.name().as_bytes(), &[end]].concat());
-        let bounds = ordered(Bound::Included(&low), Bound::Excluded(&high));
-        let folded = self
-            .folded()?
-            .range(bounds)
-            .and_then(|rows| rows.map_ok(|(key, _)| key.value().to_vec()).try_collect());
-        let folded: Vec<_> = folded.map_err(|error| self.fail(error))?;
-        let keys = folded
-            .iter()
-            .map(Vec::as_slice)
-            .chain(self.overlay.range::<[u8], _>(bounds).map(|(key, _)| &**key));
-        Ok(keys
-            .filter_map(|key| {
-                str::from_utf8(key.split(|byte| *byte == 0).nth(1)?).ok()?.parse().ok()
-            })
-            .collect())
+        let workspace =
+            |key: &Vec<u8>| str::from_utf8(key.split(|byte| *byte == 0).nth(1)?).ok()?.parse().ok();
+        Ok(self.keys_named(table.name())?.iter().filter_map(workspace).collect())
+    }
+
+    /// The keys in the tables of this name, in every workspace.
+    pub(super) fn keys_named(&self, name: &str) -> Result<BTreeSet<Vec<u8>>, StoreError> {
+        let [low, high] = [0, 1].map(|end| [name.as_bytes(), &[end]].concat());
+        let recent =
+            self.overlay.range::<[u8], _>(ordered(Bound::Included(&low), Bound::Excluded(&high)));
+        let folded =
+            self.folded()?.range([Bound::Included(low), Bound::Excluded(high)], Order::Ascending);
+        let keys = folded.and_then(|rows| rows.map_ok(|row| row.key().to_vec()).try_collect());
+        let mut keys: BTreeSet<_> = keys.map_err(|error| self.fail(error))?;
+        for (key, write) in recent {
+            match write.value() {
+                Some(_) => keys.insert(key.to_vec()),
+                None => keys.remove(&**key),
+            };
+        }
+        Ok(keys)
     }
 
     /// Every value of a table that is known to be small.
@@ -132,16 +142,16 @@ impl Rows {
         self.scan(table, .., Order::Ascending)?.collect()
     }
 
-    pub(super) fn folded(&self) -> Result<&FoldedTable, StoreError> {
-        self.folded.as_ref().map(|folded| &folded.table).map_err(|kind| self.fail(kind.clone()))
+    pub(super) fn folded(&self) -> Result<&Folded, StoreError> {
+        self.folded.as_deref().map_err(|kind| self.fail(kind.clone()))
     }
 
     fn decode<K: Key, V: DeserializeOwned>(
         &self,
         table: Table<K, V>,
-        value: &[u8],
+        value: Result<&[u8], StoreErrorKind>,
     ) -> Result<V, StoreError> {
-        serde_json::from_slice(value).map_err(|error| {
+        serde_json::from_slice(value.map_err(|kind| self.fail(kind))?).map_err(|error| {
             self.fail(StoreErrorKind::Damaged(format!("a '{}' row: {error}", table.name())))
         })
     }

@@ -150,9 +150,79 @@ fn a_snapshot_is_unchanged_by_later_commits_folds_and_rewrites() {
     let (snapshot, before) = (Rows::clone(&store), store.all(NOTES).unwrap());
     fill(&mut store, 5, "later");
     fill(&mut store, 3000, "later");
-    store.rewrite().unwrap();
+    store.begin_rewrite(|| ()).unwrap();
+    store.finish_rewrite(true).unwrap();
     assert_eq!(snapshot.all(NOTES).unwrap(), before);
     assert_eq!(store.all(NOTES).unwrap(), ["later"; 3000]);
+}
+
+#[test]
+fn a_rewrite_keeps_what_is_written_meanwhile_and_drops_what_was_removed() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("store.redb");
+    let mut store = Store::open(&path, &[]).unwrap();
+    let mut expected: BTreeMap<_, _> =
+        (0..6000).map(|key| (key, format!("<{key}>").repeat(300))).collect();
+    expected.iter().for_each(|(key, text)| store.put(NOTES, &Seq(*key), text));
+    store.commit().unwrap();
+    store.remove(NOTES, &Seq(77));
+    expected.remove(&77);
+
+    store.begin_rewrite(|| ()).unwrap();
+    for round in 0.. {
+        let (changed, removed) = (round * 37 % 7000, 100 + round * 91 % 5000);
+        store.put(NOTES, &Seq(changed), &round.to_string());
+        expected.insert(changed, round.to_string());
+        store.remove(NOTES, &Seq(removed));
+        expected.remove(&removed);
+        store.commit().unwrap();
+        if store.finish_rewrite(false).unwrap() {
+            break;
+        }
+    }
+    drop(store);
+    assert!(memchr::memmem::find(&fs::read(&path).unwrap(), b"<77>").is_none());
+    let mut store = Store::open(&path, &[]).unwrap();
+    assert!(store.all(NOTES).unwrap().iter().eq(expected.values()));
+    assert_eq!(store.take_incident(), None);
+}
+
+/// Nothing verifies the whole file here, as with a large store that was closed in good order.
+#[test]
+fn a_flipped_bit_never_changes_or_hides_a_row() {
+    let disk = Unreliable::default();
+    let mut store = disk.open();
+    let notes = (0..1200).map(|key| format!("note {key}")).collect_vec();
+    for (key, note) in notes.iter().enumerate() {
+        store.put(NOTES, &Seq(key as u64), note);
+        // The last hundred stay in the journal.
+        if key == 1100 || key == notes.len() - 1 {
+            store.commit().unwrap();
+        }
+    }
+    drop(store);
+
+    let bytes = disk.bytes();
+    let used =
+        (4096..bytes.len()).filter(|at| bytes[at / 16 * 16..][..16] != [0; 16]).collect_vec();
+    let (mut random, mut noticed) = (fastrand::Rng::with_seed(1), 0);
+    for _ in 0..300 {
+        let bit = random.choice(&used).unwrap() * 8 + random.usize(..8);
+        let Ok(store) = disk.with_flipped_bit(bit).open_with(crate::schema::MIGRATIONS) else {
+            continue;
+        };
+        noticed += usize::from(store.verify().is_err());
+        let all = store.all(NOTES);
+        assert!(all.is_err() || all.is_ok_and(|all| all == notes), "bit {bit}");
+        for (key, note) in notes.iter().enumerate() {
+            let found = store.get(NOTES, &Seq(key as u64));
+            assert!(
+                found.is_err() || found.is_ok_and(|it| it.as_ref() == Some(note)),
+                "bit {bit}, key {key}"
+            );
+        }
+    }
+    assert!(noticed > 100, "{noticed}");
 }
 
 fn append_mark<const MARK: char>(store: &mut Store) -> Result<(), StoreError> {

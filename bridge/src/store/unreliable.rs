@@ -5,9 +5,10 @@ use std::{
     sync::{Arc, Mutex, MutexGuard},
 };
 
+use mship_protocol::requests::store::IncidentKind;
 use redb::{BackendError, StorageBackend};
 
-use super::{Disk, Migration, Store, StoreError};
+use super::{Disk, Draft, Migration, Overlay, Store, StoreError, StoreErrorKind};
 
 #[derive(Clone, Debug, Default)]
 pub struct Unreliable(Arc<Mutex<Medium>>);
@@ -30,9 +31,18 @@ impl Unreliable {
     }
 
     pub fn open_with(&self, migrations: &[Migration]) -> Result<Store, StoreError> {
-        let medium = self.clone();
-        let connect = move |format| Disk::open_backend(medium.clone(), format);
-        Store::new("(in memory)".as_ref(), Box::new(connect), migrations)
+        Store::new("(in memory)".as_ref(), Box::new(self.clone()), migrations)
+    }
+
+    /// Another disk with the same bytes, but for one bit.
+    pub fn with_flipped_bit(&self, bit: usize) -> Unreliable {
+        let mut live = self.bytes();
+        live[bit / 8] ^= 1 << (bit % 8);
+        Unreliable(Arc::new(Mutex::new(Medium { live, ..Medium::default() })))
+    }
+
+    pub fn bytes(&self) -> Vec<u8> {
+        self.medium().live.clone()
     }
 
     /// Makes writing fail after so many more operations, or with none, work again.
@@ -75,13 +85,47 @@ impl Unreliable {
     }
 }
 
+impl super::Medium for Unreliable {
+    fn open(&mut self, latest: u64) -> Result<(Disk, Overlay), StoreErrorKind> {
+        let is_new = self.medium().live.is_empty();
+        let mut disk = if is_new {
+            Disk::create(self.clone(), latest)
+        } else {
+            Disk::open(self.clone(), latest)
+        }?;
+        let journal = disk.read_journal()?;
+        Ok((disk, journal))
+    }
+
+    fn take_incident(&mut self) -> Option<IncidentKind> {
+        None
+    }
+
+    fn after_commit(&mut self, _: u64) -> Result<(), StoreErrorKind> {
+        Ok(())
+    }
+
+    fn replace(&mut self, _: Draft) -> Result<(), StoreErrorKind> {
+        Err(io::Error::from(io::ErrorKind::Unsupported).into())
+    }
+
+    fn close(&mut self, disk: Disk) -> Result<(), StoreErrorKind> {
+        super::error::catch_damage(|| {
+            drop(disk);
+            Ok(())
+        })
+    }
+}
+
 impl StorageBackend for Unreliable {
     fn len(&self) -> Result<u64, BackendError> {
         Ok(self.medium().live.len() as u64)
     }
 
     fn read(&self, offset: u64, out: &mut [u8]) -> Result<(), BackendError> {
-        out.copy_from_slice(&self.medium().live[offset as usize..][..out.len()]);
+        let medium = self.medium();
+        let bytes = medium.live.get(offset as usize..).and_then(|rest| rest.get(..out.len()));
+        out.copy_from_slice(bytes.ok_or(io::Error::from(io::ErrorKind::UnexpectedEof))?);
         Ok(())
     }
 

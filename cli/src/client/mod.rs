@@ -13,7 +13,7 @@ use std::{
 };
 
 use anyhow::{Result, anyhow, bail};
-use mship_bridge::{Bridge, Sender};
+use mship_bridge::{Bridge, Sender, StoreError, StoreErrorKind};
 use mship_config::{Home, Registry, Settings};
 use mship_daemon::Dispatcher;
 use mship_protocol::{
@@ -84,6 +84,13 @@ impl Client {
             is_pinned: false,
             deadline: None,
         })
+    }
+
+    /// A client of the host as a whole, which uses `bridge` and stops it when dropped.
+    pub fn of_bridge(home: &Home, bridge: Bridge) -> Result<Client> {
+        let mut client = Client::new(home.clone(), None, None)?;
+        client.bridge = Some(Dispatcher::without_serve(bridge));
+        Ok(client)
     }
 
     /// Makes a request, in the calling agent's workspace if that turns out to be another.
@@ -235,6 +242,15 @@ impl Drop for Client {
 
 /// Starts a bridge for every workspace, or returns none if another process has the store.
 pub fn start_bridge(home: &Home) -> Result<Option<Bridge>> {
+    // In this order, since the store is made before the first workspace is registered.
+    if !Registry::load(home)?.workspaces.is_empty() && !home.store().exists() {
+        bail!(StoreError { path: home.store(), kind: StoreErrorKind::Missing });
+    }
+    start_bridge_anew(home)
+}
+
+/// The same, but makes an empty store if that has gone.
+pub fn start_bridge_anew(home: &Home) -> Result<Option<Bridge>> {
     home.prepare()?;
     // Read under the store's lock: whoever registers a workspace later has to tell this bridge.
     Bridge::start(&home.store(), || Ok(Registry::load(home)?.ids().collect()))

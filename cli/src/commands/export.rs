@@ -1,6 +1,9 @@
 //! `mship export`
 
-use anyhow::Result;
+use std::fs;
+
+use anyhow::{Context as _, Result, ensure};
+use mship_bridge::Salvaged;
 use mship_protocol::{Seq, requests::transfer::Export};
 
 use crate::{context::Context, output, progress::Progress};
@@ -10,10 +13,17 @@ const ROUND_BYTES: usize = 16 << 20;
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  mship export > mailbox.jsonl")]
-pub struct Args {}
+pub struct Args {
+    /// Read what is intact in a damaged store, and name what is lost; exit 1 if anything is
+    #[arg(long)]
+    salvage: bool,
+}
 
 impl Args {
     pub fn run(self, context: &Context) -> Result<()> {
+        if self.salvage {
+            return salvage(context);
+        }
         let (mut client, progress) = (context.client()?, Progress::new("exporting"));
         let (mut next, mut lines) = (Some(Seq(0)), String::new());
         while let Some(after) = next {
@@ -31,4 +41,20 @@ impl Args {
         }
         Ok(())
     }
+}
+
+fn salvage(context: &Context) -> Result<()> {
+    let (workspace, store) = (context.workspace()?, context.home.store());
+    let file = fs::read(&store).with_context(|| format!("cannot read {}", store.display()))?;
+    let Salvaged { records, losses } = mship_bridge::salvage(&file, &workspace.id);
+    records.iter().try_for_each(output::json)?;
+    losses.iter().for_each(|loss| output::warn(format_args!("lost: {loss}")));
+    output::warn(format_args!(
+        "{} messages are intact. Once you have salvaged every workspace: stop 'mship serve', move {} \
+        away, run 'mship init --new-store', import each file and pair your devices again",
+        records.len(),
+        store.display()
+    ));
+    ensure!(losses.is_empty(), "not all of '{}' could be salvaged", workspace.id);
+    Ok(())
 }

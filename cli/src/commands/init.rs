@@ -2,11 +2,16 @@
 
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Context as _, Result, ensure};
+use itertools::Itertools;
 use mship_config::{Registry, Workspace};
 use mship_protocol::{WorkspaceId, requests::host::Serve};
 
-use crate::context::Context;
+use crate::{
+    client::{Client, start_bridge_anew},
+    context::Context,
+    orphans, output,
+};
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  mship init --id api")]
@@ -14,15 +19,49 @@ pub struct Args {
     /// The workspace's id in topics [default: the folder's name with a random tail]
     #[arg(long)]
     id: Option<WorkspaceId>,
+
+    /// If the store has gone, start again with empty mailboxes and no devices
+    #[arg(long)]
+    new_store: bool,
 }
 
 impl Args {
     pub fn run(self, context: &Context) -> Result<()> {
         let folder = Path::new(context.named.as_deref().unwrap_or("."));
-        let workspace = Registry::edit(&context.home, |registry| registry.add(folder, self.id))?;
+        if self.new_store {
+            let store = context.home.store();
+            ensure!(!store.exists(), "{} is there; move it away first", store.display());
+            let bridge = start_bridge_anew(&context.home)?;
+            let bridge = bridge.context("stop 'mship serve' first")?;
+            drop(Client::of_bridge(&context.home, bridge)?);
+        }
+        let workspace = register(context, folder, self.id, || context.client_of(None))?;
         announce(context, &workspace)?;
         context.print(&workspace, |it| format!("workspace {it}"))
     }
+}
+
+/// Makes `folder` a workspace, unless it is one. A project whose mailbox is orphaned does not get
+/// an empty one in its place.
+pub fn register(
+    context: &Context,
+    folder: &Path,
+    id: Option<WorkspaceId>,
+    connect: impl FnOnce() -> Result<Client>,
+) -> Result<Workspace> {
+    let registry = Registry::load_for(&context.home, folder)?;
+    let workspace = registry.clone().add(folder, id.clone())?;
+    if !registry.workspaces.contains(&workspace) {
+        let mut orphans = orphans::find(&mut connect()?, &registry)?;
+        orphans.retain(|_| id.is_none());
+        ensure!(
+            !orphans.iter().any(|orphan| orphan.may_belong_to(&workspace.path)),
+            "{}\nFor a new, empty mailbox, give --id a new name.",
+            orphans.iter().join("\n")
+        );
+        orphans.iter().for_each(output::warn);
+    }
+    Ok(Registry::edit(&context.home, |registry| registry.add(folder, id))?)
 }
 
 /// Has the bridge serve a workspace that was just registered.

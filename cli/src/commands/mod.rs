@@ -5,6 +5,7 @@ mod agents;
 mod app;
 mod ask;
 mod assign;
+mod backup;
 mod confirm;
 mod delete;
 mod device;
@@ -92,6 +93,8 @@ pub enum Command {
     Export(export::Args),
     /// Add history to the workspace; what it has already is left alone
     Import(import::Args),
+    /// Copy everything to a folder that works as MSHIP_HOME, also while 'mship serve' runs
+    Backup(backup::Args),
     /// Delete a thread for good: from the store, the retained reply and paired apps
     Delete(delete::Args),
     /// Print a script that completes mship's commands in a shell
@@ -142,6 +145,7 @@ impl Command {
             Command::Service(args) => args.run(context),
             Command::Workspace(args) => args.run(context),
             Command::Export(args) => args.run(context),
+            Command::Backup(args) => args.run(context),
             Command::Delete(args) => args.run(context),
             Command::Completions(args) => args.run(),
             Command::Man(args) => args.run(),

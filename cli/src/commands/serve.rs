@@ -4,15 +4,13 @@ use std::{fs::TryLockError, path::Path, thread, time::Instant};
 
 use anyhow::{Context as _, Result, bail};
 use mship_bridge::Bridge;
-use mship_config::{
-    Address, ConfigError, Home, Registry, Settings, Workspace, can_be_workspace, checkout_root,
-};
+use mship_config::{Address, Home, Registry, Settings, Workspace, can_be_workspace, checkout_root};
 use mship_daemon::{Daemon, log};
 use mship_protocol::{WorkspaceId, requests::host::ServeInfo};
 
 use super::{init, pair};
 use crate::{
-    client::{RETRY, Running, SERVE_LOCK, STORE_TIMEOUT, start_bridge},
+    client::{Client, RETRY, Running, SERVE_LOCK, STORE_TIMEOUT, start_bridge},
     context::Context,
     output,
 };
@@ -53,7 +51,8 @@ impl Args {
         let _log = log::start();
         let settings = self.settings.or(&Settings::load(&context.home)?);
         let daemon = Daemon::bind(settings.clone())?;
-        let workspace = self.register(context)?;
+        let connect = || Client::of_bridge(&context.home, wait_for_store(&context.home)?);
+        let workspace = self.register(context, connect)?;
         daemon.run(&context.home, wait_for_store(&context.home)?, |info| {
             // A closed terminal is no reason to stop serving.
             output::text(&greeting(info, &settings, workspace.as_ref())).ok();
@@ -78,7 +77,7 @@ impl Args {
             );
         }
         let mut said = format!("mship is already running as pid {pid}");
-        if let Some(workspace) = self.register(context)? {
+        if let Some(workspace) = self.register(context, || context.client_of(None))? {
             init::announce(context, &workspace)?;
             said += &format!(", and serves workspace {workspace}");
         }
@@ -87,22 +86,25 @@ impl Args {
 
     /// The workspace that `serve` was started in, registered now if need be. There is none in the
     /// home folder or `/`, from where a service runs the workspaces that exist already.
-    fn register(&self, context: &Context) -> Result<Option<Workspace>, ConfigError> {
+    fn register(
+        &self,
+        context: &Context,
+        connect: impl FnOnce() -> Result<Client>,
+    ) -> Result<Option<Workspace>> {
         let name = context.named.as_deref().unwrap_or(".");
-        Registry::edit(&context.home, |registry| {
-            let folder = match (registry.named(name), Path::new(name).canonicalize()) {
-                (Ok(workspace), _) => workspace.path.clone(),
-                (Err(_), Ok(here)) => {
-                    checkout_root(&here).filter(|it| can_be_workspace(it)).unwrap_or(&here).into()
-                }
-                (Err(unknown), Err(_)) => return Err(unknown),
-            };
-            let is_optional = self.id.is_none() && !registry.workspaces.is_empty();
-            match registry.add(&folder, self.id.clone()) {
-                Err(ConfigError::TooWide(_)) if is_optional => Ok(None),
-                added => added.map(Some),
+        let registry = Registry::load_for(&context.home, Path::new(name))?;
+        let folder = match (registry.named(name), Path::new(name).canonicalize()) {
+            (Ok(workspace), _) => workspace.path.clone(),
+            (Err(_), Ok(here)) => {
+                checkout_root(&here).filter(|it| can_be_workspace(it)).unwrap_or(&here).into()
             }
-        })
+            (Err(unknown), Err(_)) => bail!(unknown),
+        };
+        if self.id.is_none() && !registry.workspaces.is_empty() && !can_be_workspace(&folder) {
+            // This notes which folder each workspace has, in case one is moved.
+            return Ok(Registry::edit(&context.home, |_| Ok(None))?);
+        }
+        init::register(context, &folder, self.id.clone(), connect).map(Some)
     }
 }
 

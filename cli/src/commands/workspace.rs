@@ -1,8 +1,10 @@
 //! `mship workspace`
 
+use std::path::PathBuf;
+
 use anyhow::Result;
 use mship_config::{Registry, Workspace};
-use mship_protocol::requests::{host::Serve, transfer::Purge};
+use mship_protocol::requests::{host::Serve, store::Mailboxes, transfer::Purge};
 
 use crate::{context::Context, output};
 
@@ -40,7 +42,10 @@ impl Args {
                 output::list(all.iter().map(line), "\n", "no workspaces")
             }),
             Action::Remove { name, delete_history } => {
-                let workspace = registry.exactly(&name)?;
+                let workspace = &match registry.exactly(&name) {
+                    Ok(workspace) => workspace.clone(),
+                    Err(unknown) => unregistered(context, &name)?.ok_or(unknown)?,
+                };
                 remove(context, workspace, delete_history)?;
                 context.print(workspace, |Workspace { id, .. }| match delete_history {
                     true => format!("removed {id} and its history"),
@@ -53,8 +58,16 @@ impl Args {
     }
 }
 
+/// The workspace of a mailbox that belongs to no folder.
+fn unregistered(context: &Context, id: &str) -> Result<Option<Workspace>> {
+    let mailboxes = context.client_of(None)?.call(&Mailboxes {})?;
+    let found = mailboxes.into_iter().find(|mailbox| mailbox.workspace.as_str() == id);
+    Ok(found.map(|it| Workspace { id: it.workspace, path: PathBuf::new() }))
+}
+
 fn remove(context: &Context, workspace: &Workspace, delete_history: bool) -> Result<()> {
     let mut client = context.client_of(Some(workspace))?;
+    client.call(&Serve { workspace: workspace.id.clone(), served: true })?;
     while delete_history && client.call(&Purge {})? > 0 {}
     Registry::edit(&context.home, |registry| {
         registry.workspaces.retain(|other| other != workspace);

@@ -155,12 +155,13 @@ impl Caller {
     /// one's hook, when a global hook does its work, and for bad input outside a workspace.
     fn prepare<'a>(&self, context: &'a Context) -> Result<Option<Run<'a>>> {
         let (input, harness) = (Input::read(), self.runtime);
-        let registry = Registry::load(&context.home)?;
         let current = existing_folders(
             input.as_ref().map(|input| harness.folders(input)).unwrap_or_default(),
         );
         // An agent belongs to the workspace in which it began.
         let project = harness.project_folder().filter(|folder| folder.exists());
+        let first = project.iter().chain(&current).next().map_or(Path::new("."), PathBuf::as_path);
+        let registry = Registry::load_for(&context.home, first)?;
         let workspace = match &context.named {
             Some(name) => Some(registry.named(name)?),
             None => project

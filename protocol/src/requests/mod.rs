@@ -11,12 +11,13 @@ pub mod operator;
 pub mod presence;
 pub mod push;
 pub mod scripts;
+pub mod store;
 pub mod transfer;
 
 use serde::{Serialize, de::DeserializeOwned};
 
 use self::{
-    agent::*, hooks::*, host::*, link::*, operator::*, presence::*, push::*, scripts::*,
+    agent::*, hooks::*, host::*, link::*, operator::*, presence::*, push::*, scripts::*, store::*,
     transfer::*,
 };
 use crate::{AgentInfo, Device, Receipt, Thread, ThreadId, WorkspaceId};
@@ -136,4 +137,7 @@ requests! {
     Local    "export"           Export          -> RecordPage;
     Local    "import"           Import          -> Vec<Imported>;
     Local    "purge"            Purge           -> u64;
+    Local    "verify"           Verify          -> Option<Incident>;
+    Local    "backup"           Backup          -> ();
+    Local    "mailboxes"        Mailboxes       -> Vec<MailboxSize>;
 }

@@ -51,6 +51,8 @@ pub struct RecordPage {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Import {
     pub records: Vec<Record>,
+    /// Also adds those that were deleted.
+    pub restores_deleted: bool,
 }
 
 /// What became of one record.
@@ -58,8 +60,9 @@ pub struct Import {
 #[serde(rename_all = "snake_case")]
 pub enum Imported {
     Added,
-    /// The mailbox has it, or had it in a thread that was deleted.
     Known,
+    /// The mailbox had it in a thread that was deleted.
+    Deleted,
     Refused(String),
 }
 

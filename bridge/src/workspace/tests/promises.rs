@@ -50,6 +50,12 @@ enum Step {
     TimePasses(u64),
     ClockSteps(i32),
     PowerFails(u64),
+    /// The power fails so many operations into the commit of a message.
+    TornSend {
+        number: u8,
+        operations: usize,
+        luck: u64,
+    },
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -81,6 +87,8 @@ fn step() -> impl Strategy<Value = Step> {
         1 => (1..30u64).prop_map(Step::TimePasses),
         1 => any::<i32>().prop_map(Step::ClockSteps),
         1 => any::<u64>().prop_map(Step::PowerFails),
+        2 => (0..32u8, 0..10usize, any::<u64>())
+            .prop_map(|(number, operations, luck)| Step::TornSend { number, operations, luck }),
     ]
 }
 
@@ -110,6 +118,22 @@ fn thread_id(number: u8) -> ThreadId {
     format!("m{}x", number % THREADS).parse().unwrap()
 }
 
+/// The first two threads are addressed.
+fn addressee(number: u8) -> Option<usize> {
+    (number < 2).then_some(number.into())
+}
+
+fn submission(number: u8) -> Submission {
+    Submission {
+        id: Some(format!("m{number}x").parse().unwrap()),
+        thread_id: (number >= THREADS).then(|| thread_id(number)),
+        text: Some(number.to_string()),
+        // The agent's very first id, which it answers to after any `/clear`.
+        to: addressee(number).map(|agent| agent_id(&format!("s{agent}-0")).to_string()),
+        ..Submission::default()
+    }
+}
+
 impl Game {
     fn new() -> Game {
         let mut game = Game { world: World::new(), model: Model::default(), clears: [0; AGENTS] };
@@ -133,6 +157,18 @@ impl Game {
         let mut may_answer = None;
         match step {
             Step::Send(number) => self.send(number),
+            Step::TornSend { number, operations, luck } => {
+                self.world.disk.allow(Some(operations));
+                let stored = self.world.workspace().receive(submission(number), &Sender::Broker);
+                let is_acknowledged = stored.is_ok() && self.world.core.commit().is_ok();
+                self.world = self.world.restart(luck);
+                let is_there = self.world.messages().iter().any(|it| it.text == number.to_string());
+                assert!(is_there || !is_acknowledged, "an acknowledged message was lost");
+                // Its sender tries again, and so learns where it is.
+                if is_there {
+                    self.send(number);
+                }
+            }
             Step::Hook { agent, event, finishes } => {
                 self.hook(agent, event, finishes);
                 // A turn's last text can be the reply.
@@ -166,24 +202,15 @@ impl Game {
         self
     }
 
-    /// The first two threads are addressed to an agent by its very first id.
     fn send(&mut self, number: u8) {
-        let to = (number < 2).then_some(usize::from(number));
-        let submission = Submission {
-            id: Some(format!("m{number}x").parse().unwrap()),
-            thread_id: (number >= THREADS).then(|| thread_id(number)),
-            text: Some(number.to_string()),
-            to: to.map(|agent| agent_id(&format!("s{agent}-0")).to_string()),
-            ..Submission::default()
-        };
-        let stored = self.world.workspace().receive(submission, &Sender::Broker);
+        let stored = self.world.workspace().receive(submission(number), &Sender::Broker);
         let is_open = number < THREADS || self.model.acknowledged.contains_key(&(number % THREADS));
         assert_eq!(stored.is_ok(), is_open);
         let Ok((thread, seq)) = stored else { return };
         if let Some(before) = self.model.acknowledged.insert(number, (thread.clone(), seq)) {
             return assert_eq!(before, (thread, seq));
         }
-        self.model.addressed.extend(to.map(|agent| (thread.clone(), agent)));
+        self.model.addressed.extend(addressee(number).map(|agent| (thread.clone(), agent)));
         self.model.unanswered.insert(seq, (thread, BTreeSet::new()));
     }
 

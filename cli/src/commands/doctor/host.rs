@@ -1,10 +1,19 @@
 //! Checks of this machine: settings, store, `serve` and the workspace.
 
-use mship_config::{ConfigError, Home, Settings, Workspace};
-use mship_protocol::{Device, requests::host::Devices};
+use mship_config::{ConfigError, Home, Registry, Settings, Workspace};
+use mship_protocol::{
+    Device,
+    requests::{
+        host::Devices,
+        store::{IncidentKind, Verify},
+    },
+};
 
 use super::{Check, Finding};
-use crate::client::{Client, Running};
+use crate::{
+    client::{Client, Running},
+    orphans,
+};
 
 pub fn settings(home: &Home, running: Option<&Running>) -> Finding {
     let (check, file) = (Check("settings"), home.settings());
@@ -25,17 +34,33 @@ pub fn settings(home: &Home, running: Option<&Running>) -> Finding {
     }
 }
 
-/// Also gives the devices, the reading of which is the test.
+/// Reads every row. Also returns the devices, if the store can be read.
 pub fn store(home: &Home, client: &mut Client) -> (Finding, Option<Vec<Device>>) {
     let check = Check("store");
-    match client.call(&Devices {}) {
-        Ok(devices) => (check.ok(home.store().display()), Some(devices)),
+    let finding = match client.call(&Verify {}) {
+        Ok(None) => check.ok(home.store().display()),
+        Ok(Some(incident)) => check.warning(
+            incident,
+            match incident.kind {
+                IncidentKind::LostCommit => "look through your latest threads, and check the disk",
+                IncidentKind::Restored => "revoke what should not be in 'mship device list'",
+            },
+        ),
         Err(error) => {
             let next =
                 "mend that; if a 'mship serve' is stuck, end it; if the disk is full, make room";
-            (check.failure(error, next), None)
+            return (check.failure(error, next), None);
         }
-    }
+    };
+    (finding, client.call(&Devices {}).ok())
+}
+
+pub fn orphans(home: &Home, client: &mut Client) -> Vec<Finding> {
+    // The other checks report what cannot be read.
+    let orphans = Registry::load(home).ok().and_then(|it| orphans::find(client, &it).ok());
+    let next =
+        "do that, or if the project is gone for good, run 'mship workspace remove' with that id";
+    orphans.iter().flatten().map(|orphan| Check("mailbox").warning(orphan, next)).collect()
 }
 
 pub fn serve(running: Option<&Running>) -> Finding {

@@ -67,6 +67,7 @@ fn examine(context: &Context) -> Result<Vec<Finding>> {
     let mut client = context.client_of(workspace)?;
     let running = client.running_serve()?;
     let (store, devices) = host::store(&context.home, &mut client);
+    let orphans = devices.as_ref().map(|_| host::orphans(&context.home, &mut client));
     client.close_store();
 
     let mut findings = vec![
@@ -75,6 +76,7 @@ fn examine(context: &Context) -> Result<Vec<Finding>> {
         host::serve(running.as_ref()),
         host::workspace(&context.home, &found),
     ];
+    findings.extend(orphans.into_iter().flatten());
     if let Some(running) = &running {
         findings.push(phone::address(running)?);
         findings.extend(phone::links(running, &mut client)?);

@@ -31,6 +31,10 @@ const BATCH_BYTES: usize = limits::PACKET_BYTES * 3 / 4;
 pub struct Args {
     /// A file from 'mship export', - for standard input, or a .mothership/messages folder
     path: PathBuf,
+
+    /// Also bring back the threads that were deleted here
+    #[arg(long)]
+    deleted: bool,
 }
 
 #[derive(Default, Serialize)]
@@ -48,6 +52,9 @@ struct Importer {
     batch: Vec<(String, Record)>,
     batch_bytes: usize,
     tally: Tally,
+    restores_deleted: bool,
+    /// How many messages were left out because they were deleted here.
+    deleted: u64,
 }
 
 impl Args {
@@ -59,6 +66,8 @@ impl Args {
             batch: Vec::new(),
             batch_bytes: 0,
             tally: Tally::default(),
+            restores_deleted: self.deleted,
+            deleted: 0,
         };
         let name = self.path.display().to_string();
         if self.path.is_dir() {
@@ -72,8 +81,14 @@ impl Args {
         }?;
         importer.flush()?;
 
-        let Importer { progress, tally, .. } = importer;
+        let Importer { progress, mut tally, deleted, .. } = importer;
         drop(progress);
+        if deleted > 0 {
+            tally.failed += deleted;
+            output::warn(format_args!(
+                "{deleted} messages were left out, since their threads were deleted here; --deleted brings them back"
+            ));
+        }
         let printed = context.print(&tally, |Tally { added, known, failed }| {
             format!("{added} messages added, {known} were there already, {failed} failed")
         });
@@ -107,13 +122,15 @@ impl Importer {
     fn flush(&mut self) -> Result<()> {
         self.batch_bytes = 0;
         let (places, records): (Vec<_>, _) = mem::take(&mut self.batch).into_iter().unzip();
-        let outcomes = self.client.call(&Import { records })?;
+        let outcomes =
+            self.client.call(&Import { records, restores_deleted: self.restores_deleted })?;
         // The input may be slow, or come from an export that needs the store too.
         self.client.close_store();
         for (place, outcome) in places.iter().zip(outcomes) {
             match outcome {
                 Imported::Added => self.tally.added += 1,
                 Imported::Known => self.tally.known += 1,
+                Imported::Deleted => self.deleted += 1,
                 Imported::Refused(cause) => self.fail(place, &cause),
             }
         }

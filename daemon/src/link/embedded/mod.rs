@@ -2,12 +2,17 @@
 
 mod client;
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    collections::HashSet,
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
+    sync::Arc,
+    time::Duration,
+};
 
 use futures_util::{FutureExt, future::BoxFuture};
 use mship_bridge::{Bridge, BridgeError, Core, Event, Sender, WorkspaceEvent};
 use mship_broker::{Authenticator, Broker, Denied, Identity, Message, Peer};
-use mship_protocol::{Channel, Device, SecretHash, Seq, WorkspaceId};
+use mship_protocol::{Channel, Device, SecretHash, Seq, ThreadId, WorkspaceId};
 use tokio::sync::{mpsc, watch};
 
 use self::client::{Client, Status};
@@ -88,7 +93,7 @@ impl Authenticator for Link {
 /// Publishes the events of one commit. Runs on the writer's thread.
 fn publish_events(broker: &Broker, events: &[Event], discovery: bool) {
     let mut messages = Vec::with_capacity(events.len());
-    let mut latest_state = None;
+    let (mut latest_state, mut deleted) = (None, HashSet::new());
     for event in events {
         let (workspace, event) = match event {
             Event::Workspace(workspace, event) => (workspace, event),
@@ -105,6 +110,9 @@ fn publish_events(broker: &Broker, events: &[Event], discovery: bool) {
                     discovery.then(|| home_assistant::topic(workspace)).into_iter().chain(topics);
                 messages.extend(topics.map(|topic| Message::new(topic, "").retained()));
             }
+            WorkspaceEvent::Change(change) if change.thread.is_none() => {
+                deleted.insert(tag(workspace, &change.thread_id));
+            }
             WorkspaceEvent::State(state) => latest_state = Some((workspace, state.seq)),
             _ => {}
         }
@@ -112,6 +120,14 @@ fn publish_events(broker: &Broker, events: &[Event], discovery: bool) {
         messages.extend(message(workspace, event.clone(), seq));
     }
     broker.publish(messages);
+    if !deleted.is_empty() {
+        broker.discard(&deleted);
+    }
+}
+
+/// The tag of every publish with text from this thread.
+fn tag(workspace: &WorkspaceId, thread: &ThreadId) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::default().hash_one((workspace, thread))
 }
 
 /// `event` as a publish, if it is one. `seq` is the workspace's sequence number, if known.
@@ -123,7 +139,8 @@ fn message(workspace: &WorkspaceId, event: WorkspaceEvent, seq: Option<Seq>) -> 
         WorkspaceEvent::Reply(None) => seq,
         _ => None,
     };
-    let message = Message::lazy(channel.of(workspace), move || event.payload());
+    let tag = event.quoted_thread().map(|thread| tag(workspace, thread));
+    let message = Message::lazy(channel.of(workspace), move || event.payload()).tagged(tag);
     let message = if channel == Channel::Activity { message.at_most_once() } else { message };
     let message = if channel.spec().retained { message.retained() } else { message };
     Some(match mark {

@@ -123,7 +123,7 @@ export type Epoch = string;
 /**
  * For programs. A code keeps its meaning, and later versions may add more.
  */
-export type ErrorCode = "unavailable" | "forbidden" | "revoked" | "unsealed" | "stale_ticket" | "bad_pairing_code" | "unknown_operation" | "invalid" | "too_large" | "no_workspace" | "no_thread" | "ambiguous_thread" | "no_message" | "no_agent" | "ambiguous_agent" | "other_workspace" | "cannot_stop" | "no_card" | "card_closed" | "bad_answer" | "id_taken" | "rejected_before" | "no_device" | "device_exists" | "unknown";
+export type ErrorCode = "unavailable" | "forbidden" | "revoked" | "unsealed" | "stale_ticket" | "bad_pairing_code" | "unknown_operation" | "invalid" | "too_large" | "no_workspace" | "no_thread" | "ambiguous_thread" | "no_message" | "no_agent" | "ambiguous_agent" | "other_workspace" | "cannot_stop" | "no_card" | "card_closed" | "bad_answer" | "id_taken" | "deleted" | "rejected_before" | "no_device" | "device_exists" | "unknown";
 
 export type FileChange = "create" | "edit" | "overwrite" | "delete";
 

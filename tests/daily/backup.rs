@@ -1,0 +1,68 @@
+//! Backing up, and what a restore tells the user and the clients.
+
+use std::{fs, path::Path};
+
+use mship_harness::{Background, Site, topic};
+use serde_json::json;
+
+use crate::export;
+
+fn copy_files(site: &Site, flags: &str, from: &Path, to: &Path) {
+    Background::start(site.program("cp").arg(flags).arg(from.join(".")).arg(to)).finish().ok();
+}
+
+#[test]
+fn a_backup_of_a_busy_serve_is_whole_and_works_as_a_home() {
+    let site = Site::new();
+    fs::write(site.home.join("config.toml"), "ntfy_token_file = \"secrets/token\"\n").unwrap();
+    fs::write(site.mkdir("state/secrets").join("token"), "tk_1").unwrap();
+    let (serve, login) = (site.serve(), site.device("phone", "operator"));
+    let mut phone = serve.connect(&login);
+    for number in 0..3000 {
+        phone.post(
+            &topic("inbox"),
+            json!({"id": format!("m{number}"), "text": "x"}).to_string(),
+            false,
+        );
+    }
+    assert!((0..500).all(|_| phone.acknowledged()));
+    site.run(&["backup", "../backup"]).ok();
+    site.run(&["backup", "../backup"]).fails(1, "not empty");
+    serve.stop();
+
+    let mut site = site;
+    let whole = export(&site);
+    site.home = site.root().join("backup");
+    let copied = export(&site);
+    assert!(copied.lines().count() >= 500 && whole.starts_with(&copied));
+    assert_eq!(fs::read_to_string(site.home.join("secrets/token")).unwrap(), "tk_1");
+    let serve = site.serve();
+    assert_eq!(serve.connect(&login).expect("state", |_| true)["threads"], copied.lines().count());
+}
+
+#[test]
+fn however_a_store_is_restored_clients_start_again_and_the_user_is_told() {
+    for (is_made_by_mship, flags) in [(true, "-R"), (false, "-R"), (false, "-Rp")] {
+        let site = Site::new();
+        let (login, backup) = (site.device("phone", "operator"), site.mkdir("backup"));
+        site.send("before the backup");
+        match is_made_by_mship {
+            true => drop(site.run(&["backup", "../backup"]).ok()),
+            false => copy_files(&site, flags, &site.home, &backup),
+        }
+        site.send("after the backup");
+        let serve = site.serve();
+        let before = serve.connect(&login).request("sync", json!({}))["result"].take();
+        serve.stop();
+
+        copy_files(&site, flags, &backup, &site.home);
+        site.send("after the restore");
+        let mut serve = site.serve();
+        serve.process.expect_log("devices revoked since then are back");
+        assert!(site.run(&["doctor"]).stdout.contains("devices revoked since then are back"));
+        let after = serve.connect(&login).request("sync", json!({}))["result"].take();
+        assert_ne!(after["epoch"], before["epoch"]);
+        // A client that has stayed connected to an external broker syncs because of the gap.
+        assert!(after["seq"].as_u64().unwrap() > before["seq"].as_u64().unwrap() + 1);
+    }
+}
