@@ -37,8 +37,10 @@ pub fn in_every_checkout(folder: &Path) -> Vec<PathBuf> {
 }
 
 /// The file of patterns that git ignores in the checkout at `top`, and in its other worktrees.
-pub fn exclude_file(top: &Path) -> PathBuf {
-    shared_git_folder(top).join("info/exclude")
+/// None if its repository has gone.
+pub fn exclude_file(top: &Path) -> Option<PathBuf> {
+    let shared = shared_git_folder(top);
+    shared.join("HEAD").exists().then(|| shared.join("info/exclude"))
 }
 
 /// A bare repository has no main checkout, so its worktrees share the repository's own folder.

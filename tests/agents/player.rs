@@ -26,6 +26,18 @@ pub fn settings(site: &Site, harness: &str) -> Value {
     serde_json::from_slice(&fs::read(settings_path(site, harness)).unwrap()).unwrap()
 }
 
+/// The event of every handler in `settings`, with the handler.
+pub fn handlers_in(settings: &Value) -> Vec<(String, Value)> {
+    let mut all = Vec::new();
+    for (event, entries) in settings["hooks"].as_object().unwrap() {
+        for entry in entries.as_array().unwrap() {
+            let handlers = entry["hooks"].as_array().cloned().unwrap_or(vec![entry.clone()]);
+            all.extend(handlers.into_iter().map(|handler| (event.clone(), handler)));
+        }
+    }
+    all
+}
+
 fn recorded(harness: &str, event: &str) -> Option<Value> {
     let events = match harness {
         "claude" => include_str!("recorded/claude.json"),
@@ -112,14 +124,7 @@ impl<'a> Player<'a> {
 
     /// The event and the command of every handler.
     pub fn handlers(&self) -> Vec<(String, Value)> {
-        let mut all = Vec::new();
-        for (event, entries) in settings(self.site, self.harness)["hooks"].as_object().unwrap() {
-            for entry in entries.as_array().unwrap() {
-                let handlers = entry["hooks"].as_array().cloned().unwrap_or(vec![entry.clone()]);
-                all.extend(handlers.into_iter().map(|handler| (event.clone(), handler)));
-            }
-        }
-        all
+        handlers_in(&settings(self.site, self.harness))
     }
 
     pub fn handler(&self, event: &str, in_background: bool) -> String {

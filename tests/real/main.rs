@@ -8,6 +8,7 @@ mod claude;
 mod codex;
 mod desk;
 mod gemini;
+mod install;
 mod opencode;
 mod rig;
 mod scenarios;

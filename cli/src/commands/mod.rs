@@ -79,7 +79,7 @@ pub enum Command {
     App(app::Args),
     /// Manage the credentials that may connect over the network
     Device(device::Args),
-    /// Set up this workspace's agent to be woken by mail and to ask you for approvals
+    /// Set up agents, here or in every workspace, to be woken by mail and to ask you for approvals
     Hooks(hooks::install::Args),
     /// Serve the agent's commands as MCP tools on standard input and output
     Mcp(mcp::Args),

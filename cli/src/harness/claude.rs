@@ -5,6 +5,7 @@ use std::{env, fs, path::PathBuf};
 use anyhow::{Context as _, Result};
 use itertools::Itertools;
 use jiff::Timestamp;
+use jsonc_parser::cst::CstRootNode;
 use mship_config::in_main_checkout;
 use mship_os::Process;
 use mship_protocol::{
@@ -244,7 +245,11 @@ fn has_sandbox(user: &Location, folders: &[PathBuf]) -> bool {
         ]
     };
     let files = [user.path.join("settings.json"), managed.into()].into_iter();
-    let read = |path| serde_json::from_slice::<Value>(&fs::read(path).ok()?).ok();
+    let read = |path| -> Option<Value> {
+        CstRootNode::parse(&fs::read_to_string(path).ok()?, &Default::default())
+            .ok()?
+            .to_serde_value()
+    };
     let mut settings = files.chain(folders.iter().flat_map(in_project)).filter_map(read);
     settings.any(|it| it["sandbox"]["enabled"] == true)
 }

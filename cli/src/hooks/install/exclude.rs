@@ -21,7 +21,7 @@ impl Exclusions {
     /// None if `folder` is in no repository.
     pub fn of(folder: &Path) -> Result<Option<Exclusions>> {
         let Some(top) = checkout_root(folder) else { return Ok(None) };
-        let path = exclude_file(top);
+        let Some(path) = exclude_file(top) else { return Ok(None) };
         let text = read_if_present(&path)?.unwrap_or_default();
         let mut checkouts = in_every_checkout(top);
         checkouts.sort_by(|one, other| other.cmp(one));

@@ -23,6 +23,9 @@ use crate::{
 use plan::{Edit, Plan};
 pub use status::{Installation, State, has_global_hooks, installations};
 
+/// Most harnesses read their settings only at their start.
+const RESTART: &str = "Restart any of its agents that are running.";
+
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  mship hooks install --agent codex")]
 pub struct Args {
@@ -108,6 +111,9 @@ impl Options {
         if !is_removal && !program::is_on_path() {
             output::warn("this mship is not the one on your PATH, which the agent will run");
         }
+        if is_removal && !global && has_global_hooks(agent) {
+            output::warn("the global hooks still run here; add --global to remove those");
+        }
         if !dry_run {
             plan.edits.iter().try_for_each(Edit::apply)?;
         }
@@ -135,6 +141,6 @@ impl Report {
             }
         });
         let text = output::list(lines, "\n", "nothing to change");
-        next_step.map(|step| format!("{text}\n{step}")).unwrap_or(text)
+        next_step.map(|step| format!("{text}\n{step}\n{RESTART}")).unwrap_or(text)
     }
 }

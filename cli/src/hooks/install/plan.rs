@@ -156,7 +156,10 @@ impl Found {
 
     /// None if nothing is left, so that the file can go.
     fn without_ours(&self) -> Result<Option<String>> {
-        let Some(text) = &self.text else { return Ok(None) };
+        // A file that does not name mship has nothing of ours, and need not even be valid.
+        let Some(text) = self.text.as_ref().filter(|text| text.contains("mship")) else {
+            return Ok(self.text.clone());
+        };
         let (rest, is_blank) = match &self.file.content {
             Content::Whole(_) => return Ok(self.is_foreign().then(|| text.clone())),
             Content::Json { parts, allows_comments } => {

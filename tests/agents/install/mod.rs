@@ -1,6 +1,15 @@
 //! `mship hooks`
 
-use std::{fs, os::unix::fs::symlink, path::PathBuf};
+mod git;
+mod global;
+mod servers;
+mod upgrade;
+
+use std::{
+    fs,
+    os::unix::fs::symlink,
+    path::{Path, PathBuf},
+};
 
 use itertools::Itertools;
 use mship_harness::{Background, Site};
@@ -10,11 +19,19 @@ use crate::player::{HARNESSES, settings, settings_path};
 
 const AGENT_COMMANDS: [&str; 7] = ["inbox", "reply", "ask", "ack", "notify", "messages", "threads"];
 
-fn write_settings(site: &Site, harness: &str, text: &str) -> PathBuf {
-    let path = settings_path(site, harness);
+/// Writes a file, and makes its folder if need be.
+fn put(path: &Path, text: &str) -> PathBuf {
     fs::create_dir_all(path.parent().unwrap()).unwrap();
-    fs::write(&path, text).unwrap();
-    path
+    fs::write(path, text).unwrap();
+    path.to_owned()
+}
+
+fn read_json(path: &Path) -> Value {
+    serde_json::from_slice(&fs::read(path).unwrap()).unwrap()
+}
+
+fn write_settings(site: &Site, harness: &str, text: &str) -> PathBuf {
+    put(&settings_path(site, harness), text)
 }
 
 fn changes(site: &Site, args: &[&str]) -> Vec<Value> {
@@ -188,16 +205,4 @@ fn linked_settings_stay_a_link_and_a_users_own_skill_stays() {
     changes(&site, &["uninstall"]);
     assert!(link.is_symlink() && !fs::read_to_string(&real).unwrap().contains("_finish"));
     assert_eq!(fs::read_to_string(skill).unwrap(), "my own");
-}
-
-#[test]
-fn a_linked_worktree_gets_hooks_of_its_own() {
-    let site = Site::new();
-    let (own, worktree) = (site.mkdir("project/.git/worktrees/side"), site.mkdir("side"));
-    fs::write(own.join("commondir"), "../..\n").unwrap();
-    fs::write(worktree.join(".git"), format!("gitdir: {}\n", own.display())).unwrap();
-    let mut install = site.command(&["hooks", "install"]);
-    Background::start(install.current_dir(site.mkdir("side/src"))).finish().ok();
-    assert!(worktree.join(".claude/settings.local.json").exists());
-    assert!(!site.folder.join(".claude").exists());
 }
