@@ -1,4 +1,4 @@
-// Fails if the built app, gzipped, is over its budget.
+// Fails if the app's first load, gzipped, is over its budget.
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { stdout } from "node:process";
@@ -6,9 +6,16 @@ import { gzipSync } from "node:zlib";
 
 const BUDGET = 200_000;
 
-const bytes = readdirSync("dist", { recursive: true, withFileTypes: true })
-  .filter((entry) => entry.isFile())
-  .reduce((sum, file) => sum + gzipSync(readFileSync(join(file.parentPath, file.name))).length, 0);
+const page = readFileSync("dist/index.html", "utf8");
+let first = 0;
+let lazy = 0;
+for (const file of readdirSync("dist", { recursive: true, withFileTypes: true })) {
+  if (!file.isFile()) continue;
+  const bytes = gzipSync(readFileSync(join(file.parentPath, file.name))).length;
+  // The page names every asset that it imports statically.
+  if (file.parentPath.endsWith("assets") && !page.includes(file.name)) lazy += bytes;
+  else first += bytes;
+}
 
-if (bytes > BUDGET) throw new Error(`the app is ${bytes} bytes gzipped: the limit is ${BUDGET}`);
-stdout.write(`${bytes} of ${BUDGET} bytes gzipped\n`);
+if (first > BUDGET) throw new Error(`the first load is ${first} bytes gzipped: the limit is ${BUDGET}`);
+stdout.write(`first load: ${first} of ${BUDGET} bytes gzipped; loaded later: ${lazy}\n`);

@@ -4,6 +4,7 @@ import { render } from "preact";
 import { start, workspaces } from "./model/hosts";
 import { attentionCount } from "./model/lists";
 import { inView } from "./model/visibility";
+import { loadLazyModules } from "./parts/lazy";
 import { go } from "./parts/router";
 import { App, StorageFailure } from "./screens/app";
 import "./styles/base.css";
@@ -36,6 +37,7 @@ visualViewport?.addEventListener("resize", function () {
 try {
   await start();
   render(<App />, document.body);
+  loadLazyModules();
   effect(() => {
     const count = attentionCount(workspaces.value);
     document.title = count > 0 ? `(${count}) mship` : "mship";

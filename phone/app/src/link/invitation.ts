@@ -2,7 +2,7 @@
 import type { Invitation } from "../protocol";
 import { fromBase64, toBase64 } from "./base64";
 import { UnreachableError } from "./errors";
-import { Handshake } from "./handshake";
+import type { Handshake } from "./handshake";
 import { Link } from "./link";
 import { Key } from "./seal";
 import type { Credential } from "./transport";
@@ -36,6 +36,7 @@ export async function acceptInvitation(invitation: Invitation, name: string): Pr
     sealed: { secret: toBase64(secret), host, workspace, device },
   });
   const secret = fromBase64(invitation.secret);
+  const { Handshake } = await import("./handshake");
   const handshake = pendingHandshakes.get(invitation.secret) ?? new Handshake();
   pendingHandshakes.set(invitation.secret, handshake);
 

@@ -3,17 +3,19 @@ import { useSignalEffect } from "@preact/signals";
 import { arrival } from "../model/session";
 import { hosts, workspaces } from "../model/hosts";
 import { Bar, Empty } from "../parts/frame";
+import { lazy } from "../parts/lazy";
 import { stripMarkdown } from "../parts/markdown";
 import { Confirmation, toSentence, showToast, Toasts } from "../parts/overlays";
 import { path } from "../parts/router";
 import { ARCHIVE, HOME, NEW_THREAD, PAIR, SEARCH, SETTINGS, THREAD } from "../paths";
-import { Archive } from "./archive";
 import { Home } from "./home";
 import { NewThread } from "./new-thread";
 import { Pair } from "./pair";
-import { Search } from "./search";
-import { Settings } from "./settings";
 import { Conversation } from "./thread";
+
+const Archive = lazy(async () => (await import("./archive")).Archive);
+const Search = lazy(async () => (await import("./search")).Search);
+const Settings = lazy(async () => (await import("./settings")).Settings);
 
 export function App() {
   useSignalEffect(announceArrival);
