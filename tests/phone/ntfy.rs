@@ -15,7 +15,7 @@ use crate::{http, push_status};
 
 const TOKEN: &str = "tk_0123456789abcdefghijklmnopqrs";
 
-/// Starts a server that takes only [`TOKEN`], and gives a topic's URL and its messages.
+/// Starts a server that takes only [`TOKEN`] and three messages a day, and gives a topic's URL and its messages.
 fn ntfy(site: &Site) -> (Background, String, impl Iterator<Item = Value> + use<>) {
     let config = site.root().join("ntfy.yml");
     let began = Instant::now();
@@ -24,6 +24,7 @@ fn ntfy(site: &Site) -> (Background, String, impl Iterator<Item = Value> + use<>
         let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
         let settings = json!({
             "listen-http": address, "auth-default-access": "deny-all",
+            "visitor-message-daily-limit": 3,
             "auth-file": site.root().join(format!("ntfy-{}.db", address.port())),
             "auth-users": [format!("operator:$2a$10${}:admin", "a".repeat(53))],
             "auth-tokens": [format!("operator:{TOKEN}")],
@@ -91,6 +92,21 @@ fn a_missing_token_is_reported() {
     site.run(&["reply", &site.send("Hello"), "Hello"]).ok();
     serve.process.expect_log("a push to ntfy was refused");
     assert!(text(&push_status(&site)[0]["last"], "detail").starts_with("403"));
+}
+
+#[test]
+#[ignore = "needs ntfy"]
+fn once_the_daily_quota_is_used_up_nothing_is_sent_until_midnight_utc() {
+    let site = Site::new();
+    let (_server, topic, _) = ntfy(&site);
+    let mut command = site.command(&["serve", "--ntfy", &topic]);
+    let mut serve = site.serve_as(command.env("MSHIP_NTFY_TOKEN", TOKEN));
+    let thread = site.send("Hello");
+    (0..4).for_each(|_| drop(site.run(&["reply", &thread, "Hello"]).ok()));
+    let line = serve.process.expect_log("nothing is pushed to ntfy until");
+    assert!(line.contains("T00:05:"), "{line}");
+    let last = &push_status(&site)[0]["last"];
+    assert!(last["outcome"] == "delayed" && text(last, "detail").contains("daily"), "{last}");
 }
 
 #[test]

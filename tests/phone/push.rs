@@ -145,6 +145,24 @@ fn a_busy_service_is_given_the_time_that_it_asks_for() {
     again.accept();
     scene.service.expect("two").answer(StatusCode::BAD_GATEWAY);
     scene.service.expect("two").accept();
+    // Microsoft's service throttles with 406.
+    scene.reply("three");
+    scene.service.expect("three").answer(StatusCode::NOT_ACCEPTABLE);
+    scene.service.expect("three").accept();
+}
+
+#[test]
+#[ignore = "needs faketime"]
+fn a_push_that_is_still_throttled_after_a_day_is_given_up() {
+    let mut scene = Scene::new();
+    scene.serve.process.stop();
+    let reply = ["-f", "-25h", "mship", "reply", &scene.thread, "old"];
+    Background::start(scene.site.program("faketime").args(reply)).finish().ok();
+    scene.reply("new");
+    scene.serve_again();
+    scene.service.expect("old").answer(StatusCode::TOO_MANY_REQUESTS);
+    scene.service.expect("new").answer(StatusCode::TOO_MANY_REQUESTS);
+    scene.service.expect("new").accept();
 }
 
 #[test]

@@ -8,9 +8,11 @@ use std::{
 };
 
 use itertools::Itertools;
+use jiff::Timestamp;
 use mship_protocol::requests::push::PushOutcome;
 use reqwest::{Client, RequestBuilder, Response, StatusCode, header, redirect::Policy};
 use rustls::crypto::CryptoProvider;
+use serde_json::Value;
 use tokio::{sync::OnceCell, task::spawn_blocking};
 use url::Url;
 
@@ -21,6 +23,12 @@ const REQUEST_TIME: Duration = Duration::from_secs(30);
 
 /// How much of a service's reason is kept.
 const REASON_CHARS: usize = 200;
+
+/// The longest pause that `Retry-After` can ask for.
+const ASKED_PAUSE: Duration = Duration::from_hours(1);
+
+/// ntfy's error code when the day's messages are used up.
+const NTFY_DAILY_QUOTA: u64 = 42908;
 
 /// Who chose an address.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -96,23 +104,47 @@ impl PushResponse {
         PushResponse { outcome, detail, status: None, retry_after: None }
     }
 
+    /// Whether the service said that it is sent too much.
+    pub fn is_throttled(&self) -> bool {
+        self.status.is_some_and(is_throttling)
+    }
+
     async fn read(mut response: Response) -> PushResponse {
         let status = response.status();
         let outcome = match status.as_u16() {
             200..300 => PushOutcome::Accepted,
-            408 | 429 | 500.. => PushOutcome::Delayed,
+            408 | 500.. => PushOutcome::Delayed,
+            _ if is_throttling(status) => PushOutcome::Delayed,
             _ => PushOutcome::Refused,
         };
         let retry_after = response.headers().get(header::RETRY_AFTER);
         let retry_after = retry_after.and_then(|value| pause(value.to_str().ok()?));
+        let mut retry_after = retry_after.map(|asked| asked.min(ASKED_PAUSE));
         let mut detail = status.to_string();
         // ntfy's answer to a success repeats the message.
         if let (Ok(Some(reason)), false) = (response.chunk().await, status.is_success()) {
             detail.push_str(": ");
             detail.extend(String::from_utf8_lossy(&reason).trim().chars().take(REASON_CHARS));
+            if serde_json::from_slice(&reason).is_ok_and(|it: Value| it["code"] == NTFY_DAILY_QUOTA)
+            {
+                retry_after = Some(until_quota_reset(Timestamp::now()));
+            }
         }
         PushResponse { outcome, detail, status: Some(status), retry_after }
     }
+}
+
+/// Microsoft's push service says 406 where the others say 429.
+fn is_throttling(status: StatusCode) -> bool {
+    matches!(status, StatusCode::TOO_MANY_REQUESTS | StatusCode::NOT_ACCEPTABLE)
+}
+
+/// ntfy counts afresh from midnight UTC, and bans an address that keeps sending before then. The
+/// five minutes allow for a difference between the clocks.
+fn until_quota_reset(now: Timestamp) -> Duration {
+    const DAY_SECONDS: i64 = 24 * 60 * 60;
+    let left = DAY_SECONDS - now.as_second().rem_euclid(DAY_SECONDS);
+    Duration::from_secs(left.unsigned_abs()) + Duration::from_mins(5)
 }
 
 /// `Retry-After` is a number of seconds or a date.

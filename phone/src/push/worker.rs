@@ -22,7 +22,7 @@ use reqwest::{StatusCode, header};
 use serde_json::json;
 use tokio::{
     sync::{Notify, watch},
-    time::timeout,
+    time::{sleep, timeout},
 };
 use tracing::{debug, warn};
 
@@ -40,8 +40,11 @@ const TIME_TO_LIVE: Duration = Duration::from_hours(7 * 24);
 /// The pause after a failure doubles from the first to the last.
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
 const LAST_PAUSE: Duration = Duration::from_mins(1);
-/// A service may ask for a longer one, up to this.
-const ASKED_PAUSE: Duration = Duration::from_hours(1);
+/// The last pause if the service says that it is sent too much.
+const LAST_THROTTLED_PAUSE: Duration = Duration::from_hours(1);
+
+/// A push of this age is given up if it is throttled.
+const THROTTLED_AGE: Duration = Duration::from_hours(24);
 
 /// What the rest of `serve` tells a worker.
 #[derive(Default)]
@@ -80,8 +83,11 @@ pub struct PushWorker {
 enum Step {
     Idle,
     Done,
-    /// With the pause that the service asked for.
-    Failed(Option<Duration>),
+    Failed {
+        /// The pause that the service asked for, or zero.
+        asked: Duration,
+        is_throttled: bool,
+    },
 }
 
 impl PushWorker {
@@ -94,8 +100,8 @@ impl PushWorker {
         let mut pause = FIRST_PAUSE;
         loop {
             let mut retry_now = self.signals.retry_now.subscribe();
-            let asked = match self.step().await {
-                Ok(Step::Failed(asked)) => asked.unwrap_or_default().min(ASKED_PAUSE),
+            let (asked, is_throttled) = match self.step().await {
+                Ok(Step::Failed { asked, is_throttled }) => (asked, is_throttled),
                 Ok(step) => {
                     pause = FIRST_PAUSE;
                     if let Step::Idle = step {
@@ -106,11 +112,19 @@ impl PushWorker {
                 Err(BridgeError::Stopped) => return,
                 Err(error) => {
                     warn!("cannot push to {}: {error}", self.route);
-                    Duration::ZERO
+                    (Duration::ZERO, false)
                 }
             };
-            timeout(pause.max(asked), retry_now.changed()).await.ok();
-            pause = LAST_PAUSE.min(pause * 2);
+            pause = pause.min(if is_throttled { LAST_THROTTLED_PAUSE } else { LAST_PAUSE });
+            let end = Timestamp::now() + pause.max(asked);
+            if asked > LAST_PAUSE {
+                warn!("nothing is pushed to {} until {end:.0}, as the service asks", self.route);
+            }
+            tokio::select! {
+                _ = timeout(pause.max(asked), retry_now.changed()) => {}
+                () = wall_clock_passes(end) => {}
+            }
+            pause *= 2;
         }
     }
 
@@ -134,7 +148,7 @@ impl PushWorker {
             }
         }
         let answer = self.push(&target, &unseen).await;
-        self.record(target, through, answer).await
+        self.record(target, through, at, answer).await
     }
 
     /// A test is tried once, whether or not the app is in view.
@@ -145,7 +159,7 @@ impl PushWorker {
         let (host, body) = (&self.shared.host, "Notifications work.");
         let payload = json!({"host_id": host, "title": "mship", "body": body});
         let answer = self.web_push(&subscription, to_json(&payload)).await;
-        self.record(Target::WebPush(subscription), Vec::new(), Some(answer)).await
+        self.record(Target::WebPush(subscription), Vec::new(), Timestamp::now(), Some(answer)).await
     }
 
     /// A tap on the notification opens the last item's thread.
@@ -205,15 +219,19 @@ impl PushWorker {
         &self,
         target: Target,
         through: Vec<(WorkspaceId, Seq)>,
-        answer: Option<PushResponse>,
+        due_at: Timestamp,
+        mut answer: Option<PushResponse>,
     ) -> Result<Step, BridgeError> {
-        let step = match &answer {
-            Some(PushResponse { outcome: PushOutcome::Delayed, retry_after, .. }) => {
-                Step::Failed(*retry_after)
+        let (mut step, mut done) = (Step::Done, through);
+        if let Some(answer) = answer.as_mut().filter(|it| it.outcome == PushOutcome::Delayed) {
+            let is_throttled = answer.is_throttled();
+            step = Step::Failed { asked: answer.retry_after.unwrap_or_default(), is_throttled };
+            if is_throttled && due_at + THROTTLED_AGE <= Timestamp::now() {
+                answer.outcome = PushOutcome::Refused;
+            } else {
+                done.clear();
             }
-            _ => Step::Done,
-        };
-        let done = if matches!(step, Step::Done) { through } else { Vec::new() };
+        }
         let attempt = answer.map(|PushResponse { outcome, detail, .. }| Attempt {
             at: Timestamp::now(),
             outcome,
@@ -234,5 +252,12 @@ impl PushWorker {
             }
         }
         Ok(step)
+    }
+}
+
+/// Ends a long pause on time although the host has slept, which stops Tokio's timers.
+async fn wall_clock_passes(end: Timestamp) {
+    while Timestamp::now() < end {
+        sleep(LAST_PAUSE).await;
     }
 }
