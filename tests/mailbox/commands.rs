@@ -107,5 +107,6 @@ fn devices_are_listed_without_secrets_and_names_are_unique() {
     assert!(!String::from_utf8_lossy(&store).contains(&phone.password));
 
     site.run(&["device", "revoke", "phone"]).ok();
-    site.run(&["device", "revoke", "phone"]).fails(1, "no device 'phone'");
+    site.run(&["device", "revoke", "phone"]).ok();
+    site.run(&["device", "revoke", "phome"]).fails(1, "no device 'phome'");
 }

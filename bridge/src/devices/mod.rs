@@ -11,7 +11,7 @@ use mship_protocol::{
 
 use crate::{
     BridgeError, Core, Event,
-    schema::{Credential, DEVICES},
+    schema::{Credential, DEVICES, REVOKED},
     store::StoreError,
 };
 pub use keyring::{Holder, Keyring, Opened};
@@ -57,11 +57,13 @@ impl Core {
         Ok(device)
     }
 
+    /// A repeat succeeds. A name that no device ever had does not, as the user meant another one.
     pub fn revoke_device(&mut self, name: DeviceName) -> Result<(), BridgeError> {
         if self.device(&name)?.is_none() {
-            return Err(BridgeError::NoDevice(name));
+            return self.store.get(REVOKED, &name)?.ok_or(BridgeError::NoDevice(name));
         }
         self.store.remove(DEVICES, &name);
+        self.store.put(REVOKED, &name, &());
         self.keyring.revoke(&name);
         self.emit(Event::Revoked(name));
         Ok(())

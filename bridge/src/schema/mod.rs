@@ -68,6 +68,8 @@ pub const ROSTER: Table<(), Vec<AgentId>> = Table::new("roster");
 pub const LEASES: Table<WorkspaceId, Option<AgentId>> = Table::new("lease");
 pub const PRESENCE: Table<(), PresenceRow> = Table::new("presence");
 pub const DEVICES: Table<DeviceName, Credential> = Table::new("device");
+/// The names that have been revoked, which tell a repeated revocation from a mistyped name.
+pub const REVOKED: Table<DeviceName, ()> = Table::new("revoked");
 /// By key id. A row outlives its device's revocation, so that the device can be told of it.
 pub const KEYS: Table<String, DeviceKey> = Table::new("key");
 /// The embedded broker's persistent sessions, by `<device>/<client id>`.
