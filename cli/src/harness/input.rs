@@ -21,10 +21,18 @@ const TRANSCRIPT_BYTES: u64 = 64 << 10;
 pub struct Input(HashMap<String, Option<&'static RawValue>>);
 
 impl Input {
-    /// Reads one object, and not the whole stream, which a harness may leave open.
+    /// Reads standard input, unless that is a terminal.
     pub fn read() -> Result<Input> {
-        let (mut stdin, mut bytes) = (BufReader::with_capacity(64 << 10, io::stdin()), Vec::new());
-        while !stdin.get_ref().is_terminal() {
+        if io::stdin().is_terminal() {
+            return Ok(Input::default());
+        }
+        Input::read_from(BufReader::with_capacity(64 << 10, io::stdin()))
+    }
+
+    /// Reads one object, and not the whole stream, which a harness may leave open.
+    pub fn read_from(mut stdin: impl BufRead) -> Result<Input> {
+        let mut bytes = Vec::new();
+        loop {
             let chunk = stdin.fill_buf().context("cannot read the hook's input")?;
             let (length, may_be_whole) = (chunk.len(), chunk.trim_ascii_end().ends_with(b"}"));
             bytes.extend_from_slice(chunk);
