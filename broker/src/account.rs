@@ -18,7 +18,10 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    limits::{CONNECTIONS, CREDENTIAL_FILTERS, CREDENTIAL_WINDOW_BYTES, OFFLINE_SESSIONS},
+    limits::{
+        CONNECTIONS, CREDENTIAL_FILTERS, CREDENTIAL_OUTPUT_BYTES, CREDENTIAL_STATE_BYTES,
+        CREDENTIAL_WINDOW_BYTES, OFFLINE_SESSIONS,
+    },
     owner::Handover,
 };
 
@@ -34,6 +37,10 @@ pub struct Account {
     pub filters: Arc<Semaphore>,
     /// One permit for each byte of the publishes that are not yet acknowledged.
     pub window: Arc<Semaphore>,
+    /// The budget for wills, unfinished packets and QoS 2 state.
+    pub state_budget: Arc<Semaphore>,
+    /// The budget for messages that are being written.
+    pub output_budget: Arc<Semaphore>,
     /// The total size of its sessions' queues.
     pub queued: Arc<AtomicUsize>,
     client_ids: Mutex<HashMap<String, ClientIdEntry>>,
@@ -66,6 +73,8 @@ impl Account {
             connections: Arc::new(Semaphore::new(CONNECTIONS)),
             filters: Arc::new(Semaphore::new(CREDENTIAL_FILTERS)),
             window: Arc::new(Semaphore::new(CREDENTIAL_WINDOW_BYTES)),
+            state_budget: Arc::new(Semaphore::new(CREDENTIAL_STATE_BYTES)),
+            output_budget: Arc::new(Semaphore::new(CREDENTIAL_OUTPUT_BYTES)),
             queued: Arc::default(),
             client_ids: Mutex::default(),
         }

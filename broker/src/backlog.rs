@@ -7,8 +7,11 @@ use std::sync::{
 
 use crate::limits::{CONNECTIONS, CREDENTIAL_QUEUE_BYTES, QUEUE_BYTES};
 
-/// A session may queue this much even when its account is over its limit.
-const EVEN_SHARE: usize = CREDENTIAL_QUEUE_BYTES / CONNECTIONS;
+/// The half of an account's limit that its sessions may use unevenly.
+const UNEVEN_BYTES: usize = CREDENTIAL_QUEUE_BYTES / 2;
+
+/// A session's part of the other half.
+const EVEN_SHARE: usize = UNEVEN_BYTES / CONNECTIONS;
 
 #[derive(Default)]
 pub struct Backlog {
@@ -26,7 +29,8 @@ impl Backlog {
         let exceeded_share = self.exceeds_share();
         self.own += bytes;
         let all = self.account.fetch_add(bytes, Relaxed) + bytes;
-        self.own <= QUEUE_BYTES && (all <= CREDENTIAL_QUEUE_BYTES || !exceeded_share)
+        let limit = if exceeded_share { UNEVEN_BYTES } else { CREDENTIAL_QUEUE_BYTES };
+        self.own <= QUEUE_BYTES && all <= limit
     }
 
     pub fn remove(&mut self, bytes: usize) {

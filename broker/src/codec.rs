@@ -7,13 +7,14 @@ use rumqttd::protocol::{
     v5::V5,
 };
 
-use crate::{Message, limits::CONTROL_BYTES, topic};
+use crate::{Message, conformance, limits::CONTROL_BYTES, topic};
 
+pub const CONNECT: u8 = 0x10;
 const DISCONNECT: u8 = 0xe0;
 
 /// The first bytes of CONNECT, PUBACK, PUBREC, PUBREL, PUBCOMP, SUBSCRIBE, UNSUBSCRIBE, PINGREQ and
 /// DISCONNECT. The codecs panic on some of the types that only a server sends.
-const CLIENT_PACKETS: [u8; 9] = [0x10, 0x40, 0x50, 0x62, 0x70, 0x82, 0xa2, 0xc0, DISCONNECT];
+const CLIENT_PACKETS: [u8; 9] = [CONNECT, 0x40, 0x50, 0x62, 0x70, 0x82, 0xa2, 0xc0, DISCONNECT];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Version {
@@ -27,6 +28,12 @@ pub enum Version {
 pub enum ProtocolError {
     #[error("malformed packet: {0}")]
     Malformed(#[from] protocol::Error),
+    /// Malformed in a way that the codecs do not notice.
+    #[error("malformed packet: {0}")]
+    Invalid(&'static str),
+    /// Well formed, with content that MQTT forbids.
+    #[error("protocol error: {0}")]
+    Forbidden(&'static str),
     #[error("unexpected packet")]
     Unexpected,
     #[error("invalid topic")]
@@ -106,6 +113,7 @@ impl Version {
 
     /// Decodes one complete packet that [`peek`] has accepted.
     pub fn read(self, mut packet: BytesMut) -> Result<Packet, ProtocolError> {
+        conformance::check(self, &packet)?;
         if let (Version::V5, &[DISCONNECT, 1, reason]) = (self, &packet[..]) {
             // The codec does not know that empty properties may be left out.
             packet = BytesMut::from(&[DISCONNECT, 2, reason, 0][..]);

@@ -3,22 +3,20 @@
 use std::{io, sync::Arc, sync::atomic::Ordering::Relaxed, time::Duration};
 
 use bytes::{Bytes, BytesMut};
+use futures_util::TryFutureExt;
 use rumqttd::protocol::{
     ConnAck, ConnAckProperties, Connect, ConnectProperties, ConnectReturnCode as Code, LastWill,
     LastWillProperties, Login, Packet, PublishProperties,
 };
-use tokio::{
-    io::{AsyncReadExt, AsyncWriteExt},
-    sync::OwnedSemaphorePermit,
-};
+use tokio::{io::AsyncWriteExt, sync::OwnedSemaphorePermit};
 use tracing::{debug, warn};
 
 use crate::{
-    Access, Broker, Denied, Identity, Message, Peer, Stream,
+    Access, Broker, Denied, Identity, Message, Peer, Slot, Stream,
     account::Account,
     codec::{self, Header, ProtocolError, Version},
-    connection::Negotiated,
-    limits::{INFLIGHT, LOGIN_PENALTY, NAME_BYTES, PACKET_BYTES, SESSION_EXPIRY},
+    connection::{Negotiated, buffers},
+    limits::{INFLIGHT, NAME_BYTES, PACKET_BYTES, SESSION_EXPIRY},
     owner::{SessionOwner, Will},
 };
 
@@ -61,6 +59,8 @@ impl ConnectError {
             (ConnectError::Version, _) => Code::RefusedProtocolVersion,
             (_, Version::V3) => Code::ServiceUnavailable,
             (ConnectError::Method, _) => Code::BadAuthenticationMethod,
+            (ConnectError::Protocol(ProtocolError::Forbidden(_)), _) => Code::ProtocolError,
+            (ConnectError::Protocol(ProtocolError::TooLarge), _) => Code::PacketTooLarge,
             (ConnectError::Protocol(_), _) => Code::MalformedPacket,
             (ConnectError::Denied(_), _) => Code::ServerUnavailable,
             (ConnectError::TooManyConnections, _) => Code::QuotaExceeded,
@@ -75,34 +75,31 @@ pub async fn authenticate(
     stream: &mut impl Stream,
     input: &mut BytesMut,
     peer: Peer,
+    slot: &Slot,
 ) -> io::Result<Authenticated> {
     let connect = loop {
+        if input.first().is_some_and(|first| *first != codec::CONNECT) {
+            return Err(io::Error::other(ProtocolError::Unexpected));
+        }
         match codec::peek(input).map_err(io::Error::other)? {
             Some(Header::Control { len, .. }) if len <= input.len() => break input.split_to(len),
-            Some(Header::Publish(_)) => return Err(io::Error::other(ProtocolError::Unexpected)),
-            _ if stream.read_buf(input).await? == 0 => {
+            _ if buffers::read(stream, input).await? == 0 => {
                 return Err(io::ErrorKind::UnexpectedEof.into());
             }
             _ => {}
         }
     };
     let version = Version::of(&connect);
-    let refusal = match check(broker, peer, version, connect).await {
+    let refusal = match check(broker, peer, slot, version, connect).await {
         Ok(authenticated) => return Ok(authenticated),
         Err(refusal) => refusal,
     };
-    // The user name is left out: it may be a password typed into the wrong field.
-    warn!("refused a connection from {peer}: {refusal}");
+    if !matches!(refusal, ConnectError::Denied(_)) {
+        warn!("refused a connection from {peer}: {refusal}");
+    }
     let version = version.unwrap_or(Version::V3);
-    match refusal {
-        ConnectError::Denied(Denied::Credential) => {
-            broker.0.counters.failed_logins.fetch_add(1, Relaxed);
-            tokio::time::sleep(LOGIN_PENALTY).await;
-        }
-        ConnectError::Protocol(error) if version == Version::V3 => {
-            return Err(io::Error::other(error));
-        }
-        _ => {}
+    if let (ConnectError::Protocol(_), Version::V3) = (&refusal, version) {
+        return Err(io::Error::other(refusal));
     }
     let mut output = BytesMut::new();
     let connack = ConnAck { session_present: false, code: refusal.code(version) };
@@ -115,6 +112,7 @@ pub async fn authenticate(
 async fn check(
     broker: &Broker,
     peer: Peer,
+    slot: &Slot,
     version: Option<Version>,
     connect: BytesMut,
 ) -> Result<Authenticated, ConnectError> {
@@ -127,16 +125,21 @@ async fn check(
     if properties.as_ref().is_some_and(|it| it.authentication_method.is_some()) {
         return Err(ConnectError::Method);
     }
-    if properties.as_ref().is_some_and(|it| it.receive_maximum == Some(0)) {
-        return Err(ProtocolError::Unexpected.into());
-    }
     let will = will.map(|will| read_will(will, will_properties)).transpose()?;
 
     let (username, password) = match &login {
         Some(Login { username, password }) => (username.as_str(), password.as_str()),
         None => ("", ""),
     };
-    let (identity, account) = broker.login(peer, username, password).await?;
+    // Logged before the delay, during which the connection may be evicted.
+    let login = broker.login(peer, username, password).inspect_err(|denied| {
+        // The user name is left out: it may be a password typed into the wrong field.
+        warn!("refused a connection from {peer}: {denied}");
+        if let Denied::Credential = denied {
+            broker.0.counters.failed_logins.fetch_add(1, Relaxed);
+        }
+    });
+    let (identity, account) = slot.check(login).await?;
 
     let needs_id = version == Version::V3 && !connect.clean_session;
     if connect.client_id.len() > NAME_BYTES || (needs_id && connect.client_id.is_empty()) {
@@ -168,7 +171,8 @@ fn read_will(
             payload_format_indicator: it.payload_format_indicator,
             message_expiry_interval: it.message_expiry_interval,
             response_topic: it.response_topic,
-            correlation_data: it.correlation_data,
+            // Copied, so that the will does not keep the whole CONNECT alive.
+            correlation_data: it.correlation_data.as_deref().map(Bytes::copy_from_slice),
             user_properties: it.user_properties,
             content_type: it.content_type,
             ..PublishProperties::default()

@@ -3,7 +3,8 @@
 //! It opens no sockets, stores nothing on disk and knows nothing of mailboxes. The application:
 //!
 //! - creates a [`Broker`] with an [`Authenticator`], which turns each login into an [`Identity`];
-//! - passes each client's byte stream to [`Broker::accept`];
+//! - passes each client's byte stream to [`Broker::accept`], with a [`Slot`] from its port's
+//!   [`PendingConnections`];
 //! - decides through the [`Identity`] what the client may receive, and whether each of its publishes
 //!   goes to subscribers or to the application, whose [`Outcome`] is the acknowledgement;
 //! - sends its own [`Message`]s with [`Broker::publish`].
@@ -12,7 +13,8 @@
 //!
 //! 1. `handshake` reads CONNECT and logs the client in. `account` gives it exclusive use of its
 //!    client id, and `owner` starts or resumes its session.
-//! 2. `connection` reads and writes packets through `codec`, in one task for each client.
+//! 2. `connection` reads and writes packets through `codec` and `conformance`, in one task for each
+//!    client.
 //! 3. `dispatcher` looks up each message's topic in `subscriptions`, updates `retained`, and adds
 //!    the message to the queue of each `session`, from which its connection sends it.
 //! 4. After a disconnect, `owner` sends the will and keeps a persistent session until it expires.
@@ -24,7 +26,9 @@
 mod account;
 mod auth;
 mod backlog;
+mod budget;
 mod codec;
+mod conformance;
 mod connection;
 mod dispatcher;
 mod handshake;
@@ -67,7 +71,7 @@ pub use crate::{
         Access, Authenticator, Denied, Identity, Outcome, Peer, Publish, SavedSession, TooLarge,
     },
     message::Message,
-    pending::PendingConnections,
+    pending::{PendingConnections, Slot},
 };
 
 /// Anything that carries a client's bytes.
@@ -82,7 +86,6 @@ pub struct Broker(Arc<Shared>);
 struct Shared {
     authenticator: Box<dyn Authenticator>,
     dispatcher: Arc<Dispatcher>,
-    pending: PendingConnections,
     accounts: Mutex<Accounts>,
     counters: Counters,
     stopping: CancellationToken,
@@ -122,7 +125,6 @@ impl Broker {
         Broker(Arc::new(Shared {
             authenticator: Box::new(authenticator),
             dispatcher: Arc::new(Dispatcher::new(Handle::current())),
-            pending: PendingConnections::new(limits::HANDSHAKES),
             accounts: Mutex::default(),
             counters: Counters::default(),
             stopping: CancellationToken::new(),
@@ -135,12 +137,13 @@ impl Broker {
     pub fn accept<S: Stream>(
         &self,
         peer: Peer,
+        slot: Slot,
         opening: impl Future<Output = io::Result<S>> + Send + 'static,
     ) {
         let broker = self.clone();
         self.0.tasks.spawn(async move {
             // Boxed, so that the handshake's memory is freed once the connection is open.
-            match Box::pin(broker.open(peer, opening)).await {
+            match Box::pin(broker.open(peer, slot, opening)).await {
                 Ok((connection, stream)) => connection.run(stream).await,
                 Err(error) => debug!("no login from {peer}: {error}"),
             }
@@ -150,21 +153,20 @@ impl Broker {
     async fn open<S: Stream>(
         &self,
         peer: Peer,
+        slot: Slot,
         opening: impl Future<Output = io::Result<S>>,
     ) -> io::Result<(Connection, S)> {
-        let mut input = BytesMut::with_capacity(connection::IDLE_BYTES);
+        let mut input = BytesMut::new();
         let handshake = tokio::time::timeout(limits::HANDSHAKE_TIME, async {
             let mut stream = opening.await?;
             let authenticated =
-                handshake::authenticate(self, &mut stream, &mut input, peer).await?;
+                handshake::authenticate(self, &mut stream, &mut input, peer, &slot).await?;
             io::Result::Ok((authenticated, stream))
         });
         let handshake = self.0.stopping.run_until_cancelled(handshake);
-        let finished = match peer {
-            Peer::Local { .. } => handshake.await,
-            Peer::Network(_) => self.0.pending.run(handshake).await.flatten(),
-        };
+        let finished = slot.run(handshake).await.flatten();
         let (authenticated, stream) = finished.ok_or(io::ErrorKind::ConnectionAborted)???;
+        slot.release();
         let (owner, negotiated, connack) = authenticated.start_session(self).await;
         Ok((Connection::new(owner, negotiated, input, connack), stream))
     }

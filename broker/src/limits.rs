@@ -7,19 +7,31 @@ const MIB: usize = 1024 * 1024;
 /// The largest PUBLISH. A larger one is skipped without being buffered.
 pub const PACKET_BYTES: usize = MIB;
 
-/// The largest packet of any other type, and so the most that is buffered before a login.
+/// The largest packet of any other type.
 pub const CONTROL_BYTES: usize = 64 * 1024;
 
 /// The longest topic, filter or client id.
 pub const NAME_BYTES: usize = 1024;
 
+/// The user properties in one list. Each takes far more memory than its five bytes on the wire.
+pub const USER_PROPERTIES: usize = 128;
+
 /// The time from accepting a connection to its login.
 pub const HANDSHAKE_TIME: Duration = Duration::from_secs(10);
 
-/// Network connections that have not logged in. One more evicts the oldest.
-pub const HANDSHAKES: usize = 2048;
+/// Connections to the MQTT port that have not logged in.
+pub const HANDSHAKES: usize = 1024;
 
-/// How long a failed login waits for its CONNACK.
+/// How long a connection that has not logged in is safe from eviction by newer ones.
+pub const LOGIN_GRACE: Duration = Duration::from_secs(1);
+
+/// What any connection may send before its login. TLS, HTTP and CONNECT ordinarily need half of it.
+pub const LOGIN_FREE_BYTES: usize = 8 * 1024;
+
+/// What all such connections of one port may send beyond that. Past this the sender is closed.
+pub const LOGIN_BUDGET_BYTES: usize = 4 * MIB;
+
+/// How long a wrong password or pairing code waits for its answer.
 pub const LOGIN_PENALTY: Duration = Duration::from_millis(500);
 
 /// Connections under one credential.
@@ -40,14 +52,30 @@ pub const CREDENTIAL_FILTERS: usize = 16 * 1024;
 /// The most that may be queued for one session. Past this it is disconnected as too slow.
 pub const QUEUE_BYTES: usize = 32 * MIB;
 
-/// The same for all sessions of one credential. Past this, each is held to an even share.
+/// The same for all sessions of one credential. Past half of it, each is held to an even share.
 pub const CREDENTIAL_QUEUE_BYTES: usize = 256 * MIB;
 
 /// Messages sent to one session and not yet acknowledged.
 pub const INFLIGHT: u16 = 512;
 
-/// The most that is passed to a stream in one write. A WebSocket sends each write as one message.
-pub const WRITE_BYTES: usize = 128 * 1024;
+/// The most that is read from a stream at once.
+pub const READ_BYTES: usize = 16 * 1024;
+
+/// What any connection may keep of its will, an unfinished packet other than PUBLISH, and its QoS 2
+/// publishes that await PUBREL.
+pub const STATE_FREE_BYTES: usize = READ_BYTES + 4096;
+
+/// What all sessions of one credential may keep beyond that. Past this the connection is closed.
+pub const CREDENTIAL_STATE_BYTES: usize = 8 * MIB;
+
+/// What any connection may have taken from its queue and not yet written.
+pub const OUTPUT_FREE_BYTES: usize = 8 * 1024;
+
+/// What all connections of one credential may have beyond that. Past this, messages stay queued.
+pub const CREDENTIAL_OUTPUT_BYTES: usize = 32 * MIB;
+
+/// Unwritten answers to packets other than PUBLISH. Past this the connection is not read.
+pub const ANSWER_BYTES: usize = 4096;
 
 /// How long a write may make no progress.
 pub const STALL_TIME: Duration = Duration::from_secs(30);

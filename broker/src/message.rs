@@ -77,12 +77,7 @@ impl Message {
 
     /// The size that counts towards memory limits.
     pub(crate) fn size(&self) -> usize {
-        let properties = self.properties.as_deref().map_or(0, |(it, _)| {
-            let texts = it.user_properties.iter().flat_map(|(key, value)| [key, value]);
-            let texts = texts.chain(&it.content_type).chain(&it.response_topic);
-            texts.map(|text| size_of::<String>() + text.len()).sum::<usize>()
-                + it.correlation_data.as_ref().map_or(0, Bytes::len)
-        });
+        let properties = self.properties.as_deref().map_or(0, |(it, _)| properties_size(it));
         OVERHEAD + self.topic.len() + self.payload.len() + properties
     }
 
@@ -96,4 +91,12 @@ impl Message {
     pub(crate) fn expired(&self) -> bool {
         self.time_left().is_some_and(|left| left.is_zero())
     }
+}
+
+/// The memory that `properties` point to.
+pub fn properties_size(properties: &PublishProperties) -> usize {
+    let texts = properties.user_properties.iter().flat_map(|(key, value)| [key, value]);
+    let texts = texts.chain(&properties.content_type).chain(&properties.response_topic);
+    texts.map(|text| size_of::<String>() + text.len()).sum::<usize>()
+        + properties.correlation_data.as_ref().map_or(0, Bytes::len)
 }

@@ -11,8 +11,11 @@ use tracing::warn;
 
 use crate::{
     Access, Broker, Identity, Message, Outcome, Publish, SavedSession, account::ClientIdGuard,
-    session::Session,
+    budget::Reservation, limits::STATE_FREE_BYTES, message::properties_size, session::Session,
 };
+
+/// What a QoS 2 publish that awaits PUBREL takes in a hash table that has just grown.
+const PUBREL_BYTES: usize = 40;
 
 pub struct Will {
     pub message: Message,
@@ -33,9 +36,16 @@ pub struct SessionOwner {
     pub session: Arc<Session>,
     pub will: Option<Will>,
     pub expiry: Duration,
+    /// See [`SessionOwner::reserve_state`].
+    reservation: Reservation,
 }
 
 impl SessionOwner {
+    fn new(broker: Broker, client: ClientIdGuard, session: Arc<Session>, expiry: Duration) -> Self {
+        let reservation = Reservation::new(client.account.state_budget.clone(), STATE_FREE_BYTES);
+        SessionOwner { broker, client, session, will: None, expiry, reservation }
+    }
+
     /// Resumes the session that the client id's previous user left, or starts a new one. Also
     /// returns CONNACK's Session Present flag.
     pub async fn begin(
@@ -50,7 +60,7 @@ impl SessionOwner {
             Some(Handover { session, will }) => (session, will),
             None => (Session::new(identity.clone(), &client.account), None),
         };
-        let mut owner = SessionOwner { broker, client, session, will, expiry };
+        let mut owner = SessionOwner { will, ..SessionOwner::new(broker, client, session, expiry) };
         if clean_start {
             owner.end().await;
             owner.session = Session::new(identity, &owner.client.account);
@@ -97,8 +107,21 @@ impl SessionOwner {
         subscriptions.restore(&session, &saved.marks);
         let away = saved.left_at.and_then(|left| left.elapsed().ok()).unwrap_or_default();
         let expiry = Duration::from_secs(saved.expiry_secs).saturating_sub(away);
-        let owner = SessionOwner { broker: broker.clone(), client, session, will: None, expiry };
+        let owner = SessionOwner::new(broker.clone(), client, session, expiry);
         broker.0.tasks.spawn(owner.keep_offline());
+    }
+
+    /// Counts the will, the QoS 2 state and `input_bytes` against the account's budget. Returns
+    /// whether they fit.
+    pub fn reserve_state(&mut self, input_bytes: usize) -> bool {
+        let will = self.will.as_ref().map_or(0, |will| {
+            will.message.size() + will.properties.as_ref().map_or(0, properties_size)
+        });
+        let awaiting_pubrel = &mut self.session.state.lock().awaiting_pubrel;
+        awaiting_pubrel.shrink_to(2 * awaiting_pubrel.len());
+        let bytes = input_bytes + will + PUBREL_BYTES * awaiting_pubrel.len();
+        self.reservation.shrink(bytes);
+        self.reservation.try_grow(bytes)
     }
 
     /// Has the application store the session if it is persistent and has subscriptions, and

@@ -78,6 +78,13 @@ pub struct Delivery {
     pub stage: Stage,
 }
 
+impl Delivery {
+    /// The size that counts towards memory limits. Its packet is no larger.
+    fn size(&self) -> usize {
+        self.message.size() + size_of_val(&self.options.subscription_ids[..])
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stage {
     /// Awaits PUBACK or PUBREC.
@@ -187,8 +194,10 @@ impl State {
         let qos = message.qos.min(merged.qos);
         let subscription_ids = merged.ids.clone();
         let options = PublishOptions { qos, retain, subscription_ids, ..PublishOptions::default() };
-        self.queue.push_back(Delivery { message: message.clone(), options, stage: Stage::Publish });
-        if !self.backlog.add(message.size()) {
+        let delivery = Delivery { message: message.clone(), options, stage: Stage::Publish };
+        let fits = self.backlog.add(delivery.size());
+        self.queue.push_back(delivery);
+        if !fits {
             for (topic, mark) in self.marks() {
                 self.progress.entry(topic).or_default().queued = mark;
             }
@@ -199,27 +208,30 @@ impl State {
         }
     }
 
-    /// Passes the next delivery to `send`. Returns false if there is none, or `window` deliveries
-    /// are in flight. `send` returns false if the packet is too large for the client, and the
-    /// delivery then counts as done.
-    pub fn send_next(&mut self, window: u16, send: impl FnOnce(&Delivery) -> bool) -> bool {
-        let has_room = self.sent < window.into();
+    /// The size of the next delivery. None if there is none, or it has to wait because `window`
+    /// deliveries are in flight.
+    pub fn next_size(&self, window: u16) -> Option<usize> {
+        let next = self.inflight.get(self.sent).or(self.queue.front())?;
+        (self.sent < window.into() || next.options.qos == 0).then(|| next.size())
+    }
+
+    /// Passes the delivery that [`State::next_size`] found to `send`, which returns false if the
+    /// packet is too large for the client. The delivery then counts as done.
+    pub fn send_next(&mut self, send: impl FnOnce(&Delivery) -> bool) {
         if self.sent == self.inflight.len() {
-            let next = self.queue.pop_front_if(|next| has_room || next.options.qos == 0);
-            let Some(mut delivery) = next else { return false };
+            let Some(mut delivery) = self.queue.pop_front() else { return };
+            trim(&mut self.queue);
             let expired = delivery.message.expired();
             if expired || delivery.options.qos == 0 {
-                self.backlog.remove(delivery.message.size());
+                self.backlog.remove(delivery.size());
                 if !expired {
                     send(&delivery);
                 }
-                return true;
+                return;
             }
             self.last_id = self.last_id % u16::MAX + 1;
             delivery.options.id = self.last_id;
             self.inflight.push_back(delivery);
-        } else if !has_room {
-            return false;
         }
         let delivery = &mut self.inflight[self.sent];
         if delivery.stage != Stage::Done && !send(delivery) {
@@ -228,7 +240,6 @@ impl State {
         delivery.options.dup = true;
         self.sent += 1;
         self.remove_done();
-        true
     }
 
     /// Records an acknowledgement, in any order. Returns whether [`State::marks`] may have changed.
@@ -255,9 +266,10 @@ impl State {
 
     fn remove_done(&mut self) {
         while let Some(done) = self.inflight.pop_front_if(|it| it.stage == Stage::Done) {
-            self.backlog.remove(done.message.size());
+            self.backlog.remove(done.size());
             self.sent = self.sent.saturating_sub(1);
         }
+        trim(&mut self.inflight);
     }
 
     /// Records a topic's latest mark. A session that is new to the topic starts after `start`.
@@ -317,5 +329,13 @@ impl State {
             }
         }
         marks
+    }
+}
+
+/// Frees the room that a burst has left in `deliveries`.
+fn trim(deliveries: &mut VecDeque<Delivery>) {
+    let enough = 2 * deliveries.len().max(4);
+    if deliveries.capacity() > 2 * enough {
+        deliveries.shrink_to(enough);
     }
 }

@@ -15,8 +15,9 @@ use tokio::{
 
 use crate::{
     Access, Authenticator, Broker, Denied, Identity, Message, Outcome, Peer, Publish, SavedSession,
+    Slot,
     codec::{self, Header, Version},
-    limits::{HANDSHAKE_TIME, LOGIN_PENALTY, SESSION_EXPIRY, STALL_TIME},
+    limits::{CREDENTIAL_OUTPUT_BYTES, HANDSHAKE_TIME, LOGIN_PENALTY, SESSION_EXPIRY, STALL_TIME},
     topic,
 };
 
@@ -94,7 +95,7 @@ fn start() -> (Broker, TestApp) {
 /// Returns the client's end of a new stream that buffers `capacity` bytes.
 fn open(broker: &Broker, capacity: usize) -> DuplexStream {
     let (client, server) = duplex(capacity);
-    broker.accept(Peer::Network(([127, 0, 0, 1], 1).into()), ready(Ok(server)));
+    broker.accept(Peer::Network(([127, 0, 0, 1], 1).into()), Slot::default(), ready(Ok(server)));
     client
 }
 
@@ -163,6 +164,31 @@ async fn a_reader_that_stalls_is_disconnected() {
     time::pause();
     assert!(app.time_until(|app| !app.taken.lock().is_empty()).await > STALL_TIME / 2);
     assert_eq!(broker.stats().slow_subscribers, 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_client_that_reads_no_answers_is_not_read() {
+    let mut client = open_and_send(&start().0, &connect(0), 4).await;
+    let pings = [0xc0, 0].repeat(32 * 1024);
+    assert!(time::timeout(STALL_TIME / 2, client.write_all(&pings)).await.is_err());
+}
+
+#[tokio::test(start_paused = true)]
+async fn large_messages_are_written_to_few_of_an_accounts_clients_at_once() {
+    const MESSAGE_BYTES: usize = 1_000_000;
+    let broker = start().0;
+    let anonymous = packet(0x10, &[b"\0\x04MQTT\x04\x02\0\0\0\0"]);
+    let mut waiting = Vec::new();
+    for _ in 0..50 {
+        waiting.push(open_and_send(&broker, &[&anonymous, SUBSCRIBE].concat(), 9).await);
+    }
+    broker.publish(vec![Message::new("a", vec![0; MESSAGE_BYTES])]);
+    let at_once = CREDENTIAL_OUTPUT_BYTES / MESSAGE_BYTES;
+    for expected in [at_once, 50 - at_once] {
+        time::sleep(Duration::from_secs(1)).await;
+        let served = waiting.extract_if(.., |client| client.read_u8().now_or_never().is_some());
+        assert_eq!(served.count(), expected);
+    }
 }
 
 #[tokio::test(start_paused = true)]
@@ -239,7 +265,8 @@ fn feed(bytes: &[u8], piece: usize) -> Vec<Bytes> {
         let (broker, app) = start();
         let (client, server) = duplex(piece);
         let serving = async {
-            let opened = broker.open(Peer::Local { pid: 1 }, ready(Ok(server))).await;
+            let opened =
+                broker.open(Peer::Local { pid: 1 }, Slot::default(), ready(Ok(server))).await;
             if let Ok((connection, stream)) = opened {
                 connection.run(stream).await;
             }

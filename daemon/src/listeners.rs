@@ -11,14 +11,19 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail};
-use mship_broker::{Broker, Peer};
+use mship_broker::{Broker, Peer, PendingConnections, Slot, limits};
 use mship_config::{Home, Settings};
 use rustix::process::geteuid;
 use tokio::net::{TcpListener, TcpStream, UnixListener};
 use tokio_util::sync::CancellationToken;
 use tracing::warn;
 
-use crate::{Dispatcher, http::Http, link::embedded, tls::Tls};
+use crate::{
+    Dispatcher,
+    http::{self, Http},
+    link::embedded,
+    tls::Tls,
+};
 
 /// The pause after a failed accept, which mostly means that no file descriptor is free.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
@@ -81,11 +86,17 @@ impl Listeners {
 
         let accepting = [
             tokio::spawn(accept_commands(local, broker.clone())),
-            tokio::spawn(accept_tcp(mqtt, {
+            tokio::spawn(accept_tcp(mqtt, limits::HANDSHAKES, {
                 let (broker, tls) = (broker.clone(), tls.clone());
-                move |stream, from| broker.accept(Peer::Network(from), tls.open(stream))
+                move |socket, from, slot| {
+                    let opening = tls.open(slot.meter(socket));
+                    broker.accept(Peer::Network(from), slot, opening);
+                }
             })),
-            tokio::spawn(accept_tcp(http, move |stream, from| web.accept(from, tls.open(stream)))),
+            tokio::spawn(accept_tcp(http, http::CONNECTIONS, move |socket, from, slot| {
+                let opening = tls.open(slot.meter(socket));
+                web.accept(from, slot, opening);
+            })),
         ];
         Ok(async move {
             stop.cancelled().await;
@@ -109,20 +120,31 @@ async fn accept_commands(listener: UnixListener, broker: Broker) {
         let Some((stream, _)) = accepted(listener.accept().await).await else { continue };
         let own = stream.peer_cred().ok().filter(|peer| peer.uid() == geteuid().as_raw());
         match own.and_then(|peer| peer.pid()) {
-            Some(pid) => broker.accept(Peer::Local { pid: pid.cast_unsigned() }, ready(Ok(stream))),
+            Some(pid) => broker.accept(
+                Peer::Local { pid: pid.cast_unsigned() },
+                Slot::default(),
+                ready(Ok(stream)),
+            ),
             None => warn!("refused a command that is not this user's"),
         }
     }
 }
 
-async fn accept_tcp(listener: TcpListener, serve: impl Fn(TcpStream, SocketAddr)) {
+/// `slots` is how many of its connections may be without a login.
+async fn accept_tcp(
+    listener: TcpListener,
+    slots: usize,
+    serve: impl Fn(TcpStream, SocketAddr, Slot),
+) {
+    let mut pending = PendingConnections::new(slots);
     loop {
         let Some((stream, from)) = accepted(listener.accept().await).await else { continue };
         // The second is for clients that ask for no keep-alive and then vanish.
         if stream.set_nodelay(true).is_ok()
             && rustix::net::sockopt::set_socket_keepalive(&stream, true).is_ok()
         {
-            serve(stream, from);
+            let slot = pending.admit().await;
+            serve(stream, from, slot);
         }
     }
 }

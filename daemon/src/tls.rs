@@ -3,6 +3,7 @@
 use std::{io, path::Path, sync::Arc};
 
 use anyhow::{Context, Result, bail};
+use mship_broker::Stream;
 use mship_config::Settings;
 pub use mship_phone::push::crypto_provider as provider;
 use rustls::{
@@ -12,15 +13,17 @@ use rustls::{
         pem::{self, PemObject},
     },
 };
-use tokio::net::TcpStream;
 use tokio_rustls::{TlsAcceptor, server::TlsStream};
 use tokio_util::either::Either;
+
+/// What TLS may hold of the output of a connection that is not reading: one record.
+const UNSENT_BYTES: usize = 16 * 1024;
 
 #[derive(Clone)]
 pub struct Tls(Option<TlsAcceptor>);
 
 /// Boxed, so that a plain connection does not pay for the room.
-type Opened = Either<TcpStream, Box<TlsStream<TcpStream>>>;
+type Opened<S> = Either<S, Box<TlsStream<S>>>;
 
 impl Tls {
     pub fn load(settings: &Settings) -> Result<Tls> {
@@ -36,11 +39,18 @@ impl Tls {
     }
 
     /// Makes the TLS handshake, if there is one to make.
-    pub fn open(&self, stream: TcpStream) -> impl Future<Output = io::Result<Opened>> + use<> {
+    pub fn open<S: Stream>(
+        &self,
+        stream: S,
+    ) -> impl Future<Output = io::Result<Opened<S>>> + use<S> {
         let acceptor = self.0.clone();
         async move {
             Ok(match acceptor {
-                Some(acceptor) => Either::Right(Box::new(Box::pin(acceptor.accept(stream)).await?)),
+                Some(acceptor) => {
+                    let mut opened = Box::new(Box::pin(acceptor.accept(stream)).await?);
+                    opened.get_mut().1.set_buffer_limit(Some(UNSENT_BYTES));
+                    Either::Right(opened)
+                }
                 None => Either::Left(stream),
             })
         }

@@ -76,7 +76,7 @@ impl File {
 }
 
 /// Whether the comma-separated header `name` has exactly `item`.
-fn lists(request: &HeaderMap, name: HeaderName, item: &str) -> bool {
+pub fn lists(request: &HeaderMap, name: HeaderName, item: &str) -> bool {
     let lines = request.get_all(name).into_iter().filter_map(|line| line.to_str().ok());
     lines.flat_map(|line| line.split(',')).any(|it| it.trim() == item)
 }

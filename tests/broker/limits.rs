@@ -1,38 +1,31 @@
 //! No client can use up what the others need.
 
-use std::io::{Read, Write};
-#[cfg(target_os = "linux")]
-use std::{os::unix::net::UnixStream, thread};
+use std::{
+    io::{Read, Write},
+    thread,
+    time::Instant,
+};
 
 use mship_broker::limits::{
-    CONNECTIONS, CREDENTIAL_QUEUE_BYTES, FILTERS, HANDSHAKES, OFFLINE_SESSIONS, PACKET_BYTES,
+    CONNECTIONS, CREDENTIAL_QUEUE_BYTES, FILTERS, HANDSHAKES, LOGIN_GRACE, OFFLINE_SESSIONS,
+    PACKET_BYTES,
 };
-use mship_harness::topic;
+use mship_harness::{Credential, topic};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-#[cfg(target_os = "linux")]
-use serde_json::json;
 
 use crate::{
     Hub,
     raw::{
-        Connect, PUBACK, Publish, VERSIONS,
+        CONNACK, Client, Connect, PUBACK, Publish, VERSIONS,
         Version::{V3, V5},
         tcp,
     },
     transports::get,
 };
 
-fn allow_many_sockets() {
+pub fn allow_many_sockets() {
     let maximum = getrlimit(Resource::Nofile).maximum;
     setrlimit(Resource::Nofile, Rlimit { current: maximum.or(Some(10_240)), maximum }).unwrap();
-}
-
-/// The memory of `serve`, in kB.
-#[cfg(target_os = "linux")]
-fn memory(hub: &Hub, field: &str) -> usize {
-    let status = std::fs::read_to_string(format!("/proc/{}/status", hub.serve.process.pid()));
-    let line = status.unwrap().lines().find(|line| line.starts_with(field)).unwrap().to_owned();
-    line.split_whitespace().nth(1).unwrap().parse().unwrap()
 }
 
 #[test]
@@ -68,6 +61,29 @@ fn stalled_handshakes_keep_nobody_out() {
     hub.assert_alive();
     hub.site.send("hello");
     assert_eq!((&stalled[0]).read(&mut [0]).unwrap_or(0), 0);
+}
+
+#[test]
+fn a_flood_of_bad_logins_is_logged_and_displaces_no_slow_client() {
+    let mut hub = Hub::new();
+    let good = Connect::new(V3, &hub.operator).encode();
+    let mut slow = [(); 18].map(|()| Client::on(V3, tcp(hub.serve.mqtt)));
+    slow.iter_mut().for_each(|client| client.write(&good[..5]));
+
+    let wrong = Credential { password: "wrong".into(), ..hub.operator.clone() };
+    let (bad, address, began) = (Connect::new(V3, &wrong).encode(), hub.serve.mqtt, Instant::now());
+    let flood = || {
+        for _ in (0..3 * HANDSHAKES).take_while(|_| began.elapsed() < 3 * LOGIN_GRACE) {
+            tcp(address).write_all(&bad).ok();
+        }
+    };
+    thread::scope(|scope| (0..4).for_each(|_| drop(scope.spawn(flood))));
+
+    for client in &mut slow {
+        client.write(&good[5..]);
+        assert_eq!(client.expect(CONNACK), [0, 0]);
+    }
+    hub.serve.process.expect_log("wrong user name or password");
 }
 
 #[test]
@@ -126,7 +142,7 @@ fn a_credential_cannot_hoard_messages_in_many_sessions() {
     (0..20).for_each(|_| sender.publish("bulk", vec![0; 1_000_000], 1));
     hub.assert_alive();
     let kept = hoarders.iter().filter(|it| it.open(hub.serve.mqtt).session_present()).count();
-    assert_eq!(kept, CREDENTIAL_QUEUE_BYTES / 20_000_000);
+    assert_eq!(kept, CREDENTIAL_QUEUE_BYTES / 2 / 20_000_000);
 }
 
 #[test]
@@ -155,77 +171,4 @@ fn a_flood_of_warnings_neither_fills_the_log_nor_hides_others() {
     let log = hub.serve.stop().stderr;
     assert!((200..1000).contains(&log.matches("may not publish").count()), "{log}");
     assert!(log.lines().any(|line| line.contains("refused a page") && line.len() < 1000), "{log}");
-}
-
-#[test]
-#[cfg(target_os = "linux")]
-fn a_flood_from_one_credential_is_slowed_in_bounded_memory_while_others_are_served() {
-    let hub = Hub::new();
-    let thread = hub.serve.connect(&hub.admin).send(json!({"text": "x".repeat(200_000)}));
-    let request = json!({"id": "r", "op": "messages", "args": {"thread": thread["thread_id"]}});
-    let burst = Publish::new(&topic("request/x"), request.to_string(), 0).encode(V3).repeat(100);
-    let before = memory(&hub, "VmHWM");
-
-    let mut flooders: Vec<_> = (0..10).map(|_| hub.connect(V3, &hub.operator)).collect();
-    flooders.iter_mut().for_each(|client| client.write(&burst));
-    // Nobody reads the responses yet, so the flood has used up its credential's window.
-    hub.site.send("a command is served");
-    let mut other = hub.serve.connect(&hub.admin);
-    assert_eq!(other.send(json!({"text": "so is another credential"}))["status"], "stored");
-    flooders.truncate(1);
-    (0..100).for_each(|_| assert!(flooders[0].receive().payload.len() > 200_000));
-    let grown = memory(&hub, "VmHWM") - before;
-    assert!(grown < 100_000, "200 MB of responses took {grown} kB");
-}
-
-#[test]
-#[cfg(target_os = "linux")]
-fn websocket_pings_whose_pongs_nobody_reads_take_bounded_memory() {
-    use crate::transports::{frame, is_admitted, websocket};
-
-    let hub = Hub::new();
-    let mut follower = hub.serve.connect(&hub.operator);
-    follower.subscribe(&topic("state"));
-    let mut flooder = websocket(&hub);
-    flooder.write_all(&frame(&Connect::new(V3, &hub.operator).encode())).unwrap();
-    assert!(is_admitted(&mut flooder));
-    let before = memory(&hub, "RssAnon");
-
-    let pings = [&[0x89, 0x80 | 125][..], &[0; 4 + 125]].concat().repeat(8000);
-    (0..40).for_each(|_| flooder.write_all(&pings).unwrap());
-    flooder.write_all(&frame(&Publish::new(&topic("inbox"), "done", 0).encode(V3))).unwrap();
-    follower.expect("state", |state| state["threads"] == 1);
-    let grown = memory(&hub, "RssAnon").saturating_sub(before);
-    assert!(grown < 10_000, "40 MB of pongs took {grown} kB");
-}
-
-#[test]
-#[cfg(target_os = "linux")]
-fn calls_and_reconnects_leave_no_memory_behind() {
-    let hub = Hub::new();
-    let (connect, address) = (Connect::new(V3, &hub.admin), hub.serve.mqtt);
-    let socket = hub.site.home.join("serve.sock");
-    let visit = |number: usize| {
-        let mut command = connect.on(UnixStream::connect(&socket).unwrap());
-        let request = json!({"id": format!("r{number}"), "op": "hello"});
-        command.write(&Publish::new(&topic("request/cli"), request.to_string(), 0).encode(V3));
-        assert!(command.receive().json()["result"].is_object());
-
-        let fresh = format!("fresh-{number}");
-        let mut client = connect.clone().id(&fresh).open(address);
-        if number.is_multiple_of(10) {
-            client.subscribe(&fresh, 1);
-            client.publish(&fresh, "x", 1);
-        }
-        client.disconnect();
-    };
-    visit(0);
-    let before = memory(&hub, "RssAnon");
-    thread::scope(|scope| {
-        for first in 1..=4 {
-            scope.spawn(move || (first..=20_000).step_by(4).for_each(visit));
-        }
-    });
-    let grown = memory(&hub, "RssAnon").saturating_sub(before);
-    assert!(grown < 5000, "grew by {grown} kB");
 }

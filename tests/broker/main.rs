@@ -1,16 +1,20 @@
 //! The embedded broker, as its clients see it.
 
 mod access;
+mod conformance;
 mod dashboards;
 mod faults;
 mod inbox;
 mod limits;
+#[cfg(target_os = "linux")]
+mod memory;
 mod ordinary;
 mod peers;
 mod raw;
 mod sessions;
 mod transports;
 mod watch;
+mod websocket;
 
 use mship_harness::{Credential, Serve, Site};
 

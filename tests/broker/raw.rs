@@ -32,7 +32,7 @@ pub const VERSIONS: [Version; 2] = [Version::V3, Version::V5];
 
 impl Version {
     /// A block of properties, which 3.1.1 does not have.
-    fn block(self, properties: &[u8]) -> Vec<u8> {
+    pub fn block(self, properties: &[u8]) -> Vec<u8> {
         if self == Version::V5 { with_length(properties) } else { Vec::new() }
     }
 }

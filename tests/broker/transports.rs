@@ -15,10 +15,10 @@ use rustls::{
 
 use crate::{
     Hub,
-    raw::{CONNACK, Client, Connect, Publish, SUBACK, VERSIONS, Version::V3, packet, string, tcp},
+    raw::{CONNACK, Client, Connect, VERSIONS, Version::V3, tcp},
 };
 
-const UPGRADE: [&str; 5] = [
+pub const UPGRADE: [&str; 5] = [
     "Connection: Upgrade",
     "Upgrade: websocket",
     "Sec-WebSocket-Version: 13",
@@ -33,7 +33,7 @@ pub fn get(address: SocketAddr, path: &str, headers: &[&str]) -> (u16, String) {
     get_on(tcp(address), path, &[headers, host.as_slice()].concat())
 }
 
-fn get_on(mut stream: impl Read + Write, path: &str, headers: &[&str]) -> (u16, String) {
+pub fn get_on(mut stream: impl Read + Write, path: &str, headers: &[&str]) -> (u16, String) {
     write!(stream, "GET {path} HTTP/1.1\r\n{}\r\n\r\n", headers.join("\r\n")).unwrap();
     let mut stream = BufReader::new(stream);
     let head: Vec<_> =
@@ -42,25 +42,6 @@ fn get_on(mut stream: impl Read + Write, path: &str, headers: &[&str]) -> (u16, 
     let mut body = String::new();
     stream.take(length.unwrap_or(0)).read_to_string(&mut body).unwrap();
     (head[0].split(' ').nth(1).unwrap().parse().unwrap(), body)
-}
-
-/// A connection to `/mqtt` that has been upgraded.
-pub fn websocket(hub: &Hub) -> TcpStream {
-    let mut stream = tcp(hub.serve.http);
-    let headers = [&UPGRADE[..], &["Host: localhost"]].concat();
-    assert_eq!(get_on(&mut stream, "/mqtt", &headers).0, 101);
-    stream
-}
-
-/// One binary frame, with a long length and a mask of zeros.
-pub fn frame(message: &[u8]) -> Vec<u8> {
-    [&[0x82, 0xff], &(message.len() as u64).to_be_bytes()[..], &[0; 4], message].concat()
-}
-
-/// Whether the next frame is a CONNACK that accepts the login.
-pub fn is_admitted(stream: &mut TcpStream) -> bool {
-    let mut answer = [0; 6];
-    stream.read_exact(&mut answer).is_ok() && answer == [0x82, 4, CONNACK, 2, 0, 0]
 }
 
 /// A hub with a certificate for `localhost`, which is `cert.pem` in the workspace.
@@ -72,7 +53,7 @@ pub fn tls_hub() -> Hub {
     Hub::at(site, &["--tls-cert", "cert.pem", "--tls-key", "key.pem"])
 }
 
-fn tls(hub: &Hub, address: SocketAddr) -> StreamOwned<ClientConnection, TcpStream> {
+pub fn tls(hub: &Hub, address: SocketAddr) -> StreamOwned<ClientConnection, TcpStream> {
     let mut roots = RootCertStore::empty();
     roots.add(CertificateDer::from_pem_file(hub.site.folder.join("cert.pem")).unwrap()).unwrap();
     #[expect(deprecated, reason = "the provider that the binary has")]
@@ -134,54 +115,4 @@ fn a_foreign_page_gets_no_websocket() {
     assert_eq!(status(&["Origin: https://other.example"]), 403);
     assert_eq!(status(&["Origin: null"]), 403);
     assert_eq!(status(&["Origin: http://rebound.example:1", "Host: rebound.example:1"]), 403);
-}
-
-#[test]
-fn a_websocket_that_has_not_logged_in_gets_no_large_message_buffered() {
-    let hub = Hub::new();
-    let connack_after = |padding: usize| {
-        let mut stream = websocket(&hub);
-        let publish = Publish::new("a", vec![0; padding], 0);
-        let message = [Connect::new(V3, &hub.admin).encode(), publish.encode(V3)].concat();
-        stream.write_all(&frame(&message)).ok();
-        is_admitted(&mut stream)
-    };
-    assert!(connack_after(70_000));
-    assert!(!connack_after(500_000));
-}
-
-#[test]
-fn a_websocket_carries_packets_larger_than_its_write_buffer() {
-    let hub = Hub::new();
-    let mut sender = hub.connect(V3, &hub.admin);
-    let payload = vec![b'x'; 1_000_000];
-    let publishes = ["a/1", "a/2", "a/3"].map(|it| Publish::new(it, &*payload, 0).retained());
-    publishes.iter().for_each(|publish| sender.post(publish.clone()));
-
-    let mut stream = websocket(&hub);
-    stream.write_all(&frame(&Connect::new(V3, &hub.admin).encode())).unwrap();
-    assert!(is_admitted(&mut stream));
-    let subscribe = packet(0x82, &[vec![0, 1], string("a/+"), vec![0]].concat());
-    stream.write_all(&frame(&subscribe)).unwrap();
-    let expected =
-        [packet(SUBACK, &[0, 1, 0]), publishes.map(|it| it.encode(V3)).concat()].concat();
-    let mut received = Vec::new();
-    while received.len() < expected.len() {
-        received.extend(read_frame(&mut stream));
-    }
-    assert!(received == expected);
-}
-
-fn read_frame(stream: &mut TcpStream) -> Vec<u8> {
-    let mut read = |count: usize| {
-        let mut bytes = vec![0; count];
-        stream.read_exact(&mut bytes).unwrap();
-        bytes
-    };
-    let length = match read(2)[1] {
-        126 => read(2),
-        127 => read(8),
-        short => vec![short],
-    };
-    read(length.into_iter().fold(0, |sum, byte| sum << 8 | usize::from(byte)))
 }

@@ -4,8 +4,10 @@ use std::{
     fs::{self, Permissions},
     os::unix::fs::PermissionsExt,
     thread,
+    time::Instant,
 };
 
+use mship_broker::limits::LOGIN_PENALTY;
 use mship_harness::{Background, Credential, Serve, Site, WORKSPACE, text};
 use reqwest::blocking::RequestBuilder;
 use serde_json::{Value, json};
@@ -56,15 +58,23 @@ fn a_code_gives_one_credential_however_many_race_for_it() {
 }
 
 #[test]
-fn guessing_ends_a_code_and_a_new_one_works() {
+fn wrong_guesses_are_slowed_and_logged_and_end_no_code() {
     let site = Site::new();
-    let serve = site.serve();
-    let guessed_at = code(&site);
-    for guess in 0..10 {
-        assert_eq!(claim(&serve, &format!("0000-000{guess}"), "").0, 403);
-    }
-    assert_eq!(claim(&serve, &guessed_at, "").0, 403);
-    assert_eq!(claim(&serve, &code(&site), "").0, 200);
+    let mut serve = site.serve();
+    let code = code(&site);
+    let guess = |number| {
+        let request = post(&serve).json(&json!({"code": format!("0000-0000-{number:04}")}));
+        thread::spawn(|| {
+            let began = Instant::now();
+            assert_eq!(answer(request).0, 403);
+            assert!(began.elapsed() >= LOGIN_PENALTY);
+        })
+    };
+    let guesses: Vec<_> = (0..25).map(guess).collect();
+    guesses.into_iter().for_each(|guess| guess.join().unwrap());
+    assert_eq!(claim(&serve, &code, "").0, 200);
+    let line = serve.process.expect_log("refused a pairing from 127.0.0.1");
+    assert!(!line.contains("0000-"), "{line}");
 }
 
 #[test]

@@ -3,7 +3,7 @@
 
 use std::{collections::VecDeque, sync::Arc};
 
-use data_encoding::{Encoding, Specification};
+use itertools::Itertools;
 use mship_protocol::{
     Secret, SecretHash, WorkspaceId,
     limits::PAIRING,
@@ -14,8 +14,13 @@ use mship_protocol::{
 
 use crate::Now;
 
-/// A code ends at this many wrong guesses. It has 40 bits, so the odds of a hit are 1 in 10^11.
-const GUESSES: u32 = 10;
+/// A code has this many groups of four symbols, which makes 60 bits. Wrong guesses do not end it,
+/// since anyone could then keep the user from pairing. At a million guesses a second for its whole
+/// life, the odds of a hit are 1 in 1.9 billion.
+const CODE_GROUPS: usize = 3;
+
+/// Crockford's base 32.
+const SYMBOLS: &[u8; 32] = b"0123456789ABCDEFGHJKMNPQRSTVWXYZ";
 
 /// One more offer ends the oldest.
 const OPEN_OFFERS: usize = 16;
@@ -34,7 +39,7 @@ struct Offer {
 }
 
 enum OfferKind {
-    Code { hash: SecretHash, guesses_left: u32 },
+    Code(SecretHash),
     Invitation(OpenInvitation),
 }
 
@@ -65,29 +70,19 @@ impl Offers {
     }
 
     pub fn add_code(&mut self, grant: Grant, now: Now) -> Secret {
-        let bits = random_bytes::<5>();
-        self.add(
-            grant,
-            now,
-            OfferKind::Code { hash: SecretHash::of(&bits), guesses_left: GUESSES },
-        );
-        let mut code = alphabet().encode(&bits);
-        code.insert(4, '-');
+        let symbol = |byte: u8| char::from(SYMBOLS[usize::from(byte) % SYMBOLS.len()]);
+        let group = |_| String::from_iter(random_bytes::<4>().map(symbol));
+        let code = (0..CODE_GROUPS).map(group).join("-");
+        self.add(grant, now, OfferKind::Code(hash_code(&code)));
         code.into()
     }
 
-    /// Uses up the code that was typed. A wrong one counts against every open code.
+    /// Uses up the code that was typed.
     pub fn redeem(&mut self, typed: &str, now: Now) -> Option<Grant> {
-        let symbols: String = typed.chars().filter(|c| c.is_alphanumeric()).collect();
-        let typed = SecretHash::of(&alphabet().decode(symbols.to_uppercase().as_bytes()).ok()?);
-        let is_hit = |offer: &Offer| matches!(&offer.kind, OfferKind::Code { hash, guesses_left: 1.. } if *hash == typed);
-        let hit = self.unexpired(now).find(|(_, offer)| is_hit(offer)).map(|(at, _)| at);
-        for offer in self.0.iter_mut().filter(|_| hit.is_none()) {
-            if let OfferKind::Code { guesses_left: left @ 1.., .. } = &mut offer.kind {
-                *left -= 1;
-            }
-        }
-        self.0.remove(hit?).map(|offer| offer.grant)
+        let typed = hash_code(typed);
+        let is_hit = |offer: &Offer| matches!(&offer.kind, OfferKind::Code(hash) if *hash == typed);
+        let (at, _) = self.unexpired(now).find(|(_, offer)| is_hit(offer))?;
+        self.0.remove(at).map(|offer| offer.grant)
     }
 
     pub fn add_invitation(&mut self, grant: Grant, now: Now) -> SecretKey {
@@ -118,13 +113,10 @@ impl Offers {
     }
 }
 
-/// Crockford's base 32, which reads a letter that looks like a digit as that digit.
-fn alphabet() -> Encoding {
-    let mut alphabet = Specification::new();
-    alphabet.symbols.push_str("0123456789ABCDEFGHJKMNPQRSTVWXYZ");
-    alphabet.translate.from.push_str("OIL");
-    alphabet.translate.to.push_str("011");
-    alphabet.encoding().expect("there are 32 distinct symbols")
+/// Ignores case and punctuation, and reads a letter that looks like a digit as that digit.
+fn hash_code(code: &str) -> SecretHash {
+    let symbols = code.to_uppercase().replace(|c: char| !c.is_alphanumeric(), "");
+    SecretHash::of(symbols.replace('O', "0").replace(['I', 'L'], "1").as_bytes())
 }
 
 #[cfg(test)]
@@ -155,15 +147,14 @@ mod tests {
     }
 
     #[test]
-    fn a_code_outlasts_all_but_the_last_wrong_guess() {
-        for (guesses, outcome) in [(GUESSES - 1, Some(ANY)), (GUESSES, None), (GUESSES + 5, None)] {
-            let mut codes = Offers::default();
-            let code = offer(&mut codes);
-            for _ in 0..guesses {
-                assert_eq!(codes.redeem("0000-0000", Now::default()), None);
-            }
-            assert_eq!(codes.redeem(&code, Now::default()), outcome);
+    fn a_code_has_sixty_bits_and_outlasts_wrong_guesses() {
+        let mut codes = Offers::default();
+        let code = offer(&mut codes);
+        assert_eq!(code.bytes().filter(|it| SYMBOLS.contains(it)).count() * 5, 60);
+        for guess in 0..1000 {
+            assert_eq!(codes.redeem(&format!("0000-0000-{guess:04}"), Now::default()), None);
         }
+        assert_eq!(codes.redeem(&code, Now::default()), Some(ANY));
     }
 
     #[test]

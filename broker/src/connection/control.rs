@@ -21,9 +21,6 @@ impl Connection {
             Packet::PingReq(_) => Packet::PingResp(PingResp),
             Packet::Subscribe(subscribe, properties) => {
                 let id = properties.and_then(|it| it.id);
-                if id == Some(0) {
-                    return Err(ProtocolError::Unexpected.into());
-                }
                 let version = self.negotiated.version;
                 let refused = |code| version.v5(code).unwrap_or(Code::Failure);
                 let mut return_codes = Vec::new();
@@ -53,20 +50,23 @@ impl Connection {
                 Packet::PubComp(PubComp { pkid: rel.pkid, reason: PubCompReason::Success }, None)
             }
             Packet::Disconnect(disconnect, properties) => {
+                if let Some(seconds) = properties.and_then(|it| it.session_expiry_interval) {
+                    if seconds > 0 && self.owner.expiry.is_zero() {
+                        let cause = "a session cannot become persistent at its end";
+                        return Err(ProtocolError::Forbidden(cause).into());
+                    }
+                    self.owner.expiry = session_expiry(seconds);
+                }
                 if disconnect.reason_code == DisconnectReasonCode::NormalDisconnection {
                     self.owner.will = None;
-                }
-                // A session that was not persistent cannot become so at its end.
-                if let Some(seconds) = properties.and_then(|it| it.session_expiry_interval)
-                    && !self.owner.expiry.is_zero()
-                {
-                    self.owner.expiry = session_expiry(seconds);
                 }
                 return Err(CloseReason::ClientClosed);
             }
             _ => return Err(ProtocolError::Unexpected.into()),
         };
+        let before = self.output.bytes.len();
         self.send(answer);
+        self.output.answer_bytes += self.output.bytes.len() - before;
         Ok(())
     }
 

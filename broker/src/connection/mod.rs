@@ -3,38 +3,40 @@
 //! Each turn of the loop handles the packets that have arrived (`publish`, `control`), moves the
 //! session's queued messages to the output buffer, and then waits for the next event.
 
+pub mod buffers;
+mod close;
 mod control;
 mod publish;
 
-use std::{io, pin::pin, sync::Arc, sync::atomic::Ordering::Relaxed, time::Duration};
+use std::{pin::pin, sync::Arc, sync::atomic::Ordering::Relaxed, time::Duration};
 
-use bytes::{Buf, BytesMut};
+use bytes::BytesMut;
 use futures_util::{FutureExt, StreamExt, future::BoxFuture, stream::FuturesOrdered};
-use rumqttd::protocol::{
-    Disconnect, DisconnectProperties, DisconnectReasonCode as Code, Packet, PubRel, PubRelReason,
-};
+use rumqttd::protocol::{Disconnect, DisconnectProperties, Packet, PubRel, PubRelReason};
 use tokio::{
-    io::{AsyncReadExt, AsyncWrite, AsyncWriteExt},
+    io::AsyncWriteExt,
     sync::OwnedSemaphorePermit,
     task::consume_budget,
     time::{Instant, sleep_until, timeout},
 };
 use tracing::{debug, warn};
 
-use self::publish::{Finished, Inbound};
+use self::{
+    buffers::Output,
+    close::CloseReason,
+    publish::{Finished, Inbound},
+};
 use crate::{
-    Access, Stream,
-    codec::{self, Header, ProtocolError, Version},
-    limits::{PACKET_BYTES, STALL_TIME, WRITE_BYTES},
+    Access, Message, Stream,
+    budget::Reservation,
+    codec::{self, Header, PublishOptions, Version},
+    limits::{ANSWER_BYTES, OUTPUT_FREE_BYTES, PACKET_BYTES, STALL_TIME},
     owner::SessionOwner,
     session::{Gap, Session, Stage},
 };
 
-/// The size of reads and writes on a busy connection.
+/// No more messages are taken from the queue while this much of them is being written.
 const CHUNK_BYTES: usize = 64 * 1024;
-
-/// The size of a quiet connection's input buffer.
-pub const IDLE_BYTES: usize = 1024;
 
 /// How long a closing connection may take to write its last packets.
 const DISCONNECT_TIME: Duration = Duration::from_secs(1);
@@ -51,48 +53,6 @@ pub struct Negotiated {
     pub _connection_permit: OwnedSemaphorePermit,
 }
 
-/// Why a connection ends.
-#[derive(Debug, thiserror::Error)]
-enum CloseReason {
-    #[error("the client left")]
-    ClientClosed,
-    #[error(transparent)]
-    Protocol(#[from] ProtocolError),
-    #[error("nothing came within the keep-alive time")]
-    KeepAliveTimeout,
-    #[error("it reads too slowly")]
-    TooSlow,
-    #[error("another connection has its client id")]
-    TakenOver,
-    #[error("its credential was revoked")]
-    Revoked,
-    #[error("the broker is stopping")]
-    Stopping,
-    #[error("a publish was refused")]
-    Refused,
-    #[error("cannot read what it missed: {0}")]
-    FetchMissed(String),
-}
-
-impl CloseReason {
-    fn code(&self) -> Option<Code> {
-        Some(match self {
-            CloseReason::ClientClosed => return None,
-            CloseReason::Protocol(ProtocolError::Malformed(_)) => Code::MalformedPacket,
-            CloseReason::Protocol(ProtocolError::Unexpected) => Code::ProtocolError,
-            CloseReason::Protocol(ProtocolError::Topic) => Code::TopicNameInvalid,
-            CloseReason::Protocol(ProtocolError::Alias) => Code::TopicAliasInvalid,
-            CloseReason::Protocol(ProtocolError::TooLarge) => Code::PacketTooLarge,
-            CloseReason::KeepAliveTimeout => Code::KeepAliveTimeout,
-            CloseReason::TooSlow => Code::QuotaExceeded,
-            CloseReason::TakenOver => Code::SessionTakenOver,
-            CloseReason::Revoked => Code::NotAuthorized,
-            CloseReason::Stopping => Code::ServerShuttingDown,
-            CloseReason::Refused | CloseReason::FetchMissed(_) => Code::UnspecifiedError,
-        })
-    }
-}
-
 /// How long a client has once its keep-alive time is found to have passed. The broker may have been
 /// frozen together with the client, which then needs a moment to speak.
 const KEEP_ALIVE_GRACE: Duration = Duration::from_millis(500);
@@ -107,41 +67,14 @@ enum WaitFor {
     Window(u32),
 }
 
-/// The bytes that wait for the socket.
-struct Output {
-    bytes: BytesMut,
-    needs_flush: bool,
-    /// A write failed. What the client sent before that is still read.
-    broken: bool,
-    /// When a write last made progress, or there was nothing to write.
-    last_write: Instant,
-    /// The window's permits for the publishes whose acknowledgements are in `bytes`.
-    permits: Option<OwnedSemaphorePermit>,
-}
-
-impl Output {
-    fn is_pending(&self) -> bool {
-        self.needs_flush || !self.bytes.is_empty() || self.permits.is_some()
-    }
-
-    /// Writes everything out. Cancel safe.
-    async fn drain(&mut self, writer: &mut (impl AsyncWrite + Unpin)) {
-        self.broken = self.broken || self.write(writer).await.is_err();
-        self.bytes = BytesMut::new();
-        self.needs_flush = false;
-        self.permits = None;
-    }
-
-    async fn write(&mut self, writer: &mut (impl AsyncWrite + Unpin)) -> io::Result<()> {
-        while !self.bytes.is_empty() {
-            if writer.write_buf(&mut (&mut self.bytes).take(WRITE_BYTES)).await? == 0 {
-                return Err(io::ErrorKind::WriteZero.into());
-            }
-            self.needs_flush = true;
-            self.last_write = Instant::now();
-        }
-        writer.flush().await
-    }
+/// What sending from the session's queue has stopped at.
+enum NextDelivery {
+    /// The queue is empty, or waits for the socket or for acknowledgements.
+    Later,
+    /// The next message needs this many bytes of the account's budget.
+    NeedsBudget(usize),
+    /// These messages have to be fetched.
+    Missed(Gap),
 }
 
 pub struct Connection {
@@ -150,6 +83,8 @@ pub struct Connection {
     negotiated: Negotiated,
     input: BytesMut,
     output: Output,
+    /// Covers the messages in `output`.
+    output_reservation: Reservation,
     /// The publish that is being read.
     inbound: Option<Inbound>,
     /// Dispatched publishes, in the order in which they must be acknowledged.
@@ -164,18 +99,20 @@ impl Connection {
     pub fn new(
         owner: SessionOwner,
         negotiated: Negotiated,
-        input: BytesMut,
+        mut input: BytesMut,
         connack: Packet,
     ) -> Connection {
         let mut bytes = BytesMut::new();
         negotiated.version.write(connack, &mut bytes);
-        let last_write = Instant::now();
+        buffers::compact(&mut input);
+        let output_budget = owner.client.account.output_budget.clone();
         Connection {
             session: owner.session.clone(),
             owner,
             negotiated,
             input,
-            output: Output { bytes, needs_flush: false, broken: false, last_write, permits: None },
+            output: Output::new(bytes),
+            output_reservation: Reservation::new(output_budget, OUTPUT_FREE_BYTES),
             inbound: None,
             pending: FuturesOrdered::new(),
             pending_bytes: 0,
@@ -188,7 +125,10 @@ impl Connection {
         self.session.state.lock().disconnect();
         let account = self.session.identity.account();
         match reason {
-            CloseReason::Protocol(_) | CloseReason::TooSlow | CloseReason::FetchMissed(_) => {
+            CloseReason::Protocol(_)
+            | CloseReason::TooSlow
+            | CloseReason::NoMemory
+            | CloseReason::FetchMissed(_) => {
                 warn!("closing a connection of '{account}': {reason}");
             }
             _ => debug!("closing a connection of '{account}': {reason}"),
@@ -215,7 +155,6 @@ impl Connection {
         let mut timer = pin!(sleep_until(Instant::now()));
         let mut last_read = Instant::now();
         let mut grace_end = None;
-        let mut busy = false;
         loop {
             if self.owner.client.evicted.is_cancelled() {
                 return Err(self.eviction_reason());
@@ -224,10 +163,8 @@ impl Connection {
                 self.output.last_write = Instant::now();
             }
             let wait_for = self.read_packets().await?;
-            self.fill_output().await?;
-            if wait_for == WaitFor::Input {
-                self.resize_input(busy);
-            } else {
+            let needed_budget = self.fill_output().await?;
+            if wait_for != WaitFor::Input {
                 // The keep-alive timer does not run while the connection is not being read.
                 last_read = Instant::now();
             }
@@ -253,17 +190,15 @@ impl Connection {
                     }
                 }
                 () = self.output.drain(&mut writer), if self.output.is_pending() => {}
-                read = reader.read_buf(&mut self.input), if wait_for == WaitFor::Input => match read {
+                read = buffers::read(&mut reader, &mut self.input), if wait_for == WaitFor::Input => match read {
                     Ok(0) | Err(_) => return Err(CloseReason::ClientClosed),
-                    Ok(bytes) => {
-                        last_read = Instant::now();
-                        busy = bytes >= IDLE_BYTES / 2;
-                    }
+                    Ok(_) => last_read = Instant::now(),
                 },
                 Ok(permit) = window.clone().acquire_many_owned(wanted), if wanted > 0 => {
                     let inbound = self.inbound.as_mut().expect("only a publish needs the window");
                     inbound.permit = Some(permit);
                 }
+                () = self.output_reservation.grow(needed_budget.unwrap_or(0)), if needed_budget.is_some() => {}
                 () = self.session.changed.notified() => {}
                 () = &mut timer, if deadline.is_some() => {
                     if deadline == keep_alive {
@@ -289,20 +224,12 @@ impl Connection {
         }
     }
 
-    /// Grows a busy connection's input buffer, and shrinks an idle one's.
-    fn resize_input(&mut self, busy: bool) {
-        if !busy && self.input.is_empty() && self.input.capacity() > IDLE_BYTES {
-            self.input = BytesMut::new();
-        }
-        if self.input.capacity() - self.input.len() < IDLE_BYTES / 2 {
-            self.input.reserve(if busy { CHUNK_BYTES } else { IDLE_BYTES });
-        }
-    }
-
     /// Handles buffered packets until one has to wait. Returns what it waits for.
     async fn read_packets(&mut self) -> Result<WaitFor, CloseReason> {
+        let buffered = self.input.len();
         let wait_for = loop {
-            if self.output.bytes.len() > 2 * PACKET_BYTES {
+            if self.output.bytes.len() > 2 * PACKET_BYTES || self.output.answer_bytes > ANSWER_BYTES
+            {
                 break WaitFor::Progress;
             }
             if let Some(inbound) = self.inbound.take() {
@@ -326,6 +253,14 @@ impl Connection {
                 _ => break WaitFor::Input,
             }
         };
+        if self.input.len() < buffered {
+            buffers::compact(&mut self.input);
+        }
+        // The account's window covers a publish.
+        let uncovered = if self.inbound.is_some() { 0 } else { self.input.len() };
+        if !self.owner.reserve_state(uncovered) {
+            return Err(CloseReason::NoMemory);
+        }
         // Before the output is written, so that a SUBACK means that the subscription is on disk.
         if std::mem::take(&mut self.unsaved) {
             self.owner.save(None).await;
@@ -333,32 +268,65 @@ impl Connection {
         Ok(wait_for)
     }
 
-    /// Moves a chunk of the session's queued and missed messages to the output.
-    async fn fill_output(&mut self) -> Result<(), CloseReason> {
-        while let Some(gap) = self.send_queued()? {
+    /// Moves a chunk of the session's queued and missed messages to the output. If the next one
+    /// waits for the account's budget, returns how much it needs.
+    async fn fill_output(&mut self) -> Result<Option<usize>, CloseReason> {
+        loop {
+            let next = self.send_queued()?;
+            self.output_reservation.shrink(self.output.delivery_bytes);
+            let gap = match next {
+                NextDelivery::Missed(gap) => gap,
+                NextDelivery::NeedsBudget(bytes) => return Ok(Some(bytes)),
+                NextDelivery::Later => return Ok(None),
+            };
             let missed = self.session.identity.missed(&gap.topic, gap.after, gap.through).await;
             self.session.state.lock().fill(gap, missed.map_err(CloseReason::FetchMissed)?);
         }
-        Ok(())
     }
 
-    /// Sends from the session's queue. If that runs out, returns any missed messages to fetch.
-    fn send_queued(&mut self) -> Result<Option<Gap>, CloseReason> {
-        let (session, version) = (self.session.clone(), self.negotiated.version);
+    /// Sends from the session's queue.
+    fn send_queued(&mut self) -> Result<NextDelivery, CloseReason> {
+        let session = self.session.clone();
         let mut state = session.state.lock();
         if state.overflowed {
             return Err(CloseReason::TooSlow);
         }
-        while !self.output.broken && self.output.bytes.len() < CHUNK_BYTES {
-            let sent = state.send_next(self.negotiated.inflight, |delivery| match delivery.stage {
-                Stage::Release => self.send(release(delivery.options.id)),
-                _ => self.send(version.publish(&delivery.message, &delivery.options)),
-            });
-            if !sent {
-                return Ok(state.gap());
+        while !self.output.broken && self.output.delivery_bytes < CHUNK_BYTES {
+            let Some(size) = state.next_size(self.negotiated.inflight) else {
+                return Ok(state.gap().map_or(NextDelivery::Later, NextDelivery::Missed));
+            };
+            if !self.output_reservation.try_grow(self.output.delivery_bytes + size) {
+                // Waiting with part of the budget in hand could deadlock, so that is written first.
+                let is_first = self.output.delivery_bytes == 0;
+                return Ok(if is_first {
+                    NextDelivery::NeedsBudget(size)
+                } else {
+                    NextDelivery::Later
+                });
             }
+            let before = self.output.bytes.len();
+            state.send_next(|delivery| match delivery.stage {
+                Stage::Release => self.send(release(delivery.options.id)),
+                _ => self.send_message(&delivery.message, &delivery.options),
+            });
+            self.output.delivery_bytes += self.output.bytes.len() - before;
         }
-        Ok(None)
+        Ok(NextDelivery::Later)
+    }
+
+    /// Like [`Connection::send`]. MQTT cannot tell the client of a skipped message, so this logs it.
+    fn send_message(&mut self, message: &Message, options: &PublishOptions) -> bool {
+        let sent = self.send(self.negotiated.version.publish(message, options));
+        if !sent {
+            warn!(
+                "skipped a message of {} bytes on {}: a client of '{}' takes packets of {} at most",
+                message.payload.len(),
+                message.topic,
+                self.session.identity.account(),
+                self.negotiated.packet_bytes,
+            );
+        }
+        sent
     }
 
     /// Adds a packet to the output. Returns false, adding nothing, if it is too large for the

@@ -176,7 +176,7 @@ impl Connection {
         let error = match outcome {
             Outcome::Accepted => None,
             Outcome::Response(response) => {
-                self.send(version.publish(&response, &PublishOptions::default()));
+                self.send_message(&response, &PublishOptions::default());
                 None
             }
             Outcome::Rejected(_) if version == Version::V3 => None,

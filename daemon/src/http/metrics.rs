@@ -2,17 +2,23 @@
 
 use std::fmt::Display;
 
+use std::net::SocketAddr;
+
 use axum::{
+    Extension,
+    extract::ConnectInfo,
     http::{HeaderMap, StatusCode, header},
     response::{IntoResponse, Response},
     routing::{MethodRouter, get},
 };
+use futures_util::TryFutureExt;
 use headers::{Authorization, HeaderMapExt, authorization::Basic};
 use mship_bridge::Bridge;
-use mship_broker::{Broker, Denied, Stats, limits};
+use mship_broker::{Broker, Denied, Slot, Stats};
 use mship_protocol::{
     AgentCounts, ListenerState, State, WorkspaceId, requests::host::WorkspaceStatus,
 };
+use tracing::warn;
 
 use crate::link::embedded;
 
@@ -20,15 +26,27 @@ type Statuses = Vec<(WorkspaceId, WorkspaceStatus)>;
 
 pub fn route(bridge: &Bridge, broker: &Broker) -> MethodRouter {
     let (bridge, broker) = (bridge.clone(), broker.clone());
-    get(async move |headers: HeaderMap| match scrape(&bridge, &broker, &headers).await {
-        Ok(page) => ([(header::CONTENT_TYPE, "text/plain; version=0.0.4")], page).into_response(),
-        Err(denied) => refuse(denied).await,
+    get(async move |ConnectInfo(from), Extension(slot), headers: HeaderMap| {
+        match scrape(&bridge, &broker, from, slot, &headers).await {
+            Ok(page) => {
+                ([(header::CONTENT_TYPE, "text/plain; version=0.0.4")], page).into_response()
+            }
+            Err(denied) => refuse(denied),
+        }
     })
 }
 
-async fn scrape(bridge: &Bridge, broker: &Broker, headers: &HeaderMap) -> Result<String, Denied> {
+async fn scrape(
+    bridge: &Bridge,
+    broker: &Broker,
+    from: SocketAddr,
+    slot: Slot,
+    headers: &HeaderMap,
+) -> Result<String, Denied> {
     let login: Authorization<Basic> = headers.typed_get().ok_or(Denied::Credential)?;
-    let device = embedded::authenticate(bridge, login.username(), login.password()).await?;
+    let device = embedded::authenticate(bridge, login.username(), login.password())
+        .inspect_err(|denied| warn!("refused the metrics to {from}: {denied}"));
+    let device = slot.check(device).await?;
     // A confined credential learns nothing of the host's other traffic.
     let stats = device.workspace.is_none().then(|| broker.stats());
     let statuses = bridge
@@ -38,11 +56,10 @@ async fn scrape(bridge: &Bridge, broker: &Broker, headers: &HeaderMap) -> Result
     Ok(workspace_metrics(&statuses) + &stats.map(broker_metrics).unwrap_or_default())
 }
 
-async fn refuse(denied: Denied) -> Response {
+fn refuse(denied: Denied) -> Response {
     if let Denied::Unavailable(_) = denied {
         return StatusCode::SERVICE_UNAVAILABLE.into_response();
     }
-    tokio::time::sleep(limits::LOGIN_PENALTY).await;
     let challenge = [(header::WWW_AUTHENTICATE, "Basic realm=\"mship\"")];
     let hint = "this needs a credential from 'mship device add NAME --role dashboard'\n";
     (StatusCode::UNAUTHORIZED, challenge, hint).into_response()

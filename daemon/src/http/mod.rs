@@ -4,10 +4,9 @@ mod health;
 mod metrics;
 mod origin;
 mod pair;
-mod read_limit;
 mod websocket;
 
-use std::{io, net::SocketAddr, sync::Arc};
+use std::{io, net::SocketAddr};
 
 use axum::{Router, extract::ConnectInfo, middleware};
 use hyper::{
@@ -20,23 +19,20 @@ use hyper_util::{
     service::TowerToHyperService,
 };
 use mship_bridge::Bridge;
-use mship_broker::{Broker, PendingConnections, Stream, limits};
+use mship_broker::{Broker, Slot, Stream, limits};
 use mship_config::Settings;
 use mship_phone::app;
 use tokio::time::timeout;
 use tracing::debug;
 
-use self::read_limit::ReadLimit;
-
-/// HTTP connections. One more displaces the oldest. A WebSocket counts only until its upgrade.
-const CONNECTIONS: usize = 1024;
+/// Connections to the HTTP port. A WebSocket counts only until its login.
+pub const CONNECTIONS: usize = 512;
 
 /// The most that is buffered of a request, and so the limit on its headers.
 const BUFFER_BYTES: usize = 64 * 1024;
 
 pub struct Http {
     routes: TowerToHyperService<Router>,
-    pending: Arc<PendingConnections>,
 }
 
 impl Http {
@@ -49,37 +45,37 @@ impl Http {
             .merge(app::router())
             .route("/healthz", health::route(bridge, broker))
             .route("/metrics", metrics::route(bridge, broker));
-        Http {
-            routes: TowerToHyperService::new(routes),
-            pending: Arc::new(PendingConnections::new(CONNECTIONS)),
-        }
+        Http { routes: TowerToHyperService::new(routes) }
     }
 
-    /// Serves one connection in a task of its own. Handlers get `from` as their `ConnectInfo`.
+    /// Serves one connection in a task of its own. Handlers get `from` as their `ConnectInfo`, and
+    /// `slot` as an extension.
     pub fn accept<S: Stream>(
         &self,
         from: SocketAddr,
+        slot: Slot,
         opening: impl Future<Output = io::Result<S>> + Send + 'static,
     ) {
-        let (routes, pending) = (self.routes.clone(), self.pending.clone());
-        let read_limit = ReadLimit::unlimited();
-        let handlers_read_limit = read_limit.clone();
+        let (routes, handlers_slot) = (self.routes.clone(), slot.clone());
         let service = service_fn(move |mut request: Request<_>| {
-            request.extensions_mut().insert(handlers_read_limit.clone());
+            handlers_slot.next_request();
+            request.extensions_mut().insert(handlers_slot.clone());
             request.extensions_mut().insert(ConnectInfo(from));
             routes.call(request)
         });
         let serving = async move {
-            let stream = read_limit.meter(timeout(limits::HANDSHAKE_TIME, opening).await??);
+            let stream = timeout(limits::HANDSHAKE_TIME, opening).await??;
             let connection = http1::Builder::new()
                 .timer(TokioTimer::new())
                 .header_read_timeout(limits::HANDSHAKE_TIME)
                 .max_buf_size(BUFFER_BYTES)
+                // Otherwise a response's body may be copied for each client that does not read it.
+                .writev(true)
                 .serve_connection(TokioIo::new(stream), service);
             anyhow::Ok(connection.with_upgrades().await?)
         };
         tokio::spawn(async move {
-            if let Some(Err(error)) = pending.run(serving).await {
+            if let Some(Err(error)) = slot.run(serving).await {
                 debug!("an HTTP connection from {from} ended: {error}");
             }
         });

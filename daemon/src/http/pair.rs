@@ -1,16 +1,21 @@
 //! `POST /pair`: a device exchanges a code for a credential.
 
+use std::net::SocketAddr;
+
 use axum::{
-    Json,
-    extract::{DefaultBodyLimit, State, rejection::JsonRejection},
+    Extension, Json,
+    extract::{ConnectInfo, DefaultBodyLimit, State, rejection::JsonRejection},
     http::{StatusCode, header},
     response::{IntoResponse, Response},
     routing::{MethodRouter, post},
 };
+use futures_util::TryFutureExt;
 use mship_bridge::{Bridge, BridgeError};
+use mship_broker::Slot;
 use mship_protocol::{ErrorCode, WireError};
 use serde::Deserialize;
 use serde_json::json;
+use tracing::warn;
 
 const BODY_BYTES: usize = 4096;
 
@@ -26,6 +31,8 @@ pub fn route(bridge: &Bridge) -> MethodRouter {
 
 async fn pair(
     State(bridge): State<Bridge>,
+    ConnectInfo(from): ConnectInfo<SocketAddr>,
+    Extension(slot): Extension<Slot>,
     request: Result<Json<PairRequest>, JsonRejection>,
 ) -> Result<Response, (StatusCode, Json<WireError>)> {
     let Json(PairRequest { code, name }) = request.map_err(|rejection| {
@@ -38,7 +45,9 @@ async fn pair(
         let (username, password) = core.redeem_code(&code, &name.unwrap_or_default())?;
         Ok(json!({"username": username, "password": password, "host_id": core.host}))
     });
-    match credential.await {
+    let credential =
+        credential.inspect_err(|error| warn!("refused a pairing from {from}: {error}"));
+    match slot.check(credential).await {
         Ok(credential) => {
             Ok(([(header::CACHE_CONTROL, "no-store")], Json(credential)).into_response())
         }

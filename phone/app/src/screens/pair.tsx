@@ -50,7 +50,7 @@ export function Pair({ code: linked }: { code: string }) {
             autocomplete="one-time-code"
             autocapitalize="characters"
             spellcheck={false}
-            placeholder="XXXX-XXXX"
+            placeholder="XXXX-XXXX-XXXX"
             value={code}
             onInput={(event) => setCode(event.currentTarget.value.split(PAIR).at(-1)?.trimStart() ?? "")}
           />
