@@ -6,7 +6,10 @@ use mship_harness::text;
 use serde_json::json;
 
 use crate::{
-    rig::{Agent, Claude, Codex, Gemini, Rig, Step, call, computed, eventually, say, shell, write},
+    rig::{
+        Agent, Claude, Codex, Gemini, Harness, Rig, Step, call, computed, eventually, say, shell,
+        write,
+    },
     scenarios::{reply_by_mcp, reply_by_shell},
 };
 
@@ -115,13 +118,17 @@ fn codex_answers_from_its_sandbox_in_a_worktree_after_either_kind_of_install() {
 }
 
 #[test]
-fn with_both_kinds_of_install_codex_is_told_once() {
-    let rig = Rig::new();
-    let agent = rig.agent(&Codex, "alice");
-    agent.install(&[]);
-    agent.install(&["--global"]);
-    rig.site.send("Deploy it");
-    assert_eq!(announcements(&agent), 1);
+fn with_both_kinds_of_install_the_model_is_told_once() {
+    for harness in [&Claude as &dyn Harness, &Codex] {
+        let rig = Rig::new();
+        // In a linked worktree, both programs also read the main checkout's hooks.
+        rig.site.run(&["hooks", "install", "--agent", harness.name()]).ok();
+        let agent = rig.agent(harness, "alice");
+        agent.install(&[]);
+        agent.install(&["--global"]);
+        rig.site.send("Deploy it");
+        assert_eq!(announcements(&agent), 1, "{}", harness.name());
+    }
 }
 
 #[test]

@@ -7,8 +7,7 @@ use std::{
 
 use mship_harness::{Background, Site};
 
-use super::put;
-use crate::player::HARNESSES;
+use super::{every_harness, put};
 
 fn run_in(site: &Site, folder: &Path, program: &str, args: &[&str]) -> String {
     Background::start(site.program(program).args(args).current_dir(folder)).finish().ok().stdout
@@ -42,8 +41,8 @@ fn git_status_stays_clean_until_the_last_uninstall_restores_the_exclusions() {
     for within in ["", "odd [name]*"] {
         let (site, main, side) = repository(within);
         let exclude = put(&site.folder.join(".git/info/exclude"), "*.log\n");
-        let is_clean = || status(&site, &main) + &status(&site, &side) == "";
-        for harness in HARNESSES {
+        let is_clean = || status(&site, &main).is_empty() && status(&site, &side).is_empty();
+        for harness in every_harness() {
             for (folder, action) in
                 [(&side, "install"), (&main, "install"), (&side, "uninstall"), (&main, "uninstall")]
             {

@@ -19,6 +19,11 @@ use crate::player::{HARNESSES, settings, settings_path};
 
 const AGENT_COMMANDS: [&str; 7] = ["inbox", "reply", "ask", "ack", "notify", "messages", "threads"];
 
+/// opencode has a plugin in place of settings, so it is not among those that a player stands in for.
+fn every_harness() -> impl Iterator<Item = &'static str> {
+    HARNESSES.into_iter().chain(["opencode"])
+}
+
 /// Writes a file, and makes its folder if need be.
 fn put(path: &Path, text: &str) -> PathBuf {
     fs::create_dir_all(path.parent().unwrap()).unwrap();
@@ -55,7 +60,7 @@ fn tree(site: &Site) -> Vec<String> {
 fn a_second_install_changes_nothing_and_uninstall_leaves_nothing() {
     let site = Site::new();
     let before = tree(&site);
-    for (harness, scope) in HARNESSES.into_iter().cartesian_product([&[][..], &["--global"]]) {
+    for (harness, scope) in every_harness().cartesian_product([&[][..], &["--global"]]) {
         let run = |args: &[&str]| changes(&site, &[args, &["--agent", harness], scope].concat());
         let planned = run(&["install", "--dry-run"]);
         assert_eq!(tree(&site), before);
