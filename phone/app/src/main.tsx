@@ -12,7 +12,9 @@ import "./styles/layout.css";
 import "./styles/lists.css";
 import "./styles/thread.css";
 import "./styles/card.css";
+import "./styles/home.css";
 import "./styles/markdown.css";
+import "./styles/permission.css";
 
 if ("serviceWorker" in navigator) {
   // An installed app can go for weeks without the navigation that would look for a new version.

@@ -17,6 +17,8 @@ export type Publication = { workspace: string } & (
   | { channel: "receipt"; payload: wire.Receipt }
   | { channel: "state"; payload: Pick<wire.State, "seq"> | null }
   | { channel: "listener"; payload: Pick<wire.Listener, "state"> | null }
+  | { channel: "activity"; payload: wire.AgentInfo[] }
+  | { channel: "presence"; payload: Pick<wire.PresenceStatus, "mode"> | null }
   | { channel: "response"; payload: wire.Response }
   /** Not a topic: an external broker has acknowledged this message. */
   | { channel: "broker_ack"; payload: { id: wire.MessageId } }

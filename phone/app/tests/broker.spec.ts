@@ -1,5 +1,6 @@
 // The exported app, on a static host, with hosts that it reaches through a real Mosquitto.
 import { test as base, expect, Phone } from "./harness";
+import { Agent } from "./harness/agent";
 import { Broker } from "./harness/broker";
 import type { Host } from "./harness/host";
 import { PushService } from "./harness/push";
@@ -34,7 +35,8 @@ test("one app talks to two hosts, and the broker sees no text", async ({ broker,
   const [one, two] = [await host.open("Secret plan"), await second.open("Secret site")];
   await second.ask(two, "Secret question?", ["Secret yes", "Secret no"]);
   await expect(phone.rows).toHaveCount(2);
-  await phone.card("Secret question?").getByRole("button", { name: "Secret no" }).click();
+  await phone.openCard("Secret question?");
+  await phone.button("Secret no").click();
   await expect.poll(() => second.written(two)).toEqual(["Secret site", "Secret no"]);
 
   await phone.open("Secret plan");
@@ -47,6 +49,28 @@ test("one app talks to two hosts, and the broker sees no text", async ({ broker,
   expect(overheard.length).toBeGreaterThan(20);
   expect(overheard.filter((it) => it.includes("Secret"))).toEqual([]);
   expect(await phone.stored()).not.toContain("for-hosts");
+});
+
+test("two hosts of one name look different, and agents and presence work on both", async ({
+  broker,
+  host,
+  phone,
+}) => {
+  const second = await broker.addHost("web");
+  await phone.pair(second);
+  const [one, two] = [await Agent.start(host, "fix-login"), await Agent.start(second, "pricing")];
+  const places = phone.page.locator(".agent .where");
+  await expect(places).toHaveText([/ \(.{4}\)$/, / \(.{4}\)$/]);
+  expect(new Set((await places.allTextContents()).map((it) => it.split(" · ")[1])).size).toBe(2);
+
+  for (const agent of [one, two]) await agent.types("Go on");
+  await two.runs("Bash", { command: "npm run build" });
+  await expect(phone.agent("pricing")).toContainText("Bash npm run build");
+
+  await phone.button("Away").click();
+  await expect(phone.button("Away")).toHaveAttribute("aria-pressed", "true");
+  for (const it of [host, second])
+    await expect.poll(() => it.json("presence")).toMatchObject({ mode: "away" });
 });
 
 test("mail waits on the phone, then at the broker, and arrives with the app closed", async ({

@@ -1,9 +1,11 @@
 // Each kind of card, and each way in which one closes.
 import { expect, Phone, test } from "./harness";
+import { end } from "./harness/host";
 
 test("a decision is answered from Home, with a comment", async ({ host, phone }) => {
   const thread = await host.open("Storage");
   await host.ask(thread, "Which database?", ["SQLite", "Postgres"], "--recommend", "1");
+  await phone.openCard("Which database?");
   await expect(phone.button("Postgres Recommended")).toBeVisible();
   await phone.button("Add a comment").click();
   await phone.page.getByLabel("Comment").fill("For now");
@@ -26,18 +28,6 @@ test("a multi-select card sends all that is ticked", async ({ host, phone }) => 
   await expect.poll(() => host.written(thread)).toEqual(["Targets", "Linux\nBSD"]);
 });
 
-test("a card without free text allows no typing until it is answered", async ({ host, phone }) => {
-  const thread = await host.open("Deploy");
-  await phone.open("Deploy");
-  await phone.composer.fill("I was typing");
-  await host.ask(thread, "Now?", ["Yes", "No"], "--no-free-text");
-  await expect(phone.composer).toBeHidden();
-  await expect(phone.button("Add a comment")).toBeHidden();
-  await phone.button("No").click();
-  await expect(phone.composer).toHaveValue("I was typing");
-  await expect.poll(() => host.written(thread)).toEqual(["Deploy", "No"]);
-});
-
 test("of two open cards, each is closed on its own", async ({ host, phone }) => {
   const thread = await host.open("Setup");
   await host.run("reply", "--needs-you", thread, "Plug in the key");
@@ -49,16 +39,6 @@ test("of two open cards, each is closed on its own", async ({ host, phone }) => 
   await phone.button("Done").click();
   await expect(phone.card("Plug in the key")).toContainText("Answered");
   expect(await host.written(thread)).toEqual(["Setup", expect.stringContaining("Dismissed"), "Done"]);
-});
-
-test("a card too long for Home is answered only in its thread", async ({ host, phone }) => {
-  const thread = await host.open("Plan");
-  await host.ask(thread, `Go ahead?\n\n${"A step of the plan. ".repeat(60)}`, ["Yes", "No"]);
-  await expect(phone.card("Go ahead?")).toBeVisible();
-  await expect(phone.button("Yes")).toBeHidden();
-  await phone.page.getByRole("link", { name: "Read and answer" }).click();
-  await phone.button("Yes").click();
-  await expect.poll(() => host.written(thread)).toEqual(["Plan", "Yes"]);
 });
 
 test("text written before a card was seen does not answer it", async ({ host, phone }) => {
@@ -75,27 +55,82 @@ test("text written before a card was seen does not answer it", async ({ host, ph
   expect(await host.json("messages", thread)).toMatchObject({ needs_decision: true });
 });
 
-test("the second tap of a double tap does not answer the card that moves up", async ({ host, page }) => {
+test("a tap just after the cards have moved answers nothing", async ({ host, page }) => {
   await page.clock.install();
   const phone = new Phone(page);
   await phone.pair(host);
-  const [first, second] = [await host.open("First"), await host.open("Second")];
-  for (const thread of [first, second]) await host.ask(thread, "Go ahead?", ["Yes", "No"]);
-  await expect(phone.button("Yes")).toHaveCount(2);
-  const yes = phone.button("Yes").first();
-  const place = await yes.boundingBox();
+  const thread = await host.open("Deploy");
+  await host.ask(thread, "Go ahead?", ["Yes", "No"]);
+  await expect(phone.card("Go ahead?")).toBeVisible();
 
   await page.clock.pauseAt(await page.evaluate(() => Date.now() + 10_000));
-  await expect(yes).toHaveCSS("pointer-events", "auto");
-  await yes.click({ force: true });
-  await expect(async () => {
-    await page.clock.runFor(10);
-    expect(await phone.card("First").count()).toBe(0);
-  }).toPass({ intervals: [100] });
-  expect(await yes.boundingBox()).toEqual(place);
-  await yes.click({ force: true });
+  await phone.card("Go ahead?").getByRole("button").click({ force: true });
+  await phone.button("Yes").click({ force: true });
 
   await page.clock.resume();
   await phone.button("No").click();
-  await expect.poll(() => host.written(second)).toEqual(["Second", "No"]);
+  await expect.poll(() => host.written(thread)).toEqual(["Deploy", "No"]);
+});
+
+test("ticks and a comment outlast Back, a reload and Dismiss", async ({ host, phone }) => {
+  const thread = await host.open("Targets");
+  await host.ask(thread, "Which ones?", ["Linux", "macOS"], "--multi");
+  await phone.open("Targets");
+  await phone.page.getByRole("checkbox", { name: "macOS" }).check();
+  await phone.button("Add a comment").click();
+  await phone.page.getByLabel("Comment").fill("Arm only");
+  await phone.button("Back").click();
+  await phone.page.reload();
+  await expect(phone.card("Which ones?")).toContainText("Draft");
+
+  await phone.openCard("Which ones?");
+  await expect(phone.page.getByRole("checkbox", { name: "macOS" })).toBeChecked();
+  await expect(phone.page.getByLabel("Comment")).toHaveValue("Arm only");
+  await phone.button("Dismiss").click();
+  await expect(phone.card("Which ones?")).toContainText(/Dismissed.*not sent:macOS\sArm only/s);
+  await phone.button("Use in a message").click();
+  await expect(phone.composer).toHaveValue("macOS\nArm only");
+});
+
+test("a comment stays when another device answers", async ({ host, phone }) => {
+  const thread = await host.open("Storage");
+  await host.ask(thread, "Which database?", ["SQLite", "Postgres"]);
+  await phone.openCard("Which database?");
+  await phone.button("Add a comment").click();
+  await phone.page.getByLabel("Comment").fill("Whichever is small");
+  await host.run("send", "--thread", thread, "Postgres");
+  await expect(phone.card("Which database?")).toContainText(/Answered.*Whichever is small/s);
+  await phone.button("Discard").click();
+  await expect(phone.card("Which database?")).toBeHidden();
+});
+
+test("an answer to a card that has closed says how it closed, and only typed text can be edited", async ({
+  host,
+  phone,
+}) => {
+  const thread = await host.open("Storage");
+  await host.ask(thread, "Which database?", ["SQLite", "Postgres"]);
+  const { hook } = host.prompt("Bash", { command: "make" });
+  await expect(phone.card("make")).toBeVisible();
+  await phone.openCard("Which database?");
+  await phone.button("Add a comment").click();
+  await phone.page.getByLabel("Comment").fill("For now");
+  host.network.stall();
+  await phone.button("SQLite").click();
+  await phone.openCard("make");
+  await phone.button("Allow").click();
+  await host.run("send", "--thread", thread, "Postgres");
+  await end(hook);
+  await expect.poll(() => host.run("--json", "threads")).not.toContain('"needs_decision":true');
+  host.network.recover();
+  host.network.cut();
+
+  await phone.rows.filter({ hasText: "Not sent: Allow" }).click();
+  await expect(phone.mine.getByRole("alert")).toHaveText("The card was withdrawn.");
+  await expect(phone.button("Edit")).toBeHidden();
+  await phone.button("Back").click();
+  await phone.open("Storage");
+  await expect(phone.mine.getByRole("alert")).toHaveText("Already answered on another device.");
+  await phone.button("Edit").click();
+  await expect(phone.composer).toHaveValue("For now");
 });

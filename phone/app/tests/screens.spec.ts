@@ -1,5 +1,6 @@
 // Walks through every screen, light and dark. The pictures are left in test-results/ to be looked at.
 import { expect, Phone, test } from "./harness";
+import { lookAt } from "./harness/look";
 import { end, type Host } from "./harness/host";
 
 const FINDINGS = `The orders query scans the whole table. An index fixes it:
@@ -45,17 +46,7 @@ for (const [size, device] of Object.entries(SIZES)) {
 
     test("every screen fits its window and labels its controls", async ({ host, page, context }, info) => {
       const phone = new Phone(page);
-      const look = async (name: string) => {
-        for (const colorScheme of ["light", "dark"] as const) {
-          await page.emulateMedia({ colorScheme, reducedMotion: "reduce" });
-          await page.screenshot({ path: info.outputPath(`${name}-${colorScheme}.png`) });
-        }
-        const overflows = (all: Element[]) => all.filter((it) => it.scrollWidth > it.clientWidth).length;
-        expect(await page.locator("body, .screen, .scroller").evaluateAll(overflows), name).toBe(0);
-        expect(await page.locator("body").ariaSnapshot(), name).not.toMatch(
-          /- (button|link|textbox|searchbox|checkbox|radio|switch)(:|$)/m,
-        );
-      };
+      const look = (name: string) => lookAt(page, info, name);
       await context.grantPermissions(["notifications"]);
 
       await page.goto(host.url);
@@ -68,7 +59,7 @@ for (const [size, device] of Object.entries(SIZES)) {
 
       const thread = await populate(host);
       await expect(phone.button("api listening")).toBeVisible();
-      await expect(phone.button("Now")).toBeVisible();
+      await expect(phone.card("When should I build")).toBeVisible();
       await look("home");
       await phone.open("Why is checkout slow?");
       await expect(phone.theirs).toBeVisible();
@@ -91,7 +82,7 @@ for (const [size, device] of Object.entries(SIZES)) {
         command: "psql -c 'DROP INDEX orders_customer'",
         description: "Drop the old index",
       });
-      await expect(phone.button("Allow")).toBeVisible();
+      await phone.openCard("psql");
       await phone.button("Allow").scrollIntoViewIfNeeded();
       await look("approval");
       await end(hook);

@@ -64,7 +64,7 @@ export class SealedConnection implements Connection {
     this.#key = new Key(fromBase64(sealing.secret));
     this.#workspaces.set(sealing.workspace, false);
     const own = ["response", "receipt", "change"].map((it) => `${it}/${this.#key.id}`);
-    this.#socket = openSocket(login, [...own, "state", "listener"], {
+    this.#socket = openSocket(login, [...own, "state", "listener"], [`activity/${this.#key.id}`], {
       opened: () => events.opened(),
       received: (topic, payload) => this.#receive(topic, payload),
       closed: (isLoginRejected) => {

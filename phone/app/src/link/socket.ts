@@ -29,10 +29,11 @@ const CONNECT_TIMEOUT_MS = 10_000;
 /** The CONNACK codes for a bad user name or password, and for "not authorized". */
 const LOGIN_REJECTED_CODES = [4, 5];
 
-/** Subscribes to `channels` in every workspace. */
+/** Subscribes to `channels` in every workspace. An older host or a broker's rules may refuse `optionalChannels`. */
 export function openSocket(
   { url, username, password }: Login,
   channels: string[],
+  optionalChannels: string[],
   events: SocketEvents,
 ): Socket {
   const client = mqtt.connect(url, {
@@ -60,8 +61,9 @@ export function openSocket(
   client.on("error", fail);
   client.on("close", () => fail());
   client.on("connect", () => {
-    const filters = channels.map((it) => `ws/+/${it}`);
-    client.subscribe(filters, { qos: 1 }, (error) => {
+    const filters = (names: string[]) => names.map((it) => `ws/+/${it}`);
+    client.subscribe(filters(optionalChannels), { qos: 1 }, () => undefined);
+    client.subscribe(filters(channels), { qos: 1 }, (error) => {
       if (error) fail(error);
       else if (isOpen) events.opened();
     });

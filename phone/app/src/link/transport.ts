@@ -16,7 +16,8 @@ export function connect(credential: Credential, events: ConnectionEvents): Conne
   const { sealed, client } = credential;
   if (sealed) return new SealedConnection(credential, sealed, events);
 
-  const socket = openSocket(credential, [`response/${client}`, "receipt", "change", "state", "listener"], {
+  const channels = [`response/${client}`, "receipt", "change", "state", "listener"];
+  const socket = openSocket(credential, channels, ["activity", "presence"], {
     opened: () => events.opened(),
     received(topic, payload) {
       const [, workspace, channel] = topic.split("/");

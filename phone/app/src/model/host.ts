@@ -2,7 +2,7 @@
 import { signal } from "@preact/signals";
 import { Link, type LinkEvents, type LinkStatus } from "../link/link";
 import { outdatedSide, updateAdvice } from "../link/version";
-import { type Feature, type ListenerState, WHOLE_HOST } from "../protocol";
+import { type Feature, type ListenerState, type PresenceMode, WHOLE_HOST } from "../protocol";
 import type { Pairing } from "../storage/database";
 import { updatePairing } from "../storage/pairings";
 import { HostPush } from "./push";
@@ -19,6 +19,10 @@ export class Host {
   /** Why the replicas may be out of date although the link is up. */
   readonly syncError = signal<string>();
   readonly listeners = signal<Partial<Record<string, ListenerState>>>({});
+  /** Undefined while it is not known. */
+  readonly presence = signal<PresenceMode>();
+  /** Whether another paired host has the same name. */
+  readonly sharesName = signal(false);
   /** Whether the host has listed its workspaces since the app was opened. */
   readonly hasListedWorkspaces = signal(false);
 
@@ -36,8 +40,10 @@ export class Host {
     this.push = new HostPush(this.pairing, this.link);
   }
 
+  /** Hosts of one name are told apart by the beginning of their ids. */
   get name(): string {
-    return this.pairing.value.name;
+    const { name } = this.pairing.value;
+    return this.sharesName.value ? `${name} (${this.id.slice(0, 4)})` : name;
   }
 
   /** Whether it is reached through an external broker. If so, `status` describes the connection to the broker. */

@@ -100,6 +100,7 @@ async function loadHosts(): Promise<void> {
   sessions.value = stored.map(([pairing, replicas]) => {
     const session = sessionOf(pairing) ?? new Session(pairing, replicas);
     session.host.pairing.value = pairing;
+    session.host.sharesName.value = stored.some(([it]) => it !== pairing && it.name === pairing.name);
     return session;
   });
   for (const session of before) if (!sessions.value.includes(session)) session.close();

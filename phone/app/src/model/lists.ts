@@ -1,5 +1,5 @@
-// Lists of threads and cards across workspaces.
-import type { Card, Thread } from "../protocol";
+// Lists of threads across workspaces.
+import type { Thread } from "../protocol";
 import { threadOf } from "../storage/outbox";
 import type { Workspace } from "./workspace";
 
@@ -8,12 +8,6 @@ export interface Listed {
   id: string;
   /** Missing while the thread exists only in the outbox. */
   thread?: Thread;
-}
-
-export interface ListedCard {
-  workspace: Workspace;
-  thread: Thread;
-  card: Card;
 }
 
 /** The first `count` threads that pass `keep`. Each workspace is ordered by sequence number, and the workspaces are merged by time. */
@@ -54,15 +48,6 @@ export function homeThreads(workspaces: Workspace[], count: number): Listed[] {
       count,
     ),
   ];
-}
-
-/** All open cards, also of archived threads. The oldest come first, so that a new one does not move a button that is about to be tapped. */
-export function openCards(workspaces: Workspace[]): ListedCard[] {
-  return workspaces.flatMap((workspace) =>
-    workspace.threads.value
-      .flatMap((thread) => thread.cards.map((card) => ({ workspace, thread, card })))
-      .sort((a, b) => a.card.seq - b.card.seq),
-  );
 }
 
 /** How many threads are unread or have an open card. */

@@ -7,6 +7,7 @@ import type { Pairing } from "../storage/database";
 import { updatePairing } from "../storage/pairings";
 import { dropReplica, type Replica } from "../storage/replica";
 import { Host } from "./host";
+import { followLiveState } from "./live";
 import { allOutgoing } from "./outbox";
 import { inView } from "./visibility";
 import { Workspace } from "./workspace";
@@ -25,6 +26,7 @@ export class Session {
   #served?: string[];
   #buffer: HostEvent[] = [];
   #retry?: ReturnType<typeof setTimeout>;
+  readonly #stopFollowing: () => void;
 
   constructor(pairing: Pairing, replicas: Replica[]) {
     this.host = new Host(pairing, {
@@ -36,11 +38,13 @@ export class Session {
     const stored = new Map(replicas.map((it) => [it.workspace, it]));
     const ids = new Set([...stored.keys(), ...this.#workspacesWithUnsent()]);
     this.workspaces.value = [...ids].map((id) => new Workspace(this.host, id, stored.get(id)));
+    this.#stopFollowing = followLiveState(this.host, this.workspaces);
     this.host.link.open();
   }
 
   close(): void {
     this.host.link.close();
+    this.#stopFollowing();
     for (const workspace of this.workspaces.value) workspace.outbox.stop();
   }
 
@@ -90,7 +94,7 @@ export class Session {
     await Promise.all([
       ...this.workspaces.value.filter(({ reachable }) => reachable.value).map((it) => it.sync()),
       ...removed.map(({ key }) => dropReplica(...key)),
-      name !== this.host.name && updatePairing(this.host.id, { name }),
+      name !== this.host.pairing.value.name && updatePairing(this.host.id, { name }),
     ]);
   }
 
@@ -117,6 +121,12 @@ export class Session {
           this.#retryOnFailure(this.#refresh());
         break;
       }
+      case "activity":
+        if (workspace?.reachable.value) workspace.agents.update(event.payload);
+        break;
+      case "presence":
+        if (event.payload) this.host.presence.value = event.payload.mode;
+        break;
       case "state":
         if (workspace && event.payload) this.#syncIfBehind(workspace, event.payload.seq);
         break;

@@ -6,6 +6,7 @@ import type { Replica } from "../storage/replica";
 import type { Cursor, WorkspaceKey } from "../storage/database";
 import { removeOutgoing } from "../storage/outbox";
 import { ReplicaWriter } from "../storage/replica-writer";
+import { Agents } from "./agents";
 import { dropDrafts } from "./drafts";
 import { History } from "./history";
 import type { Host } from "./host";
@@ -16,6 +17,7 @@ const READ_AHEAD = 20;
 
 export class Workspace {
   readonly key: WorkspaceKey;
+  readonly agents: Agents;
   readonly outbox = new Outbox(this);
   /** The replica has every change up to here. */
   readonly seq = signal(0);
@@ -46,6 +48,7 @@ export class Workspace {
     replica?: Replica,
   ) {
     this.key = [host.id, id];
+    this.agents = new Agents(this.key);
     this.#writer = new ReplicaWriter(this.key);
     if (replica) {
       this.#epoch = replica.cursor.epoch;

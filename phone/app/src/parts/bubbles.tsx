@@ -1,14 +1,17 @@
 // The messages of a conversation, with their receipts.
 import type { ComponentChildren } from "preact";
+import { endOf } from "../model/cards";
 import { draftAt, newThread } from "../model/drafts";
 import type { Workspace } from "../model/workspace";
 import { NEW_THREAD } from "../paths";
 import type { Message, Thread } from "../protocol";
 import type { Outgoing } from "../storage/database";
 import { removeOutgoing, threadOf } from "../storage/outbox";
+import { lateAnswerReason } from "./card";
 import { Icon, type IconName } from "./icon";
 import { Markdown } from "./markdown";
 import { runAction, toSentence } from "./overlays";
+import { Byline } from "./report";
 import { replace } from "./router";
 import { timeOfDay } from "./time";
 
@@ -27,10 +30,11 @@ interface BubbleProps {
   time: string;
   /** Only the operator's messages have one. */
   receipt?: keyof typeof RECEIPTS;
+  byline?: ComponentChildren;
   children?: ComponentChildren;
 }
 
-function Bubble({ text, time, receipt, children }: BubbleProps) {
+function Bubble({ text, time, receipt, byline, children }: BubbleProps) {
   return (
     <article
       class={receipt ? "message mine" : "message"}
@@ -38,6 +42,7 @@ function Bubble({ text, time, receipt, children }: BubbleProps) {
       data-receipt={receipt}
     >
       <div class="bubble">
+        {byline}
         <Markdown text={text} />
         <footer>
           <time dateTime={time}>{timeOfDay(time)}</time>
@@ -54,10 +59,32 @@ function Bubble({ text, time, receipt, children }: BubbleProps) {
   );
 }
 
-export function StoredBubble({ thread, message }: { thread: Thread; message: Message }) {
-  const { role, seq, text, created_at } = message;
-  const receipt = seq <= thread.answered ? "Answered" : seq <= thread.shown ? "Shown" : "Stored";
-  return <Bubble text={text} time={created_at} receipt={role === "human" ? receipt : undefined} />;
+export function StoredBubble({
+  workspace,
+  thread,
+  message,
+}: {
+  workspace: Workspace;
+  thread: Thread;
+  message: Message;
+}) {
+  const { role, seq, text, created_at, approval } = message;
+  if (role === "agent")
+    return (
+      <Bubble
+        text={text}
+        time={created_at}
+        byline={<Byline workspace={workspace} thread={thread} message={message} />}
+      />
+    );
+  // An answer that a hook takes is not mail, so the thread's marks say nothing about it.
+  const receipt =
+    approval || seq > Math.max(thread.shown, thread.answered)
+      ? "Stored"
+      : seq > thread.answered
+        ? "Shown"
+        : "Answered";
+  return <Bubble text={text} time={created_at} receipt={receipt} />;
 }
 
 export function OutgoingBubble({ workspace, outgoing }: { workspace: Workspace; outgoing: Outgoing }) {
@@ -75,11 +102,15 @@ export function OutgoingBubble({ workspace, outgoing }: { workspace: Workspace; 
   }
 
   const discard = () => runAction(() => removeOutgoing([outgoing]));
-  const edit = () => {
-    if (workspace.thread(threadOf(outgoing))) {
-      draftAt(...workspace.key, threadOf(outgoing)).append(display);
+  const thread = workspace.thread(threadOf(outgoing));
+  const end = thread && submission.answer && endOf(workspace, thread, submission.answer.card);
+  // Only typed text can be edited. An option such as "Allow" means nothing as a message.
+  const typed = submission.text;
+  const edit = (text: string) => {
+    if (thread) {
+      draftAt(...workspace.key, thread.id).append(text);
     } else {
-      newThread.text.append(display);
+      newThread.text.append(text);
       if (submission.subject) newThread.subject.set(submission.subject);
       replace(NEW_THREAD);
     }
@@ -88,10 +119,10 @@ export function OutgoingBubble({ workspace, outgoing }: { workspace: Workspace; 
   return (
     <Bubble text={display} time={createdAt} receipt="Not sent">
       <p class="rejection" role="alert">
-        {toSentence(reason)}
+        {end ? lateAnswerReason(end) : toSentence(reason)}
       </p>
       <div class="remedies">
-        <button onClick={edit}>Edit</button>
+        {typed && <button onClick={() => edit(typed)}>Edit</button>}
         <button onClick={discard}>Discard</button>
       </div>
     </Bubble>

@@ -1,184 +1,143 @@
-// A card: an agent's message that waits for the operator, with the controls to answer it.
+// A card: an agent's message that waits for the operator, or that did.
 import type { ComponentChildren } from "preact";
-import { useState } from "preact/hooks";
+import { type CardEnd, CardEntry, type CardInThread, endOf, isPermission } from "../model/cards";
 import { draftAt } from "../model/drafts";
-import type { Workspace } from "../model/workspace";
-import type { Answer, Message, Thread } from "../protocol";
-import { answerTo, enqueue } from "../storage/outbox";
-import { DraftField } from "./composer";
+import type { Kind, Message } from "../protocol";
+import { answerTo } from "../storage/outbox";
+import { Controls } from "./card-controls";
 import { Icon, type IconName } from "./icon";
-import { Markdown } from "./markdown";
-import { runAction } from "./overlays";
-import { tapsHeld, useTapHold } from "./tap-hold";
+import { Markdown, stripMarkdown } from "./markdown";
+import { escapeInvisible, PermissionDetails } from "./permission";
+import { go } from "./router";
+import { useTapHold } from "./tap-hold";
 import { shortTime } from "./time";
 
-interface Props {
-  workspace: Workspace;
-  thread: Thread;
-  card: Message;
-}
-
 const STYLES = {
-  decision: { icon: "fork", title: "Decision" },
-  needs_you: { icon: "flag", title: "Needs you" },
-  approval: { icon: "shield", title: "Approval" },
-} satisfies Record<string, { icon: IconName; title: string }>;
+  decision: { name: "decision", icon: "fork", title: "Decision" },
+  needs_you: { name: "needs_you", icon: "flag", title: "Needs you" },
+  approval: { name: "approval", icon: "shield", title: "Approval" },
+} satisfies Record<string, { name: string; icon: IconName; title: string }>;
 
-/** A hook also waits on an agent's questions, which are shown like any other decision. */
-function isPermission({ approval, decision }: Message): boolean {
-  return approval === true && decision?.options.join() === "Allow,Deny";
+/** For each way in which a card ends: its label, and why an answer from this device then fails. */
+const ENDS = {
+  answered: ["Answered", "Already answered on another device."],
+  allowed: ["Allowed", "Already allowed on another device."],
+  denied: ["Denied", "Already denied on another device."],
+  dismissed: ["Dismissed", "Already dismissed on another device."],
+  stopped: ["Stopped", "The agent was stopped first."],
+  terminal: ["Answered at the terminal", "Already answered at the terminal."],
+  expired: ["Expired", "The wait was over, and only the terminal can answer now."],
+  gone: ["Withdrawn", "The card was withdrawn."],
+  withdrawn: ["Withdrawn", "The card was withdrawn."],
+  unknown: ["Closed", "The card had already closed."],
+} satisfies Record<CardEnd["status"], [string, string]>;
+
+/** A newer host may send an outcome that is not listed. */
+function wordsFor({ status }: CardEnd): [string, string] {
+  return Object.hasOwn(ENDS, status) ? ENDS[status] : ENDS.unknown;
 }
 
-/** The frame of a card. `context` says where it is from. */
-export function CardFrame({
-  card,
-  outcome,
-  context,
-  children,
-}: {
-  card: Message;
-  outcome?: string;
-  context?: ComponentChildren;
-  children: ComponentChildren;
-}) {
-  const style = isPermission(card) ? "approval" : card.decision ? "decision" : "needs_you";
-  const { icon, title } = STYLES[style];
-  useTapHold(outcome);
+export function lateAnswerReason(end: CardEnd): string {
+  return wordsFor(end)[1];
+}
+
+export function cardStyle(kind: Kind, card?: Message) {
+  return STYLES[card && isPermission(card) ? "approval" : kind === "decision" ? kind : "needs_you"];
+}
+
+/** One line of plain text. It may be cut, so nothing is approved on it alone. */
+export function cardTitle({ permission, text }: Message): string {
+  if (permission) return escapeInvisible(permission.title);
+  return stripMarkdown(text.trim().slice(0, 200)).replace(/\s+/g, " ");
+}
+
+export function Card(place: CardInThread) {
+  const { workspace, card } = place;
+  const { name, icon, title } = cardStyle(card.kind, card);
+  const label = closedLabel(place);
   return (
-    <article class={`card ${style} ${outcome ? "closed" : ""}`} aria-label={title}>
+    <article class={`card ${name} ${label ? "closed" : ""}`} aria-label={title}>
       <header>
         <Icon name={icon} />
         <h3>{title}</h3>
-        {outcome && <span class="outcome">{outcome}</span>}
+        {label && <span class="outcome">{label}</span>}
+        <span class="author one-line">{workspace.agents.find(card.agent)?.name}</span>
         <time dateTime={card.created_at}>{shortTime(card.created_at)}</time>
       </header>
-      {context}
-      {children}
+      <CardBody {...place} />
     </article>
   );
 }
 
-export function Card({ context, ...props }: Props & { context?: ComponentChildren }) {
-  const { card } = props;
-  const closed = outcomeOf(props);
+/** Undefined while the card can be answered. */
+export function closedLabel({ workspace, thread, card }: CardInThread): string | undefined {
+  const end = endOf(workspace, thread, card.id);
+  return end ? wordsFor(end)[0] : answerTo(card.id, workspace.outbox.queued.value) && "Answer queued";
+}
+
+export function CardBody(place: CardInThread) {
+  const { card } = place;
+  const label = closedLabel(place);
+  useTapHold(label);
   return (
-    <CardFrame card={card} outcome={closed?.outcome} context={context}>
-      <Markdown text={card.approval ? escapeInvisible(card.text) : card.text} />
-      {closed ? <Chosen card={card} chosen={closed.answer?.options ?? []} /> : <Controls {...props} />}
-    </CardFrame>
-  );
-}
-
-/** Spells out characters that are invisible or reorder text: what is approved must be what is seen. */
-function escapeInvisible(text: string): string {
-  return text.replace(
-    /(?![\n\t])[\p{Cc}\p{Cf}]/gu,
-    (it) => `<U+${(it.codePointAt(0) ?? 0).toString(16).toUpperCase().padStart(4, "0")}>`,
-  );
-}
-
-/** Returns how the card was closed, or undefined if it is open. */
-function outcomeOf({ workspace, thread, card }: Props): { outcome: string; answer?: Answer } | undefined {
-  if (thread.cards.some(({ id }) => id === card.id)) {
-    const queued = answerTo(card.id, workspace.outbox.queued.value);
-    return queued && { outcome: "Answer queued", answer: queued.submission.answer };
-  }
-  const history = workspace.history(thread.id);
-  const answer = history.messages.value.find((it) => it.answer?.card === card.id)?.answer;
-  if (answer) return { outcome: answer.dismiss ? "Dismissed" : "Answered", answer };
-  return { outcome: history.isContiguous(card.seq, thread.last) ? "Withdrawn" : "Closed" };
-}
-
-function Chosen({ card, chosen }: { card: Message; chosen: number[] }) {
-  if (!card.decision) return null;
-  return (
-    <ul class="chosen">
-      {card.decision.options.map((option, index) => (
-        <li key={index} aria-current={chosen.includes(index)}>
-          <Icon name="check" />
-          <span dir="auto">{option}</span>
-        </li>
-      ))}
-    </ul>
-  );
-}
-
-function Controls({ workspace, thread, card }: Props) {
-  const { decision } = card;
-  const comment = draftAt(...workspace.key, thread.id, card.id);
-  const [commenting, setCommenting] = useState(false);
-  const [picked, setPicked] = useState<number[]>([]);
-  const hasComment = comment.text.value.trim() !== "";
-  const commentName = isPermission(card) ? "Reason" : "Comment";
-  useTapHold(thread.last);
-
-  const send = (answer: Omit<Answer, "card">, labels: string[], text = "") => {
-    const content = {
-      thread_id: thread.id,
-      after: card.seq,
-      answer: { ...answer, card: card.id },
-      text: text.trim() ? text : undefined,
-    };
-    return enqueue(workspace.key, content, [...labels, text].join("\n").trim());
-  };
-  const choose = (options: number[]) => {
-    const labels =
-      decision?.options.filter((_, index) => options.includes(index)) ?? (hasComment ? [] : ["Done"]);
-    runAction(() => comment.submit((text) => send({ options }, labels, text)));
-  };
-  const toggle = (index: number) =>
-    setPicked(
-      picked.includes(index) ? picked.filter((it) => it !== index) : [...picked, index].sort((a, b) => a - b),
-    );
-
-  return (
-    <div class={tapsHeld.value ? "controls held" : "controls"}>
-      <div class="options">
-        {decision?.options.map((option, index) => {
-          const label = (
-            <>
-              <span dir="auto">{option}</span>
-              {index === decision.recommended && <small>Recommended</small>}
-            </>
-          );
-          return decision.multi ? (
-            <label key={index} class="option">
-              <input type="checkbox" checked={picked.includes(index)} onChange={() => toggle(index)} />
-              {label}
-            </label>
-          ) : (
-            <button
-              key={index}
-              class={index === decision.recommended ? "option recommended" : "option"}
-              onClick={() => choose([index])}
-            >
-              {label}
-            </button>
-          );
-        })}
-      </div>
-      {(commenting || hasComment) && <DraftField draft={comment} label={commentName} focused={commenting} />}
-      {(!decision || decision.multi) && (
-        <button
-          class="button primary"
-          disabled={decision?.multi && picked.length === 0 && !hasComment}
-          onClick={() => choose(picked)}
-        >
-          {decision || hasComment ? "Send answer" : "Done"}
-        </button>
+    <>
+      {card.permission ? (
+        <PermissionDetails permission={card.permission} text={card.text} />
+      ) : (
+        <Markdown text={card.approval ? escapeInvisible(card.text) : card.text} />
       )}
+      {label ? <Closed {...place} /> : <Controls {...place} />}
+    </>
+  );
+}
+
+function Closed(place: CardInThread) {
+  const { workspace, thread, card } = place;
+  const end = endOf(workspace, thread, card.id);
+  const answer = end ? end.answer : answerTo(card.id, workspace.outbox.queued.value)?.submission.answer;
+  return (
+    <>
+      {card.decision && (
+        <ul class="chosen">
+          {card.decision.options.map((option, index) => (
+            <li key={index} aria-current={answer?.options.includes(index) ?? false}>
+              <Icon name="check" />
+              <span dir="auto">{option}</span>
+            </li>
+          ))}
+        </ul>
+      )}
+      {end?.status === "expired" && <Remark>Only the terminal can answer it now.</Remark>}
+      {end?.wasAnsweredLate && <Remark>Your answer came too late, and did not count.</Remark>}
+      <UnsentEntry {...place} />
+    </>
+  );
+}
+
+function Remark({ children }: { children: ComponentChildren }) {
+  return <p class="remark">{children}</p>;
+}
+
+/** What was ticked or typed on a card that closed before it was sent. */
+function UnsentEntry(place: CardInThread) {
+  const { workspace, thread } = place;
+  const entry = new CardEntry(place);
+  if (!entry.text) return null;
+  const moveToComposer = () => {
+    draftAt(...workspace.key, thread.id).append(entry.text);
+    entry.clear();
+    go(workspace.pathOf(thread.id));
+  };
+  return (
+    <div>
+      <Remark>You entered this, and it was not sent:</Remark>
+      <p class="entered" dir="auto">
+        {entry.text}
+      </p>
       <footer>
-        {(decision?.allow_free_text ?? true) && !commenting && !hasComment && (
-          <button onClick={() => setCommenting(true)}>Add a {commentName.toLowerCase()}</button>
-        )}
-        {hasComment && decision && !decision.multi && !isPermission(card) && (
-          <button onClick={() => choose([])}>Send only the comment</button>
-        )}
-        <button
-          class="dismiss"
-          onClick={() => runAction(() => send({ options: [], dismiss: true }, ["Dismissed"]))}
-        >
-          Dismiss
+        <button onClick={moveToComposer}>Use in a message</button>
+        <button class="dismiss" onClick={() => entry.clear()}>
+          Discard
         </button>
       </footer>
     </div>

@@ -1,6 +1,5 @@
 // What screens have in common: the bar on top, and what they say when there is nothing to show.
 import type { ComponentChildren } from "preact";
-import { hosts } from "../model/hosts";
 import type { Workspace } from "../model/workspace";
 import { IconButton } from "./icon";
 import { back } from "./router";
@@ -23,11 +22,6 @@ export function Empty({ title, children }: { title: string; children?: Component
   );
 }
 
-/** A workspace's id, with its host's name if there are several hosts. */
-export function nameOf(workspace: Workspace): string {
-  return hosts.value.length > 1 ? `${workspace.id} · ${workspace.host.name}` : workspace.id;
-}
-
 const PRESENCE = {
   listening: "listening",
   working: "working",
@@ -38,5 +32,9 @@ const PRESENCE = {
 
 export function Presence({ workspace }: { workspace: Workspace }) {
   const state = workspace.listener ?? "unknown";
-  return <span class={`presence ${state}`}>{PRESENCE[state]}</span>;
+  return (
+    <span class={`presence ${state}`}>
+      <span>{PRESENCE[state]}</span>
+    </span>
+  );
 }

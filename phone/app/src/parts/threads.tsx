@@ -5,10 +5,11 @@ import type { Listed } from "../model/lists";
 import type { Workspace } from "../model/workspace";
 import { PREVIEW_CHARS } from "../protocol";
 import type { Outgoing } from "../storage/database";
-import { nameOf } from "./frame";
 import { Icon } from "./icon";
 import { stripMarkdown } from "./markdown";
+import { folderOf, originOf } from "./names";
 import { useNear } from "./paging";
+import { REPORTS, useLastReport } from "./report";
 import { path } from "./router";
 import { shortTime } from "./time";
 
@@ -62,19 +63,22 @@ function Row({ workspace, id, thread }: Listed) {
       : latest
         ? [workspace.outbox.queueStatus(latest), latest.display]
         : [undefined, thread?.preview ?? ""];
+  const origin = originOf(workspace, thread?.agent);
+  const report = useLastReport(workspace, thread);
   const time = latest?.createdAt ?? thread?.updated_at;
   return (
     <li>
       <a class={thread?.unseen ? "row unread" : "row"} href={href} aria-current={isOpen ? "page" : undefined}>
         <span class="avatar" style={{ "--hue": hueOf(workspace) }} aria-hidden="true">
-          {workspace.id.slice(0, 2)}
+          {Array.from(folderOf(workspace)).slice(0, 2)}
         </span>
         <span class="subject one-line" dir="auto">
           {stripMarkdown(thread?.subject ?? subjectOf(unsent))}
         </span>
         <time dateTime={time}>{time && shortTime(time)}</time>
         <span class="preview one-line">
-          {workspaces.value.length > 1 && <span class="where">{nameOf(workspace)} </span>}
+          {origin && <span class="where">{origin} </span>}
+          {!mark && report && <span class={`report ${report}`}>{REPORTS[report].label}: </span>}
           {mark && <span class={rejected ? "mark bad" : "mark"}>{mark}: </span>}
           {stripMarkdown(text.slice(0, 200))}
         </span>

@@ -1,5 +1,7 @@
 // Chooses the screen. A wide window shows Home beside it; a narrow one shows one at a time.
 import { useSignalEffect } from "@preact/signals";
+import { isOutcomeNote } from "../model/cards";
+import { isFilteredOut } from "../model/filter";
 import { arrival } from "../model/session";
 import { hosts, workspaces } from "../model/hosts";
 import { Bar, Empty } from "../parts/frame";
@@ -80,6 +82,7 @@ function announceArrival(): void {
   arrival.value = undefined;
   const href = workspace.pathOf(message.thread_id);
   const thread = workspace.thread(message.thread_id);
-  if (thread && path.value !== href && path.value !== HOME)
+  const isOnScreen = path.value === href || (path.value === HOME && !isFilteredOut(workspace));
+  if (thread && !isOnScreen && !isOutcomeNote(message))
     showToast({ title: stripMarkdown(thread.subject), text: stripMarkdown(thread.preview), href });
 }

@@ -1,28 +1,32 @@
 // Opens a thread. It works offline, since a thread's id is that of its first message.
-import { draftAt, newThread } from "../model/drafts";
+import { newThread } from "../model/drafts";
 import { workspaces } from "../model/hosts";
+import { recipientChoice } from "../model/recipient";
 import type { Workspace } from "../model/workspace";
 import { HostBanner } from "../parts/banners";
 import { Composer, NoComposer } from "../parts/composer";
-import { Bar, nameOf, Presence } from "../parts/frame";
+import { Bar, Presence } from "../parts/frame";
+import { nameOf } from "../parts/names";
+import { Recipient } from "../parts/recipient";
 import { replace } from "../parts/router";
 import { SUBJECT_CHARS } from "../protocol";
 import { enqueue } from "../storage/outbox";
 
-/** The workspace is part of the draft, and stays for the next thread. */
-const preferred = draftAt("-workspace");
-
-export function preferWorkspace(workspace: Workspace): void {
-  preferred.set(workspace.key.join());
-}
-
 export function NewThread() {
   const all = workspaces.value;
-  const workspace = all.length === 1 ? all[0] : all.find(({ key }) => key.join() === preferred.text.value);
+  const workspace =
+    all.length === 1 ? all[0] : all.find(({ key }) => key.join() === recipientChoice.workspaceKey);
   const open = async (to: Workspace, text: string) => {
+    const agent = recipientChoice.agentIn(to);
     const { submission } = await newThread.subject.submit((subject) =>
-      enqueue(to.key, { text, subject: subject.trim() || undefined }, text),
+      enqueue(
+        to.key,
+        { text, subject: subject.trim() || undefined, to: agent },
+        text,
+        agent ? ["agents"] : undefined,
+      ),
     );
+    recipientChoice.set(to);
     replace(to.pathOf(submission.id));
   };
   return (
@@ -41,7 +45,7 @@ export function NewThread() {
                   type="radio"
                   name="workspace"
                   checked={it === workspace}
-                  onChange={() => preferWorkspace(it)}
+                  onChange={() => recipientChoice.set(it)}
                 />
                 <span class="one-line">{nameOf(it)}</span>
                 <Presence workspace={it} />
@@ -49,6 +53,7 @@ export function NewThread() {
             ))}
           </div>
         </fieldset>
+        {workspace && <Recipient workspace={workspace} />}
         <label>
           <span class="heading">Subject</span>
           <input
@@ -62,7 +67,9 @@ export function NewThread() {
         </label>
       </div>
       <div class="dock">
-        {workspace ? (
+        {workspace && recipientChoice.isGone(workspace) ? (
+          <NoComposer>The agent that you chose has ended. Choose who gets this.</NoComposer>
+        ) : workspace ? (
           <Composer draft={newThread.text} focused send={(text) => open(workspace, text)} />
         ) : (
           <NoComposer>Choose a workspace.</NoComposer>

@@ -1,24 +1,27 @@
 // One thread: its conversation, and the composer.
 import { Fragment } from "preact";
 import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
+import { isOutcomeNote } from "../model/cards";
 import { draftAt, newThread } from "../model/drafts";
 import { inView } from "../model/visibility";
 import type { Workspace } from "../model/workspace";
+import { ThreadAgent } from "../parts/agents";
 import { HostBanner } from "../parts/banners";
 import { OutgoingBubble, StoredBubble } from "../parts/bubbles";
 import { Card } from "../parts/card";
-import { Composer, NoComposer } from "../parts/composer";
-import { Bar, Empty, nameOf, Presence } from "../parts/frame";
+import { NoComposer } from "../parts/composer";
+import { Bar, Empty, Presence } from "../parts/frame";
 import { Icon, IconButton } from "../parts/icon";
 import { stripMarkdown } from "../parts/markdown";
+import { nameOf } from "../parts/names";
 import { runAction, confirm, showToast } from "../parts/overlays";
 import { Gap } from "../parts/paging";
+import { Reply } from "../parts/reply";
 import { back, replace } from "../parts/router";
 import { subjectOf } from "../parts/threads";
 import { day } from "../parts/time";
 import { NEW_THREAD } from "../paths";
 import type { Thread } from "../protocol";
-import { answerTo, enqueue } from "../storage/outbox";
 
 interface Props {
   workspace: Workspace;
@@ -45,12 +48,6 @@ export function Conversation({ workspace, id }: { workspace: Workspace; id: stri
   }, [messages.at(-1), unsent.length]);
   useMarkSeen(workspace, thread, atEnd);
 
-  const send = (text: string) => {
-    toEnd();
-    // `after` is what was on screen, so that this text cannot answer a card that the operator has not seen.
-    return enqueue(workspace.key, { thread_id: id, text, after: messages.at(-1)?.seq ?? 0 }, text);
-  };
-
   return (
     <section class="screen conversation" aria-label="Thread">
       <Bar>
@@ -59,11 +56,13 @@ export function Conversation({ workspace, id }: { workspace: Workspace; id: stri
             {stripMarkdown(thread?.subject ?? subjectOf(unsent)) || "Thread"}
           </h1>
           <p class="one-line">
-            {nameOf(workspace)} <Presence workspace={workspace} />
+            {nameOf(workspace)}{" "}
+            {!workspace.agents.infoOf(thread?.agent) && <Presence workspace={workspace} />}
           </p>
         </div>
         {thread && <Actions workspace={workspace} thread={thread} />}
       </Bar>
+      {thread && <ThreadAgent workspace={workspace} thread={thread} />}
       <HostBanner host={workspace.host} />
       <div
         ref={scroller}
@@ -91,10 +90,8 @@ export function Conversation({ workspace, id }: { workspace: Workspace; id: stri
         )}
         {!thread && !isOpening ? (
           <OrphanedDraft workspace={workspace} id={id} />
-        ) : thread && takesOnlyOptions({ workspace, thread }) ? (
-          <NoComposer>Choose an option, or dismiss the card to write.</NoComposer>
         ) : (
-          <Composer draft={draftAt(...workspace.key, id)} send={send} />
+          <Reply workspace={workspace} id={id} onSend={toEnd} />
         )}
       </div>
     </section>
@@ -123,13 +120,6 @@ function missingThreadReason(workspace: Workspace, thread: null | undefined): st
     : "Waiting for the host…";
 }
 
-/** Whether the host would reject typed text, because it would have to answer a card that takes none. */
-function takesOnlyOptions({ workspace, thread }: Props): boolean {
-  const [only, another] = thread.cards.filter(({ id }) => !answerTo(id, workspace.outbox.queued.value));
-  const card = only && !another ? workspace.history(thread.id).at(only.seq) : undefined;
-  return card?.decision?.allow_free_text === false && !card.approval;
-}
-
 function StoredMessages({ workspace, thread }: Props) {
   const history = workspace.history(thread.id);
   const messages = history.messages.value;
@@ -145,7 +135,9 @@ function StoredMessages({ workspace, thread }: Props) {
             {gap(message.follows)}
             {(!before || day(before.created_at) !== date) && <h2 class="day">{date}</h2>}
             {message.kind === "note" ? (
-              <StoredBubble thread={thread} message={message} />
+              !isOutcomeNote(message) && (
+                <StoredBubble workspace={workspace} thread={thread} message={message} />
+              )
             ) : (
               <Card workspace={workspace} thread={thread} card={message} />
             )}
@@ -160,10 +152,11 @@ function StoredMessages({ workspace, thread }: Props) {
 /** What is happening to an unanswered message. */
 function Progress({ workspace, thread }: Props) {
   if (!thread.awaiting_reply) return null;
-  if (workspace.listener === "free" && thread.shown < thread.last) {
+  const agent = workspace.agents.infoOf(thread.agent);
+  if (!agent && workspace.listener === "free" && thread.shown < thread.last) {
     return <p class="gap">No agent is listening. The next one to check gets this.</p>;
   }
-  if (workspace.listener !== "working" || thread.shown <= thread.answered) return null;
+  if ((agent?.state ?? workspace.listener) !== "working" || thread.shown <= thread.answered) return null;
   return (
     <p class="typing" role="img" aria-label="The agent is working on this">
       <i />

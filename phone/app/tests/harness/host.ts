@@ -12,6 +12,11 @@ import { Network } from "./network";
 
 const BINARY = resolve(process.env.MSHIP_BIN ?? join(import.meta.dirname, "../../../../target/debug/mship"));
 
+export interface Hook {
+  hook: ChildProcess;
+  output: Promise<string>;
+}
+
 export class Host {
   readonly network = new Network();
   /** Where the phone reaches the app: through the network. */
@@ -83,14 +88,28 @@ export class Host {
   }
 
   /** Runs the hook of a permission prompt, and returns its process and what it will print. */
-  prompt(tool_name: string, tool_input: object): { hook: ChildProcess; output: Promise<string> } {
-    const running = promisify(execFile)(BINARY, ["_approve"], this.#options(this.workspace));
-    const cwd = join(this.#root, this.workspace);
-    running.child.stdin?.end(
-      JSON.stringify({ hook_event_name: "PermissionRequest", cwd, tool_name, tool_input }),
-    );
+  prompt(tool_name: string, tool_input: object): Hook {
+    const cwd = this.folderOf(this.workspace);
+    return this.hook("_approve", { hook_event_name: "PermissionRequest", cwd, tool_name, tool_input });
+  }
+
+  hook(name: string, input: object, env: object = {}): Hook {
+    const options = this.#options(this.workspace);
+    const running = promisify(execFile)(BINARY, [name], { ...options, env: { ...options.env, ...env } });
+    running.child.stdin?.end(JSON.stringify(input));
     this.#children.push(running.child);
     return { hook: running.child, output: running.then(({ stdout }) => stdout, String) };
+  }
+
+  /** A process that lives until the test ends. */
+  placeholder(): ChildProcess {
+    const child = spawn("cat");
+    this.#children.push(child);
+    return child;
+  }
+
+  folderOf(workspace: string): string {
+    return join(this.#root, workspace);
   }
 
   async runIn(workspace: string, ...args: string[]): Promise<string> {

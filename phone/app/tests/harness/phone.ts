@@ -29,6 +29,17 @@ export class Phone {
     return this.page.getByRole("article", { name: /Decision|Needs you|Approval/ }).filter({ hasText: text });
   }
 
+  /** Opens a card in Home's queue, and returns it. */
+  async openCard(text: string): Promise<Locator> {
+    await this.card(text).getByRole("button", { expanded: false }).first().click();
+    return this.card(text);
+  }
+
+  /** An agent's row on Home. */
+  agent(name: string): Locator {
+    return this.page.getByRole("list", { name: "Agents" }).getByRole("listitem").filter({ hasText: name });
+  }
+
   async pair(host: Host, name = "phone"): Promise<void> {
     await this.page.goto((await host.json<{ link: string }>("pair")).link);
     await this.page.getByLabel("Device name").fill(name);

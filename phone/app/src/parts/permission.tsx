@@ -1,0 +1,90 @@
+// What an approval card asks to allow. Every part is shown whole, since all of it is approved.
+import type { FileChange, Permission, PermissionPart } from "../protocol";
+import { Markdown } from "./markdown";
+
+const CHANGES = {
+  create: "Create",
+  edit: "Edit",
+  overwrite: "Overwrite",
+  delete: "Delete",
+} satisfies Record<FileChange, string>;
+const PART_TYPES: PermissionPart["type"][] = ["command", "diff", "plan", "description", "field"];
+const LINE_CLASSES: Partial<Record<string, string>> = {
+  "+": "added",
+  "-": "removed",
+  "@": "hunk",
+  "\\": "hunk",
+};
+
+/** Spells out characters that are invisible or reorder text: what is approved must be what is seen. */
+export function escapeInvisible(text: string): string {
+  return text.replace(
+    /(?![\n\t])[\p{Cc}\p{Cf}\p{Zl}\p{Zp}\p{DI}]/gu,
+    (it) => `<U+${(it.codePointAt(0) ?? 0).toString(16).toUpperCase().padStart(4, "0")}>`,
+  );
+}
+
+/** `text` is the card's own, which says the same in Markdown. It is shown if a newer host sends an unknown part. */
+export function PermissionDetails({ permission, text }: { permission: Permission; text: string }) {
+  const { parts, tool, folder, in_subagent, is_whole } = permission;
+  if (parts.some(({ type }) => !PART_TYPES.includes(type))) return <Markdown text={escapeInvisible(text)} />;
+  return (
+    <div class="permission">
+      {!is_whole && <p class="banner">This is too large to show whole, so only the terminal can allow it.</p>}
+      {parts.map((part, index) => (
+        <Part key={index} part={part} />
+      ))}
+      <p class="label">{escapeInvisible(`${tool}${in_subagent ? ", by a subagent," : ""} in ${folder}`)}</p>
+    </div>
+  );
+}
+
+function Part({ part }: { part: PermissionPart }) {
+  if (part.type === "diff") return <Diff {...part} />;
+  const text = escapeInvisible(part.text);
+  switch (part.type) {
+    case "command":
+      return <pre>{text}</pre>;
+    case "plan":
+      return <Markdown text={text} />;
+    case "description":
+      return (
+        <p class="description">
+          <span class="label">The agent says: </span>
+          {text}
+        </p>
+      );
+    case "field":
+      return (
+        <div>
+          <p class="label">{escapeInvisible(part.name)}</p>
+          <pre>{text}</pre>
+        </div>
+      );
+  }
+}
+
+function Diff({ path, change, diff }: PermissionPart & { type: "diff" }) {
+  const lines = diff ? escapeInvisible(diff).replace(/\n$/, "").split("\n") : [];
+  const count = (sign: string) => lines.filter((it) => it.startsWith(sign)).length;
+  return (
+    <figure class="diff">
+      <figcaption>
+        <span>
+          <strong>{CHANGES[change]}</strong> {escapeInvisible(path)}
+        </span>
+        {count("+") > 0 && <span class="added">+{count("+")}</span>}
+        {count("-") > 0 && <span class="removed">−{count("-")}</span>}
+      </figcaption>
+      {lines.length > 0 && (
+        <pre>
+          {lines.map((line, index) => (
+            <span key={index} class={LINE_CLASSES[line.charAt(0)]}>
+              {line}
+            </span>
+          ))}
+        </pre>
+      )}
+    </figure>
+  );
+}
