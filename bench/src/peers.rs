@@ -103,14 +103,11 @@ fn processes(ours: &[Mship], ntfy: &Ntfy, mosquitto: &Broker, message: &str) {
     let replies = measure(replies.chain([publish, floor()]));
     report("Whole `mship reply`, `ntfy publish` or `mosquitto_pub`, ms", &replies, 0.5);
 
-    for hook in ["_drain", "_steer"] {
-        let runs = ours.iter().map(|it| {
-            let (agent, site) = (it.site.agent(), &it.site);
-            probe(100, move || time_process(&mut site.command_of(&agent, &[hook]), "{}"))
-        });
-        let label = format!("Whole `{hook}` hook with no mail, ms");
-        report(&label, &measure(runs.chain([None, floor()])), 0.5);
-    }
+    let drains = ours.iter().map(|it| {
+        let (agent, site) = (it.site.agent(), &it.site);
+        probe(100, move || time_process(&mut site.command_of(&agent, &["_drain"]), "{}"))
+    });
+    report("Whole `_drain` hook with no mail, ms", &measure(drains.chain([None, floor()])), 0.5);
 }
 
 fn load(binary: &Path, ours: &[Mship], mosquitto: &Broker, message: &str) {

@@ -1,6 +1,6 @@
 //! Jobs whose cost could grow with their size, each small and large.
 
-use std::{path::Path, time::Duration};
+use std::{fs, os::unix::fs::MetadataExt, path::Path, time::Duration};
 
 use mship_harness::{
     Peer, Site, WORKSPACE,
@@ -20,6 +20,11 @@ const RUNS: usize = 15;
 /// Prints the median of `job` on the small case and on the large one.
 fn compare<T>(label: &str, cases: &mut [T; 2], mut job: impl FnMut(&mut T) -> Duration) {
     print_row(label, cases.each_mut().map(|case| Some(Samples::of(RUNS, || job(case)).median())));
+}
+
+/// The same for a job that is too long to repeat.
+fn compare_once<T>(label: &str, cases: &mut [T; 2], mut job: impl FnMut(&mut T) -> Duration) {
+    print_row(label, cases.each_mut().map(|case| Some(job(case).as_secs_f64() * 1e3)));
 }
 
 fn command(mship: &Mship, args: &[&str]) -> Duration {
@@ -52,6 +57,22 @@ fn long_history(cases: &mut [Mship; 2]) {
     compare("Search that finds nothing", cases, |it| {
         command(it, &["threads", "--search", "Zebra!"])
     });
+    compare_once("`backup` (one run)", cases, |it| command(it, &["backup", "../backup"]));
+    compare_once("`doctor` (one run)", cases, |it| command(it, &["doctor"]));
+    compare_once(
+        "From `delete` until the file is replaced, while mail flows (one run)",
+        cases,
+        |it| {
+            let inode = || fs::metadata(it.site.home.join("store.redb")).unwrap().ino();
+            let (before, mut sender) = (inode(), it.target().connect());
+            time(|| {
+                command(it, &["delete", &it.threads[1]]);
+                while inode() == before {
+                    sender.round_trip("meanwhile");
+                }
+            })
+        },
+    );
     compare("Start after `kill -9`", cases, |it| {
         command(it, &["reply", &it.threads[0], "just before the crash"]);
         it.serve.process.kill();
