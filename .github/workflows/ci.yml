@@ -25,6 +25,8 @@ jobs:
           rustup toolchain install 1.95 --profile default
           rustup default 1.95
       - uses: Swatinem/rust-cache@v2
+      # The real agent programs run in a network namespace, which Ubuntu denies to ordinary users.
+      - run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: .ci/run
 
   macos:

@@ -183,7 +183,7 @@ impl Harness for Claude {
         };
         match event {
             HookEvent::ToolStart { .. } => Some(refusal(reason)),
-            _ => input.has("tool_calls").then(end),
+            _ => input.is_batch().then(end),
         }
     }
 

@@ -2,13 +2,17 @@
 
 use std::{
     collections::HashMap,
+    fmt,
     fs::File,
     io::{self, BufRead, BufReader, IsTerminal, Read, Seek, SeekFrom},
     path::PathBuf,
 };
 
 use anyhow::{Context, Result};
-use serde::{Deserialize, de::DeserializeOwned};
+use serde::{
+    Deserialize, Deserializer,
+    de::{DeserializeOwned, IgnoredAny, MapAccess, Visitor},
+};
 use serde_json::{Value, value::RawValue};
 
 /// How much of a transcript's end is read.
@@ -16,9 +20,12 @@ const TRANSCRIPT_BYTES: u64 = 64 << 10;
 
 /// A JSON object whose fields are parsed only when they are needed. JavaScript can write half of a
 /// surrogate pair in any text, and that must not keep mail from the agent.
-#[derive(Default, Deserialize)]
-#[serde(bound = "'de: 'static")]
-pub struct Input(HashMap<String, Option<&'static RawValue>>);
+#[derive(Default)]
+pub struct Input {
+    fields: HashMap<String, &'static RawValue>,
+    /// The field `tool_calls`. It can be megabytes, so it is taken apart in the same pass.
+    batch: Option<Vec<Input>>,
+}
 
 impl Input {
     /// Reads standard input, unless that is a terminal.
@@ -29,17 +36,12 @@ impl Input {
         Input::read_from(BufReader::with_capacity(64 << 10, io::stdin()))
     }
 
-    /// Reads one object, and not the whole stream, which a harness may leave open.
+    /// Reads one object. If that comes at once, a harness may leave the stream open.
     pub fn read_from(mut stdin: impl BufRead) -> Result<Input> {
-        let mut bytes = Vec::new();
-        loop {
-            let chunk = stdin.fill_buf().context("cannot read the hook's input")?;
-            let (length, may_be_whole) = (chunk.len(), chunk.trim_ascii_end().ends_with(b"}"));
-            bytes.extend_from_slice(chunk);
-            stdin.consume(length);
-            if length == 0 || (may_be_whole && !is_cut_off(&bytes)) {
-                break;
-            }
+        let mut bytes = stdin.fill_buf().context("cannot read the hook's input")?.to_vec();
+        stdin.consume(bytes.len());
+        if serde_json::from_slice::<IgnoredAny>(&bytes).is_err_and(|error| error.is_eof()) {
+            stdin.read_to_end(&mut bytes).context("cannot read the hook's input")?;
         }
         // The input can be megabytes, and is needed until the process ends, so fields borrow from it.
         let first = serde_json::Deserializer::from_slice(bytes.leak()).into_iter().next();
@@ -48,7 +50,7 @@ impl Input {
 
     /// A field's JSON text, unless it is missing or null.
     pub fn raw(&self, field: &str) -> Option<&'static str> {
-        Some((*self.0.get(field)?)?.get())
+        Some(self.fields.get(field)?.get())
     }
 
     /// A field's value, if it is a `T`.
@@ -84,6 +86,10 @@ impl Input {
         lines.filter_map(|line| serde_json::from_slice(line).ok()).collect()
     }
 
+    pub fn is_batch(&self) -> bool {
+        self.batch.is_some()
+    }
+
     pub fn is_subagent(&self) -> bool {
         self.has("agent_id")
     }
@@ -95,12 +101,32 @@ impl Input {
 
     /// The same for an event that may be about a batch of tools. None if it is about no tool.
     pub fn tools(&self) -> Option<Vec<(String, Value)>> {
-        let batch = self.objects("tool_calls");
-        let tools = batch.iter().chain([self]).filter_map(Input::tool);
-        (self.has("tool_calls") || self.has("tool_name")).then(|| tools.collect())
+        let tools = self.batch.iter().flatten().chain([self]).filter_map(Input::tool);
+        (self.is_batch() || self.has("tool_name")).then(|| tools.collect())
     }
 }
 
-fn is_cut_off(json: &[u8]) -> bool {
-    serde_json::from_slice::<serde::de::IgnoredAny>(json).is_err_and(|error| error.is_eof())
+impl Deserialize<'static> for Input {
+    fn deserialize<D: Deserializer<'static>>(deserializer: D) -> Result<Input, D::Error> {
+        deserializer.deserialize_map(Input::default())
+    }
+}
+
+impl Visitor<'static> for Input {
+    type Value = Input;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'static>>(mut self, mut map: A) -> Result<Input, A::Error> {
+        while let Some(key) = map.next_key::<String>()? {
+            if key == "tool_calls" {
+                self.batch = map.next_value()?;
+            } else if let Some(value) = map.next_value()? {
+                self.fields.insert(key, value);
+            }
+        }
+        Ok(self)
+    }
 }
