@@ -49,11 +49,22 @@ fn a_ring_for_mail_that_another_hook_has_handed_over_starts_no_turn() {
     let site = Site::new();
     let (_scene, agent) = (Scene::of(&site), Player::new(&site, "claude"));
     agent.types("a task");
-    site.send("during the last stream");
+    site.send("during a tool");
     let prompt = ring(agent.idle("UserPromptSubmit"));
-    assert!(agent.says("Done.").unwrap().contains("> during the last stream"));
+    assert!(agent.uses_tool().unwrap().contains("> during a tool"));
     let output = agent.fire("UserPromptSubmit", json!({"prompt": prompt})).unwrap();
     assert_eq!(output["decision"], "block");
+}
+
+#[test]
+fn the_end_of_a_turn_leaves_mail_to_the_ring_that_is_on_its_way() {
+    let site = Site::new();
+    let (_scene, agent) = (Scene::of(&site), Player::new(&site, "claude"));
+    agent.types("a task");
+    site.send("during the last stream");
+    let prompt = ring(agent.idle("UserPromptSubmit"));
+    assert_eq!(agent.says("Done."), None);
+    assert!(agent.types(&prompt).unwrap().contains("> during the last stream"));
 }
 
 #[test]

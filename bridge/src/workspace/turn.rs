@@ -290,6 +290,11 @@ impl AgentView<'_> {
             );
         }
         self.workspace.become_idle(id)?;
+        // The ring begins the next turn. Claude Code drops the ninth continuation in a row, whose
+        // mail would count as shown.
+        if self.workspace.agent(id)?.ring.is_some() {
+            return Ok(Directive::Nothing);
+        }
         let directive = self.begin_turn_with_mail(id, Select::New, hook)?;
         if let Some(next) = &mut self.workspace.agent(id)?.row.turn {
             next.id = turn_id;
