@@ -1,9 +1,11 @@
 //! Gemini CLI.
 
+use serde_json::json;
+
 use crate::{
     desk,
-    rig::{Agent, Gate, Gemini, Rig, computed, held, say, shell},
-    scenarios::{answers_mail_after_a_turn, clears_and_resumes, reply_by_shell, reply_to_mail},
+    rig::{Agent, Gate, Gemini, Rig, call, computed, held, say, shell},
+    scenarios::{answers_mail_after_a_turn, reply_by_shell, reply_to_mail},
 };
 
 /// An agent called "alice" that may run any command.
@@ -45,10 +47,25 @@ fn mail_comes_after_a_turn_or_through_a_wait() {
     rig.expect_state("alice", "idle");
     rig.expect_thread(&thread, &["answered: Are you there?", "agent: Here"]);
     rig.expect_thread(&rig.own_thread("alice"), &["finished: Tidied.", "finished: Swept."]);
+
+    // A one-shot run leaves waiting mail alone.
+    let thread = rig.site.send("What animal?");
+    agent.model.script([say("A summary")]);
+    assert_eq!(agent.one_shot("Summarise").ok().stdout.trim(), "A summary");
+    agent.model.until("Summarise").lacks("What animal?");
+    assert_eq!(rig.transcript(&thread), ["stored: What animal?"]);
+    assert_eq!(rig.agents().len(), 1);
+
+    // After the one reminder, only the text that follows it is reported.
+    agent.model.script([say("Looked."), say("It is a fox.")]);
+    agent.enter("Look again");
+    agent.model.next().has("What animal?");
+    agent.model.next().has("You have not answered it");
+    rig.expect_thread(&thread, &["shown: What animal?", "finished: It is a fox."]);
 }
 
 #[test]
-fn a_desk_task_finishes_fails_blocks_and_is_interrupted() {
+fn a_desk_task_finishes_fails_blocks_is_interrupted_and_is_stopped() {
     let rig = Rig::new();
     let agent = start(&rig);
     let gate = Gate::new(&agent);
@@ -77,13 +94,23 @@ fn a_desk_task_finishes_fails_blocks_and_is_interrupted() {
     agent.terminal.press("C-y");
 
     desk::is_interrupted(&rig, &agent, &gate);
+    a_subagent_is_stopped(&rig, &agent);
     desk::quits(&rig, &agent);
 }
 
-#[test]
-fn a_conversation_is_cleared_and_resumed() {
-    let rig = Rig::new();
-    clears_and_resumes(&rig.start(&Gemini, "alice"));
+fn a_subagent_is_stopped(rig: &Rig, agent: &Agent) {
+    let subagent = agent.model.subagent("Wipe the disk");
+    let (command, hold) = held(shell("touch wiped"));
+    subagent.script([command]);
+    let task = json!({"agent_name": "generalist", "prompt": "Wipe the disk"});
+    agent.model.script([call("invoke_agent", task)]);
+    agent.enter("Delegate");
+    subagent.next();
+    assert_eq!(rig.site.json(&["stop", "alice"])["status"], "after_step");
+    hold.release();
+    agent.terminal.expect("Agent execution stopped");
+    assert!(!agent.folder.join("wiped").exists());
+    agent.model.requests().last().unwrap().has("Delegate");
 }
 
 #[test]

@@ -2,16 +2,7 @@
 
 use serde_json::json;
 
-use crate::rig::{Agent, FILE_TEXT, Rig, Step, computed, held, mcp, say, shell};
-
-/// Checks that a typed prompt reaches the model, and then the output of its command.
-pub fn reads_a_file(agent: &Agent) {
-    agent.model.script([shell("cat a.txt"), say("It is about a fox.")]);
-    agent.enter("Summarise a.txt");
-    agent.model.next().has("Summarise a.txt");
-    agent.model.next().has(FILE_TEXT).lacks("Summarise a.txt");
-    agent.terminal.expect("It is about a fox.");
-}
+use crate::rig::{Agent, Rig, Step, computed, held, mcp, say, shell};
 
 /// Checks that mail sent during a turn's last text reaches the model, and that the model's answer
 /// is stored. `reply` makes the step that answers, from a thread's id and a text.
@@ -37,30 +28,4 @@ pub fn reply_by_shell(thread: &str, text: &str) -> Step {
 
 pub fn reply_by_mcp(thread: &str, text: &str) -> Step {
     mcp("reply", json!({"thread": thread, "text": text}))
-}
-
-/// Checks that clearing forgets the conversation, and that quitting and a crash do not.
-/// Ends with a one-shot run.
-pub fn clears_and_resumes(agent: &Agent) {
-    let ask = |prompt: &str| {
-        let answer = format!("Noted: {}", prompt.to_uppercase());
-        agent.model.script([say(&answer)]);
-        agent.enter(prompt);
-        let request = agent.model.next();
-        agent.terminal.expect(&answer);
-        request.has(prompt).all.clone()
-    };
-    ask("Remember apples");
-    agent.clear("APPLES");
-    assert!(!ask("Remember pears").contains("apples"));
-    agent.quit();
-    agent.resume("PEARS");
-    assert!(ask("Remember plums").contains("pears"));
-    agent.kill();
-    agent.resume("PEARS");
-    assert!(ask("Remember figs").contains("pears"));
-
-    agent.terminal.close();
-    agent.model.script([say("A summary")]);
-    assert_eq!(agent.one_shot("Summarise").ok().stdout.trim(), "A summary");
 }

@@ -52,6 +52,8 @@ fn three_agents_answer_their_own_threads_through_clear_resume_crash_and_restart(
     alice.clear("on apples");
     carol.clear("on apples");
     round(&rig, "pears", &|| {});
+    let has_read = |agent: &Agent, words| agent.model.requests().pop().unwrap().all.contains(words);
+    assert!(!has_read(alice, "> For alice: apples?") && has_read(bob, "> For bob: apples?"));
     // A cleared conversation's successor answers to the old id too.
     let successor = rig.expect_state("alice", "idle")["id"].clone();
     assert_ne!(successor, ids[0]);
@@ -65,6 +67,7 @@ fn three_agents_answer_their_own_threads_through_clear_resume_crash_and_restart(
     }
     round(&rig, "plums", &|| agents.iter().for_each(|agent| agent.resume("on pears")));
     assert_eq!(rig.expect_state("bob", "idle")["id"], ids[1]);
+    assert!(agents.iter().all(|agent| has_read(agent, ": pears?")));
 
     rig.restart_serve();
     round(&rig, "figs", &|| {});

@@ -7,14 +7,8 @@ use mship_harness::{Background, text};
 use super::{start, start_with};
 use crate::{
     rig::{Claude, Gemini, Rig, computed, held, say, shell},
-    scenarios::{clears_and_resumes, reply_by_shell},
+    scenarios::reply_by_shell,
 };
-
-#[test]
-fn a_conversation_is_cleared_and_resumed() {
-    let rig = Rig::new();
-    clears_and_resumes(&rig.start(&Claude, "alice"));
-}
 
 #[test]
 fn a_one_shot_run_is_no_agent_and_a_background_conversation_is() {

@@ -12,11 +12,13 @@ use crate::{
 
 #[test]
 fn mail_comes_once_and_plain_text_answers_it() {
-    let rig = Rig::new();
+    let mut rig = Rig::new();
     let agent = start(&rig);
     plain_text_is_the_reply(&rig, &agent);
     mail_during_the_last_stream_comes_once(&rig, &agent);
     a_background_task_continues_the_turn(&rig, &agent);
+    mail_during_an_interrupted_stream_wakes_it(&rig, &agent);
+    a_typed_prompt_brings_mail_with_no_serve(&mut rig, &agent);
     a_mixed_turn_is_reminded_once(&rig, &agent);
 }
 
@@ -59,9 +61,34 @@ fn a_background_task_continues_the_turn(rig: &Rig, agent: &Agent) {
     rig.expect_state("alice", "idle");
 }
 
+fn mail_during_an_interrupted_stream_wakes_it(rig: &Rig, agent: &Agent) {
+    let (text, _never) = held(say("Never sent."));
+    agent.model.script([shell("cat a.txt"), text, say("Yes.")]);
+    agent.enter("Think hard");
+    agent.model.next().has("Think hard");
+    agent.model.next();
+    let thread = rig.site.send("Still there?");
+    agent.terminal.press("Escape");
+    agent.model.next().has_once("> Still there?");
+    rig.expect_thread(&thread, &["answered: Still there?", "agent: Yes."]);
+    rig.expect_state("alice", "idle");
+}
+
+fn a_typed_prompt_brings_mail_with_no_serve(rig: &mut Rig, agent: &Agent) {
+    rig.serve.process.kill();
+    let thread = rig.site.send("Lunch?");
+    agent.model.script([reply_to_mail(reply_by_shell, "At noon"), say("Replied.")]);
+    agent.enter("Carry on");
+    agent.model.next().has("Carry on").has("> Lunch?");
+    agent.model.next().has("replied to");
+    rig.expect_state("alice", "idle");
+    rig.serve = rig.site.serve();
+    rig.expect_thread(&thread, &["answered: Lunch?", "agent: At noon"]);
+}
+
 fn a_mixed_turn_is_reminded_once(rig: &Rig, agent: &Agent) {
     let (command, hold) = held(shell("cat a.txt"));
-    agent.model.script([command, say("Read it."), say("It is a fox."), say("Welcome.")]);
+    agent.model.script([command, say("Read it."), say("It is a fox.")]);
     agent.enter("Read a.txt");
     agent.model.next().has("Read a.txt");
     let thread = rig.site.send("What animal?");
@@ -72,7 +99,32 @@ fn a_mixed_turn_is_reminded_once(rig: &Rig, agent: &Agent) {
     rig.expect_state("alice", "idle");
 
     agent.enter("Thank you");
-    agent.model.next().has("Thank you");
+    agent.model.next().has("Thank you").lacks("What animal?");
+}
+
+/// Claude Code takes more than eight quick wakes or continuations with no tool call for a loop.
+#[test]
+fn mail_that_meets_the_wake_limit_comes_with_the_next_prompt() {
+    let rig = Rig::new();
+    let agent = start(&rig);
+    let mut running = None;
+    for number in 0..12 {
+        let (text, hold) = held(say("Noted."));
+        agent.model.script([text]);
+        let words = format!("Point {number}");
+        let thread = rig.site.send(&words);
+        // This ends the stream during which the mail came.
+        drop(running.replace(hold));
+        let has_arrived = || agent.model.requests().len() > number;
+        assert!(eventually(|| has_arrived() || agent.terminal.screen().contains("wake limit")));
+        if !has_arrived() {
+            rig.expect_thread(&thread, &["stored: "]);
+            agent.enter("Go on");
+            agent.model.next().has_once(&format!("> {words}"));
+            break;
+        }
+        agent.model.next().has_once(&format!("> {words}"));
+    }
 }
 
 #[test]

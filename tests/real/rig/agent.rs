@@ -7,6 +7,7 @@ use std::{
     path::{Path, PathBuf},
     process::Command,
     thread,
+    time::{Duration, Instant},
 };
 
 use itertools::Itertools;
@@ -18,6 +19,8 @@ use super::{
     processes,
     terminal::{EXITED, Terminal},
 };
+
+const ENTER_AGAIN_AFTER: Duration = Duration::from_secs(5);
 
 pub struct Agent {
     pub model: Model,
@@ -111,19 +114,31 @@ impl Agent {
     #[track_caller]
     pub fn clear(&self, old_words: &str) {
         self.terminal.expect(old_words);
-        self.enter(self.harness.controls().clear);
-        let is_cleared = eventually(|| {
-            let screen = self.terminal.screen();
-            !screen.contains(old_words) && self.harness.get_ready(&screen, &self.terminal)
+        self.run_slash_command(self.harness.controls().clear, |screen| {
+            !screen.contains(old_words) && self.harness.get_ready(screen, &self.terminal)
         });
-        assert!(is_cleared, "{} did not clear its screen", self.name);
     }
 
     /// Quits as a user does, and waits for the program to exit.
     #[track_caller]
     pub fn quit(&self) {
-        self.enter(self.harness.controls().quit);
-        self.terminal.expect(EXITED);
+        self.run_slash_command(self.harness.controls().quit, |screen| screen.contains(EXITED));
+    }
+
+    /// On a busy machine, the first Enter can go to the list of completions, so it is repeated.
+    #[track_caller]
+    fn run_slash_command(&self, command: &str, is_done: impl Fn(&str) -> bool) {
+        self.enter(command);
+        let mut pressed = Instant::now();
+        let has_run = eventually(|| {
+            let has_run = is_done(&self.terminal.screen());
+            if !has_run && pressed.elapsed() > ENTER_AGAIN_AFTER {
+                self.terminal.press("Enter");
+                pressed = Instant::now();
+            }
+            has_run
+        });
+        assert!(has_run, "{} did not run {command}", self.name);
     }
 
     /// `kill -9` of the program in the terminal. Its hooks and daemons get no signal.
