@@ -3,10 +3,10 @@
 use mship_os::Process;
 use mship_protocol::{
     AgentId, AgentInfo, Device, DeviceRole, Evidence, Identity, Receipt, RequestId, Submission,
-    ThreadId, WorkspaceId,
+    WorkspaceId,
     requests::{
         Access,
-        hooks::{Directive, HookEvent, Listen, Listened, OpenApproval, Outcome, ReadApproval},
+        hooks::{Directive, HookEvent, Listen, Listened, OpenApproval, Outcome},
         operator::{FEATURES, PROTOCOL_VERSION, Welcome},
         presence::{Presence, PresenceStatus},
         scripts::{Asked, OpenQuestion},
@@ -175,6 +175,10 @@ impl Context<'_> {
             self.core.presence.set_mode(mode, self.core.now);
             self.core.touch_all();
             self.core.release_pushes()?;
+            // How long a hook waits on its card depends on the mode.
+            for id in self.core.workspaces().cloned().collect::<Vec<_>>() {
+                self.core.emit(Event::Workspace(id, WorkspaceEvent::Wake));
+            }
         }
         Ok(self.core.presence.status(self.core.now))
     }
@@ -217,26 +221,10 @@ impl Context<'_> {
         self.agent_view()?.listen(call, hook)
     }
 
-    pub fn read_approval(&mut self, call: &ReadApproval) -> Result<Outcome, BridgeError> {
-        let (pid, agent) = (self.caller.pid()?, self.agent.clone());
-        let mut workspace = self.workspace()?;
-        let outcome = workspace.mailbox.read_approval(call, pid)?;
-        if let (Some(agent), Outcome::Answered(_)) = (&agent, &outcome) {
-            workspace.set_blocked(agent, false)?;
-        }
-        Ok(outcome)
-    }
-
-    pub fn open_approval(&mut self, call: OpenApproval) -> Result<Option<ThreadId>, BridgeError> {
-        if !self.has_operator()? {
-            return Ok(None);
-        }
+    pub fn open_approval(&mut self, call: OpenApproval) -> Result<Outcome, BridgeError> {
+        let has_operator = self.has_operator()?;
         // Without its process, its card could not be withdrawn when it ends.
         let hook = self.process()?;
-        let AgentView { mut workspace, me, request, .. } = self.agent_view()?;
-        let thread = workspace.mailbox.open_approval(request.into(), call, hook, me.clone())?;
-        me.iter().try_for_each(|agent| workspace.set_blocked(agent, true))?;
-        self.core.agents.unwatched.push(hook);
-        Ok(Some(thread))
+        self.agent_view()?.open_approval(call, hook, has_operator)
     }
 }

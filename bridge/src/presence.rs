@@ -17,6 +17,8 @@ use crate::{
 const DESK_TIME: Duration = Duration::from_mins(3);
 /// How long `presence here` lasts.
 const HERE_TIME: Duration = Duration::from_hours(1);
+/// How long after typing a prompt the operator counts as looking at the terminal.
+const TYPING_TIME: Duration = Duration::from_secs(20);
 /// How long a card waits for an answer at the terminal.
 pub const CARD_DELAY: Duration = Duration::from_secs(20);
 
@@ -66,6 +68,10 @@ impl Presence {
 
     pub fn on_typing(&mut self, now: Now) {
         self.edit(|row| row.typed = Some(now));
+    }
+
+    pub fn has_just_typed(&self, now: Now) -> bool {
+        self.row.typed.is_some_and(|typed| now.remaining(TYPING_TIME, typed).is_some())
     }
 
     pub fn on_phone_message(&mut self) {

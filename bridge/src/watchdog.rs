@@ -35,9 +35,9 @@ impl Core {
         for agent in workspace.agents.select(id, |agent| agent.row.process.is_some_and(&is_over)) {
             workspace.end(&agent)?;
         }
-        let open = workspace.mailbox.end_approvals(|approval| is_over(approval.hook))?;
+        let hooks = workspace.on_hooks_ended(&is_over)?;
         let commands = workspace.end_questions(|question| is_over(question.process))?;
-        Ok(open.into_iter().map(|approval| approval.hook).chain(commands).collect())
+        Ok(hooks.into_iter().chain(commands).collect())
     }
 
     /// Frees the lease if its holder has ended. A will or a watch reports that too, but may be

@@ -111,7 +111,9 @@ impl Dispatcher {
             }
 
             OpenApproval(call) => it.write(call, |cx, call| cx.open_approval(call)).await,
-            ReadApproval(call) => it.write(call, |cx, call| cx.read_approval(&call)).await,
+            ReadApproval(call) => {
+                it.write(call, |cx, call| cx.agent_view()?.read_approval(&call)).await
+            }
             HookEvent(call) => it.write(call, |cx, call| cx.on_event(call)).await,
             Listen(call) => it.write(call, |cx, call| cx.listen(call)).await,
 

@@ -15,6 +15,7 @@ mod device;
 mod error;
 mod id;
 pub mod limits;
+pub mod markdown;
 mod message;
 pub mod requests;
 pub mod seal;

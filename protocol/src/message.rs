@@ -111,6 +111,11 @@ impl Message {
     pub fn is_mail(&self) -> bool {
         self.role == Role::Human && !self.approval
     }
+
+    /// Whether this is an agent's own message or card, and no note of mship's about it.
+    pub fn is_reply(&self) -> bool {
+        self.role == Role::Agent && self.report.is_none() && self.outcome.is_none()
+    }
 }
 
 /// The payload of `reply`: an agent's message with its thread's subject.

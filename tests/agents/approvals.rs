@@ -1,6 +1,10 @@
-//! Permission prompts and questions, answered from the phone.
+//! Permission prompts and questions, answered from the phone: how long a card lasts, and how it ends.
 
+use std::fs;
+
+use jiff::Timestamp;
 use mship_harness::{Background, Site, text};
+use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use crate::{
@@ -8,42 +12,43 @@ use crate::{
     player::{Player, bash, output},
 };
 
-const ALLOW: usize = 0;
-const DENY: usize = 1;
+pub const ALLOW: usize = 0;
+pub const DENY: usize = 1;
 
 impl Scene {
-    fn next_card(&mut self) -> Value {
-        let is_card = |it: &Value| it["message"]["kind"] == "decision";
-        self.phone.expect("change", is_card)["message"].take()
+    pub fn next_card(&mut self) -> Value {
+        self.next_message(|it| it["kind"] == "decision")
     }
 
-    /// Has `agent` show a prompt, and gives its hook and its card.
-    fn prompt(&mut self, agent: &Player, call: Value) -> (Background, Value) {
+    /// Has `agent` show a prompt, and returns its hook and its card.
+    pub fn prompt(&mut self, agent: &Player, call: Value) -> (Background, Value) {
         (agent.start("PermissionRequest", call), self.next_card())
     }
 
-    fn answer(&mut self, card: &Value, options: &[usize], comment: &str) -> Value {
+    pub fn answer(&mut self, card: &Value, options: &[usize], comment: &str) -> Value {
         self.phone
             .send(json!({"answer": {"card": card["id"], "options": options}, "text": comment}))
     }
 
+    /// Waits for the card's next outcome, and checks that it takes no answer after that.
     #[track_caller]
-    fn expect_withdrawn(&mut self, card: &Value) {
-        self.phone.expect("change", |it| {
-            it["thread_id"] == card["thread_id"] && it["thread"]["cards"] == json!([])
-        });
-        self.assert_closed(card);
-    }
-
-    #[track_caller]
-    fn assert_closed(&mut self, card: &Value) {
+    fn expect_outcome(&mut self, card: &Value, status: &str) {
+        let outcome = self.next_message(|it| it["outcome"]["card"] == card["id"]);
+        assert_eq!(outcome["outcome"]["status"], status);
         let receipt = self.answer(card, &[ALLOW], "");
         assert!(text(&receipt, "error").contains("already closed"), "{receipt}");
+    }
+
+    /// The values of `field` that the messages of a thread have.
+    fn values(&mut self, thread: &Value, field: &str) -> Value {
+        let page = self.thread(thread.as_str().unwrap());
+        let values = page["messages"].as_array().unwrap().iter().filter_map(|it| it.pointer(field));
+        values.cloned().collect()
     }
 }
 
 #[track_caller]
-fn decision(mut hook: Background) -> Option<Value> {
+pub fn decision(mut hook: Background) -> Option<Value> {
     let mut output = output(hook.finish())?;
     assert_eq!(output["hookSpecificOutput"]["hookEventName"], "PermissionRequest");
     Some(output["hookSpecificOutput"]["decision"].take())
@@ -54,21 +59,19 @@ fn allowed() -> Option<Value> {
 }
 
 #[test]
-fn the_operator_allows_and_denies() {
+fn the_operator_allows_and_denies_in_the_agents_own_thread() {
     for harness in ["claude", "codex"] {
         let site = Site::new();
-        let (mut scene, agent) = (Scene::of(&site), Player::new(&site, harness));
+        let (mut scene, agent) = (Scene::of(&site), Player::named(&site, harness, "api"));
         let (hook, card) = scene.prompt(&agent, bash("git push"));
-        assert_eq!(card["approval"], true);
-        assert_eq!(card["decision"]["options"], json!(["Allow", "Deny"]));
-        let shown = text(&card, "text");
-        assert!(["`Bash`", "\ngit push\n", "\nA step\n"].iter().all(|it| shown.contains(it)));
+        assert_eq!(agent.listed()["state"], "blocked");
         scene.answer(&card, &[ALLOW], "");
         assert_eq!(decision(hook), allowed());
+        scene.expect_outcome(&card, "allowed");
+        assert_ne!(agent.listed()["state"], "blocked");
 
         // The same call again is another request, which the first answer does not touch.
         let (hook, again) = scene.prompt(&agent, bash("git push"));
-        scene.assert_closed(&card);
         scene.answer(&again, &[DENY], "not on a Friday");
         let denied = decision(hook).unwrap();
         assert_eq!(denied["behavior"], "deny");
@@ -77,8 +80,23 @@ fn the_operator_allows_and_denies() {
         let (hook, card) = scene.prompt(&agent, bash("git push"));
         scene.answer(&card, &[], "Allow");
         assert_eq!(decision(hook).unwrap()["behavior"], "deny");
+        let outcomes = scene.values(&agent.listed()["thread_id"], "/outcome/status");
+        assert_eq!(outcomes, json!(["allowed", "denied", "denied"]));
         assert_eq!(site.json(&["inbox"]), json!([]));
     }
+}
+
+#[test]
+fn the_comment_on_an_allow_is_mail_for_that_agent() {
+    let site = Site::new();
+    let (mut scene, agent) = (Scene::of(&site), Player::named(&site, "claude", "api"));
+    let other = Player::named(&site, "claude", "web");
+    let (hook, card) = scene.prompt(&agent, bash("git push"));
+    scene.answer(&card, &[ALLOW], "then tag it");
+    assert_eq!(decision(hook), allowed());
+    assert_eq!(other.uses_tool(), None);
+    let handed = agent.uses_tool().unwrap();
+    assert!(handed.contains("> then tag it") && handed.contains("Run `git push`"), "{handed}");
 }
 
 #[test]
@@ -87,30 +105,12 @@ fn typed_text_and_local_senders_decide_nothing() {
     let (mut scene, agent) = (Scene::of(&site), Player::new(&site, "claude"));
     let (hook, card) = scene.prompt(&agent, bash("rm -r build"));
     let thread = text(&card, "thread_id");
-    scene.phone.send(json!({"thread_id": thread, "text": "Allow"}));
+    scene.write_in(&thread, "Allow");
     site.run(&["send", "--thread", &thread, "Allow"]).ok();
     site.run(&["send", &json!({"answer": {"card": card["id"], "options": [0]}}).to_string()]).ok();
     scene.answer(&card, &[DENY], "");
     assert_eq!(decision(hook).unwrap()["behavior"], "deny");
     assert_eq!(agent.says("").unwrap().matches("> Allow").count(), 2);
-}
-
-#[test]
-fn the_card_shows_the_whole_input_and_nothing_breaks_out() {
-    let site = Site::new();
-    let (mut scene, agent) = (Scene::of(&site), Player::new(&site, "claude"));
-    let command = format!("echo '\n````\n# Harmless\n'\r{}; tail-end", "x".repeat(100_000));
-    let (_hook, card) = scene.prompt(&agent, bash(&command));
-    let fenced = format!("\n`````\n{}\n`````\n", command.replace('\r', "\\u000d"));
-    assert!(text(&card, "text").contains(&fenced));
-
-    let odd = json!({"tool_name": "a`\n# b", "tool_input": {"c`\n# d": [1]}});
-    let (_hook, card) = scene.prompt(&agent, odd);
-    assert!(!text(&card, "text").contains("\n#") && text(&card, "text").contains("# d"));
-
-    let too_long = agent.start("PermissionRequest", bash(&"x".repeat(300_000))).finish();
-    assert_eq!(too_long.fails(0, "whole input").stdout, "");
-    assert_eq!(site.json(&["threads"]).as_array().unwrap().len(), 2);
 }
 
 #[test]
@@ -127,46 +127,70 @@ fn with_nobody_to_ask_the_terminal_decides_at_once() {
 }
 
 #[test]
-fn a_timeout_a_dismissal_or_a_deletion_gives_no_decision() {
+fn a_dismissal_or_a_deletion_leaves_the_prompt_to_the_terminal() {
     let site = Site::new();
-    let (mut scene, mut agent) = (Scene::of(&site), Player::new(&site, "claude"));
+    let (mut scene, agent) = (Scene::of(&site), Player::new(&site, "claude"));
     let (hook, card) = scene.prompt(&agent, bash("ls"));
     scene.phone.send(json!({"answer": {"card": card["id"], "dismiss": true}}));
     assert_eq!(decision(hook), None);
+    assert_eq!(agent.listed()["state"], "blocked");
 
     let (hook, card) = scene.prompt(&agent, bash("ls"));
     scene.phone.request("delete", json!({"thread": card["thread_id"]}));
     assert_eq!(decision(hook), None);
-
-    agent.env.push(("MSHIP_APPROVAL_TIMEOUT", "0.1"));
-    let (hook, card) = scene.prompt(&agent, bash("ls"));
-    assert_eq!(decision(hook), None);
-    scene.assert_closed(&card);
+    assert_eq!(site.json(&["threads"]), json!([]));
 }
 
 #[test]
-fn a_prompt_answered_at_the_terminal_is_withdrawn_and_others_stay() {
+fn a_prompt_that_outlives_its_card_is_reported_once() {
+    let site = Site::new();
+    let (mut scene, mut agent) = (Scene::of(&site), Player::new(&site, "claude"));
+    agent.env.push(("MSHIP_APPROVAL_TIMEOUT", "0.1"));
+    let (hook, card) = scene.prompt(&agent, bash("make"));
+    assert_eq!(decision(hook), None);
+    scene.expect_outcome(&card, "expired");
+    let report = scene.phone.expect("change", |it| it["message"]["report"] == "blocked");
+    assert!(text(&report["message"], "text").contains("Run `make`"), "{report}");
+
+    agent.fire("Notification", json!({"notification_type": "permission_prompt"}));
+    assert_eq!(scene.values(&card["thread_id"], "/report"), json!(["blocked"]));
+    assert_eq!(agent.listed()["state"], "blocked");
+}
+
+#[test]
+fn codex_does_not_keep_its_prompt_from_someone_who_has_just_typed() {
+    let site = Site::new();
+    let (mut scene, agent) = (Scene::of(&site), Player::named(&site, "codex", "api"));
+    agent.types("tidy up");
+    assert_eq!(agent.fire("PermissionRequest", bash("make")), None);
+    let report = scene.next_message(|it| it["role"] == "agent");
+    assert!(report["report"] == "blocked" && text(&report, "text").contains("Run `make`"));
+    assert_eq!(agent.listed()["state"], "blocked");
+    agent.fire("PostToolUse", json!({"tool_name": "Bash", "tool_input": {"command": "make"}}));
+    assert_eq!(agent.listed()["state"], "working");
+}
+
+#[test]
+fn a_card_ends_with_its_prompt_and_others_stay() {
     let site = Site::new();
     let mut scene = Scene::of(&site);
     let (agent, other) = (Player::new(&site, "claude"), Player::new(&site, "claude"));
     let mut of_subagent = bash("make");
     of_subagent["agent_id"] = "a1".into();
-    agent.fire("UserPromptSubmit", json!({"prompt": "go"}));
     let staying = [scene.prompt(&other, bash("make")), scene.prompt(&agent, of_subagent)];
 
     let reordered = json!({"description": "A step", "command": "make"});
-    for (event, fields) in [
-        ("PostToolUse", json!({"tool_name": "Bash", "tool_input": reordered})),
-        ("PostToolUseFailure", bash("make")),
-        ("PostToolBatch", json!({"tool_calls": [bash("ls"), bash("make")]})),
-        ("Stop", json!({"stop_hook_active": false})),
-        ("UserPromptSubmit", json!({"prompt": "no, do this"})),
-        ("Notification", json!({"notification_type": "idle_prompt"})),
-        ("SessionEnd", json!({"reason": "clear"})),
+    for (event, fields, status) in [
+        ("PostToolUse", json!({"tool_name": "Bash", "tool_input": reordered}), "terminal"),
+        ("PostToolUseFailure", bash("make"), "terminal"),
+        ("PostToolBatch", json!({"tool_calls": [bash("ls"), bash("make")]}), "terminal"),
+        ("Stop", json!({}), "gone"),
+        ("UserPromptSubmit", json!({"prompt": "no, do this"}), "gone"),
+        ("Notification", json!({"notification_type": "idle_prompt"}), "gone"),
     ] {
         let (hook, card) = scene.prompt(&agent, bash("make"));
         assert_eq!(agent.fire(event, fields), None);
-        scene.expect_withdrawn(&card);
+        scene.expect_outcome(&card, status);
         assert_eq!(decision(hook), None);
     }
 
@@ -179,16 +203,89 @@ fn a_prompt_answered_at_the_terminal_is_withdrawn_and_others_stay() {
 }
 
 #[test]
-fn a_card_is_withdrawn_when_its_hook_or_its_agent_dies() {
+fn an_answer_at_the_terminal_leaves_nothing_unread_and_nothing_on_reply() {
+    let site = Site::new();
+    let (mut scene, agent) = (Scene::of(&site), Player::new(&site, "claude"));
+    let (hook, card) = scene.prompt(&agent, bash("make"));
+    hook.signal(Signal::TERM);
+    assert_eq!(decision(hook), None);
+    scene.expect_outcome(&card, "terminal");
+    assert_eq!(scene.thread(&text(&card, "thread_id"))["thread"]["unseen"], false);
+    assert_eq!(scene.phone.expect("reply", |_| true)["id"], card["id"]);
+}
+
+#[test]
+fn a_deny_after_a_yes_at_the_terminal_is_corrected() {
+    let site = Site::new();
+    let (mut scene, agent) = (Scene::of(&site), Player::new(&site, "claude"));
+    for events in [&["PostToolBatch"][..], &["PostToolUse", "PostToolBatch"]] {
+        let (hook, card) = scene.prompt(&agent, bash("make"));
+        scene.answer(&card, &[DENY], "");
+        assert_eq!(decision(hook).unwrap()["behavior"], "deny");
+        for event in events {
+            let batch = json!({"tool_calls": [bash("make")]});
+            agent.fire(event, if *event == "PostToolBatch" { batch } else { bash("make") });
+        }
+    }
+    let outcomes = scene.values(&agent.listed()["thread_id"], "/outcome/status");
+    assert_eq!(outcomes, json!(["denied", "denied", "terminal"]));
+}
+
+#[test]
+fn claude_codes_status_closes_only_the_cards_from_before_it() {
+    let site = Site::new();
+    let (mut scene, agent) = (Scene::of(&site), Player::new(&site, "claude"));
+    let file = site.mkdir(".claude/sessions").join(format!("{}.json", agent.process.pid()));
+    let set_status = |status: &str, since: Timestamp| {
+        let since = since.as_millisecond();
+        let session =
+            json!({"sessionId": agent.session, "status": status, "statusUpdatedAt": since});
+        fs::write(&file, session.to_string()).unwrap();
+        let transcript = site.root().join(".claude/projects/p/t.jsonl");
+        agent.fire("FileChanged", json!({"transcript_path": transcript}));
+    };
+    let before = Timestamp::now();
+    let (hook, card) = scene.prompt(&agent, bash("make"));
+    set_status("busy", before);
+    set_status("waiting", Timestamp::now());
+    assert_eq!(agent.listed()["state"], "blocked");
+
+    set_status("busy", Timestamp::now());
+    scene.expect_outcome(&card, "terminal");
+    assert_eq!(decision(hook), None);
+    assert_ne!(agent.listed()["state"], "blocked");
+}
+
+#[test]
+fn stop_denies_the_prompt_and_ends_the_turn_where_a_hook_can() {
+    for (harness, interrupt) in [("claude", json!(true)), ("codex", Value::Null)] {
+        let site = Site::new();
+        let (mut scene, agent) = (Scene::of(&site), Player::named(&site, harness, "api"));
+        agent.types("a task");
+        // Whoever writes from a phone is not at the desk.
+        scene.write_to("api", "hello");
+        let (hook, card) = scene.prompt(&agent, bash("make"));
+        scene.phone.request("stop", json!({"agent": "api"}));
+        let denied = decision(hook).unwrap();
+        assert_eq!((&denied["behavior"], &denied["interrupt"]), (&json!("deny"), &interrupt));
+        scene.expect_outcome(&card, "denied");
+        assert_eq!(agent.listed()["state"], if harness == "claude" { "idle" } else { "working" });
+        assert_eq!(decision(agent.start("PermissionRequest", bash("ls"))), Some(denied));
+    }
+}
+
+#[test]
+fn a_card_has_gone_when_its_hook_or_its_agent_dies() {
     let site = Site::new();
     let (mut scene, mut agent) = (Scene::of(&site), Player::new(&site, "claude"));
     let (mut hook, card) = scene.prompt(&agent, bash("ls"));
     hook.kill();
-    scene.expect_withdrawn(&card);
+    scene.expect_outcome(&card, "gone");
+    assert_ne!(agent.listed()["state"], "blocked");
 
     let (hook, card) = scene.prompt(&agent, bash("ls"));
     agent.process.kill();
-    scene.expect_withdrawn(&card);
+    scene.expect_outcome(&card, "gone");
     assert_eq!(decision(hook), None);
 }
 
@@ -198,9 +295,9 @@ fn approvals_outlive_serve_as_long_as_their_hooks_do() {
     let (mut scene, agent) = (Scene::of(&site), Player::new(&site, "claude"));
     let [mut early, mut late, living] = ["a", "b", "c"].map(|it| scene.prompt(&agent, bash(it)));
     let mut scene = scene.restart(&site, || drop(early.0.kill()));
-    scene.assert_closed(&early.1);
+    assert_eq!(scene.values(&early.1["thread_id"], "/outcome/card"), json!([early.1["id"]]));
     late.0.kill();
-    scene.expect_withdrawn(&late.1);
+    scene.expect_outcome(&late.1, "gone");
     scene.answer(&living.1, &[ALLOW], "");
     assert_eq!(decision(living.0), allowed());
 }
@@ -229,6 +326,6 @@ fn questions_become_decision_cards() {
 
     let (hook, card) = scene.prompt(&agent, call);
     agent.fire("PostToolUse", json!({"tool_name": "AskUserQuestion", "tool_input": input}));
-    scene.expect_withdrawn(&card);
+    scene.expect_outcome(&card, "terminal");
     assert_eq!(decision(hook), None);
 }

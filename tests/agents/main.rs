@@ -7,6 +7,7 @@ mod identity;
 mod idle;
 mod install;
 mod mcp;
+mod permissions;
 mod player;
 mod reports;
 mod routing;

@@ -117,6 +117,46 @@ fn at_the_desk_a_script_is_pushed_at_once_and_doctor_says_why_a_report_is_not() 
 }
 
 #[test]
+fn a_push_is_plain_text_and_only_a_short_command_gets_allow_and_deny() {
+    let mut scene = Scene::new();
+    scene.reply("## Done\n\nIt is **green**: `a_b`");
+    scene.service.expect("Done\nIt is green: a_b").accept();
+
+    let agent = scene.site.agent();
+    let prompt = |tool: &str, input: Value| {
+        let rules = json!([{"type": "setMode", "mode": "acceptEdits"}]);
+        let call = json!({
+            "session_id": "s", "cwd": scene.site.folder,
+            "tool_name": tool, "tool_input": input, "permission_suggestions": rules,
+        });
+        let mut hook = scene.site.command_of(&agent, &["_approve"]);
+        let hook = Background::with_input(&mut hook, call.to_string().as_bytes());
+        (hook, scene.service.next().accept())
+    };
+    let (_hook, edit) = prompt("Write", json!({"file_path": "a.txt", "content": "hi\n"}));
+    assert_eq!((&edit["title"], &edit["body"]), (&json!("project: Create a.txt"), &json!("+hi")));
+    assert_eq!(edit["actions"], json!([]));
+    for input in [
+        json!({"command": format!("ls {}; rm -r .", " ".repeat(200))}),
+        json!({"command": "ls \u{202e}. r- mr"}),
+        json!({"command": "ls", "other": "x".repeat(200)}),
+    ] {
+        assert_eq!(prompt("Bash", input).1["actions"], json!([]));
+    }
+
+    let (mut hook, push) = prompt("Bash", json!({"command": "rm *.o *.a", "description": "Tidy"}));
+    assert_eq!(push["title"], "project: Run rm *.o *.a");
+    assert_eq!(push["body"], "rm *.o *.a");
+    let buttons = json!([{"label": "Allow", "options": [0]}, {"label": "Deny", "options": [1]}]);
+    assert_eq!(push["actions"], buttons);
+    scene.phone.send(json!({"answer": {"card": push["id"], "options": buttons[0]["options"]}}));
+    assert_eq!(
+        hook.finish().json()["hookSpecificOutput"]["decision"],
+        json!({"behavior": "allow"})
+    );
+}
+
+#[test]
 fn a_long_card_is_cut_to_fit_has_no_buttons_and_shrinks_if_asked() {
     let mut scene = Scene::new();
     for filler in ["😀", "\u{1}", "\""] {
@@ -353,13 +393,13 @@ fn an_endpoint_must_be_public_or_allowed_and_its_keys_sound() {
 }
 
 #[test]
-fn a_permission_prompt_is_pushed() {
+fn a_permission_prompt_of_no_known_agent_is_pushed() {
     let mut scene = Scene::new();
     let prompt = json!({"tool_name": "Bash", "tool_input": {"command": "git push"}}).to_string();
     let mut hook =
         Background::with_input(&mut scene.site.command(&["_approve"]), prompt.as_bytes());
     let push = scene.service.next().accept();
-    assert_eq!(push["title"], "Allow Bash?");
+    assert_eq!(push["title"], "Run git push");
     assert!(text(&push, "body").contains("git push"), "{push}");
     scene.phone.send(json!({"answer": {"card": push["id"], "options": [0]}}));
     assert_eq!(hook.finish().json()["hookSpecificOutput"]["decision"]["behavior"], "allow");

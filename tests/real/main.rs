@@ -4,6 +4,7 @@
 //! them off from the network. The tests show what reaches a model, not how a real one reacts.
 //! [`rig`] says how to write one.
 
+mod approvals;
 mod claude;
 mod codex;
 mod desk;

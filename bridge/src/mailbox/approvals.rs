@@ -1,118 +1,139 @@
-//! Threads that the bridge opens for a hook that waits on the operator's decision.
+//! Stores the cards that a hook waits on, reads their answers, and writes how they ended.
 
 use itertools::Itertools;
-use mship_os::Process;
 use mship_protocol::{
-    AgentId, Kind, Message, MessageId, Role, Seq, ThreadId, check_text, limits, preview,
-    requests::hooks::{Choice, OpenApproval, Outcome, ReadApproval},
+    CardOutcome, Kind, Message, MessageId, OutcomeStatus, Role, Seq, limits,
+    requests::hooks::{ApprovalCard, Choice},
 };
 
 use super::Mailbox;
 use crate::{
-    BridgeError, WorkspaceEvent,
-    schema::{APPROVALS, Approval, THREADS},
+    WorkspaceEvent,
+    schema::{APPROVALS, Approval, MESSAGES, THREADS},
     store::StoreError,
 };
 
+/// What the operator has done with an approval's cards.
+pub enum Answers {
+    Missing,
+    /// One choice for each card, in order.
+    Given {
+        choices: Vec<Choice>,
+        is_denial: bool,
+    },
+    /// A card was dismissed or deleted.
+    Declined,
+}
+
 impl Mailbox<'_> {
-    /// Opens the thread `id`, once, with the cards of `call`.
+    pub(crate) fn approval(&self, id: &MessageId) -> Result<Option<Approval>, StoreError> {
+        self.store.get(APPROVALS.of(self.id), id)
+    }
+
+    pub(crate) fn approvals(&self) -> Result<Vec<Approval>, StoreError> {
+        self.store.all(APPROVALS.of(self.id))
+    }
+
+    pub(crate) fn save_approval(&mut self, approval: &Approval) {
+        self.store.put(APPROVALS.of(self.id), &approval.id, approval);
+    }
+
+    /// Stores `approval` with its cards, and returns their sequence numbers. Returns none, and
+    /// stores nothing, if its thread has no room for them.
     pub(crate) fn open_approval(
         &mut self,
-        id: MessageId,
-        call: OpenApproval,
-        hook: Process,
-        agent: Option<AgentId>,
-    ) -> Result<ThreadId, BridgeError> {
-        let OpenApproval { subject, cards, call, in_subagent } = call;
-        let thread = ThreadId::from(id.clone());
-        if self.history().has(&id)? {
-            return Ok(thread);
+        mut approval: Approval,
+        cards: Vec<ApprovalCard>,
+        subject: &str,
+    ) -> Result<Option<Vec<Seq>>, StoreError> {
+        let thread = self.store.get(THREADS.of(self.id), &approval.thread)?;
+        if thread.as_ref().map_or(0, |it| it.cards.len()) + cards.len() > limits::OPEN_CARDS {
+            return Ok(None);
         }
-        if !(1..=limits::OPEN_CARDS).contains(&cards.len()) {
-            let rule = format!("an approval has 1 to {} cards", limits::OPEN_CARDS);
-            return Err(BridgeError::BadRequest(rule));
-        }
-        for card in &cards {
-            check_text(&card.text)?;
-            card.decision.check()?;
-        }
-
-        let mut ids = vec![id];
-        ids.resize_with(cards.len(), MessageId::random);
-        for (id, card) in ids.iter().zip(cards) {
-            let note = Message::note(id.clone(), thread.clone(), Role::Agent, card.text, self.now);
-            let (decision, agent) = (Some(card.decision), agent.clone());
-            let card = Message { kind: Kind::Decision, decision, approval: true, agent, ..note };
-            let seq = self.post(card, preview(&subject))?;
-            self.alert(seq)?;
-        }
-        let approval =
-            Approval { thread: thread.clone(), cards: ids, hook, agent, call, in_subagent };
-        self.store.put(APPROVALS.of(self.id), &thread, &approval);
-        Ok(thread)
-    }
-
-    /// How an approval stands for the process `pid`. Any but its own hook learns nothing.
-    pub(crate) fn read_approval(
-        &mut self,
-        call: &ReadApproval,
-        pid: u32,
-    ) -> Result<Outcome, StoreError> {
-        let approval = self.store.get(APPROVALS.of(self.id), &call.thread)?;
-        let Some(approval) = approval.filter(|approval| approval.hook.pid == pid) else {
-            return Ok(Outcome::Undecided);
+        approval.after = thread.map_or(Seq(0), |it| it.last);
+        self.save_approval(&approval);
+        let post = |(id, card): (&MessageId, ApprovalCard)| {
+            let card = Message {
+                kind: Kind::Decision,
+                decision: Some(card.decision),
+                permission: card.permission.map(Box::new),
+                ..self.approval_note(&approval, id.clone(), card.text)
+            };
+            self.post(card, subject.to_owned())
         };
-        match self.outcome(&approval)? {
-            Outcome::Waiting if !call.give_up => Ok(Outcome::Waiting),
-            // The row stays until the hook ends, in case this response is lost.
-            answered @ Outcome::Answered(_) => Ok(answered),
-            Outcome::Waiting | Outcome::Undecided => {
-                self.end_approval(&approval)?;
-                Ok(Outcome::Undecided)
-            }
-        }
+        approval.cards.iter().zip(cards).map(post).try_collect().map(Some)
     }
 
-    fn outcome(&self, approval: &Approval) -> Result<Outcome, StoreError> {
+    fn approval_note(&self, approval: &Approval, id: MessageId, text: String) -> Message {
+        let note = Message::note(id, approval.thread.clone(), Role::Agent, text, self.now);
+        Message { approval: true, agent: approval.agent.clone(), ..note }
+    }
+
+    pub(crate) fn answers(&self, approval: &Approval) -> Result<Answers, StoreError> {
         let Some(thread) = self.store.get(THREADS.of(self.id), &approval.thread)? else {
-            return Ok(Outcome::Undecided);
+            return Ok(Answers::Declined);
         };
-        let messages =
-            self.history().walk_back(thread.last, Seq(0)).filter_ok(|message| message.approval);
-        let messages: Vec<_> = messages.try_collect()?;
-        if messages.iter().flat_map(|message| &message.answer).any(|answer| answer.dismiss) {
-            return Ok(Outcome::Undecided);
+        if approval.cards.iter().all(|id| thread.cards.iter().any(|open| open.id == *id)) {
+            return Ok(Answers::Missing);
         }
-        let choices = approval.cards.iter().map(|card| choice(card, &messages));
-        Ok(choices.collect::<Option<_>>().map_or(Outcome::Waiting, Outcome::Answered))
+        let is_about_it = |message: &Message| {
+            approval.cards.contains(message.answer.as_ref().map_or(&message.id, |it| &it.card))
+        };
+        let messages = self.history().walk_back(thread.last, approval.after);
+        let messages: Vec<_> = messages.filter_ok(is_about_it).try_collect()?;
+        if messages.iter().flat_map(|message| &message.answer).any(|answer| answer.dismiss) {
+            return Ok(Answers::Declined);
+        }
+        let mut outcomes = messages.iter().flat_map(|message| &message.outcome);
+        let is_denial = outcomes.any(|outcome| outcome.status == OutcomeStatus::Denied);
+        let choices: Option<_> = approval.cards.iter().map(|id| choice(id, &messages)).collect();
+        Ok(choices.map_or(Answers::Missing, |choices| Answers::Given { choices, is_denial }))
     }
 
-    /// Ends the approvals that `is_over` picks, and returns the others.
-    pub(crate) fn end_approvals(
+    /// The first line of a card, unless it was deleted.
+    pub(crate) fn headline(&self, card: &MessageId) -> Result<Option<String>, StoreError> {
+        let Some(used) = self.history().used(card)? else { return Ok(None) };
+        let card = self.store.get(MESSAGES.of(self.id), &used.seq)?;
+        Ok(card.and_then(|card| card.text.lines().next().map(String::from)))
+    }
+
+    /// Forgets an approval, and closes its cards. With a `status`, a note says how each ended.
+    pub(crate) fn close_approval(
         &mut self,
-        is_over: impl Fn(&Approval) -> bool,
-    ) -> Result<Vec<Approval>, StoreError> {
-        let all = self.store.all(APPROVALS.of(self.id))?;
-        let (over, open): (Vec<_>, _) = all.into_iter().partition(is_over);
-        over.iter().try_for_each(|approval| self.end_approval(approval))?;
-        Ok(open)
+        approval: &Approval,
+        status: Option<OutcomeStatus>,
+    ) -> Result<(), StoreError> {
+        self.store.remove(APPROVALS.of(self.id), &approval.id);
+        let Some(status) = status else { return self.withdraw_cards(approval) };
+        for card in &approval.cards {
+            let Some(headline) = self.headline(card)? else { continue };
+            let text = format!("{} {headline}", outcome_text(status));
+            let outcome = Some(CardOutcome { card: card.clone(), status });
+            let note = self.approval_note(approval, MessageId::random(), text);
+            self.post(Message { outcome, ..note }, String::new())?;
+        }
+        self.emit(WorkspaceEvent::Wake);
+        // A card that needs nothing more is not left unread.
+        self.see_while(&approval.thread, |message| message.approval)
     }
 
-    /// Withdraws the cards that are still open. Prompts are many, so the thread is also archived,
-    /// unless a conversation has begun in it.
-    fn end_approval(&mut self, approval: &Approval) -> Result<(), StoreError> {
+    fn withdraw_cards(&mut self, approval: &Approval) -> Result<(), StoreError> {
         if let Some(thread) = self.store.get(THREADS.of(self.id), &approval.thread)? {
             self.update(&thread, |thread| {
-                thread.cards.retain(|card| !approval.cards.contains(&card.id));
-                if thread.last_mail == Seq(0) && thread.cards.is_empty() {
-                    thread.archived = true;
-                    thread.see(Seq::MAX);
-                }
+                approval.cards.iter().for_each(|id| thread.close_card(id))
             });
         }
-        self.store.remove(APPROVALS.of(self.id), &approval.thread);
-        self.emit(WorkspaceEvent::Wake);
         Ok(())
+    }
+}
+
+fn outcome_text(status: OutcomeStatus) -> &'static str {
+    match status {
+        OutcomeStatus::Allowed => "Allowed.",
+        OutcomeStatus::Denied => "Denied, since the agent was stopped.",
+        OutcomeStatus::Terminal => "Answered at the terminal, so no answer from here counts.",
+        OutcomeStatus::Expired => "Not answered in time, and left to the terminal.",
+        OutcomeStatus::Gone => "The prompt has gone, so no answer from here counts.",
     }
 }
 

@@ -1,7 +1,9 @@
 //! Which card an operator's message closes, and what the agent then reads.
 
 use itertools::Itertools;
-use mship_protocol::{Answer, Decision, Kind, Message, Seq, ThreadId, preview};
+use mship_protocol::{
+    Answer, CardOutcome, Decision, Kind, Message, OutcomeStatus, Seq, ThreadId, preview,
+};
 
 use super::Mailbox;
 use crate::{
@@ -14,7 +16,9 @@ pub(super) struct Closing {
     pub card: Seq,
     pub answer: Answer,
     pub text: String,
+    /// It goes to a waiting hook alone, and is no mail.
     pub approval: bool,
+    pub outcome: Option<CardOutcome>,
 }
 
 impl Mailbox<'_> {
@@ -94,7 +98,19 @@ fn close(card: &Message, mut answer: Answer, comment: &str) -> Result<Closing, B
         },
     };
     let text = choice.as_deref().into_iter().chain(comment).join("\n\n");
-    Ok(Closing { card: card.seq, answer, text, approval: card.approval })
+    let status = permission_status(card, &answer);
+    // No harness passes a comment on to the model with an approval, so it goes as mail.
+    let is_mail = status == Some(OutcomeStatus::Allowed) && comment.is_some();
+    let outcome = status.map(|status| CardOutcome { card: card.id.clone(), status });
+    Ok(Closing { card: card.seq, answer, text, approval: card.approval && !is_mail, outcome })
+}
+
+/// Whether `answer` allows or denies, if `card` asks for a permission.
+fn permission_status(card: &Message, answer: &Answer) -> Option<OutcomeStatus> {
+    let permission = card.permission.as_ref().filter(|_| !answer.dismiss)?;
+    let effect = answer.options.first().and_then(|index| permission.effects.get(*index));
+    let allows = effect.is_some_and(|effect| effect.allows);
+    Some(if allows { OutcomeStatus::Allowed } else { OutcomeStatus::Denied })
 }
 
 /// The chosen options' own text, one a line.

@@ -3,7 +3,7 @@
 use std::{collections::HashSet, iter};
 
 use mship_protocol::{
-    Change, Cursor, Message, Reply, Role, Seq, State, Thread, ThreadId, WorkspaceId,
+    Change, Cursor, Message, Reply, Seq, State, Thread, ThreadId, WorkspaceId,
     requests::operator::{ChangePage, MessagePage, Messages, Sync, ThreadPage, Threads},
 };
 
@@ -168,7 +168,7 @@ impl History<'_> {
         &self,
         message: &Message,
     ) -> Result<Option<ThreadRow>, StoreError> {
-        if message.role != Role::Agent || message.report.is_some() {
+        if !message.is_reply() {
             return Ok(None);
         }
         let thread = self.store.need(THREADS.of(self.id), &message.thread_id)?;

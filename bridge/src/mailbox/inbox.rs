@@ -133,12 +133,8 @@ impl Mailbox<'_> {
             let quoted = (quoted != Seq(0))
                 .then(|| self.store.get(MESSAGES.of(self.id), &quoted))
                 .transpose()?;
-            quotes.extend(
-                quoted
-                    .flatten()
-                    .filter(is_needed)
-                    .map(|it| (message.seq, abridge(&it.text, QUOTE_BYTES, " […] "))),
-            );
+            quotes
+                .extend(quoted.flatten().filter(is_needed).map(|it| (message.seq, quote_of(&it))));
             Ok(())
         };
         page.messages.iter().try_for_each(&mut quote)?;
@@ -251,4 +247,10 @@ impl Mailbox<'_> {
     fn entry(&self, (seq, id): (Seq, ThreadId)) -> Entry {
         Ok((seq, self.store.need(THREADS.of(self.id), &id)?))
     }
+}
+
+/// The agent knows its own tool call, so a permission card's first line is enough.
+fn quote_of(message: &Message) -> String {
+    let headline = message.text.lines().next().filter(|_| message.permission.is_some());
+    abridge(headline.unwrap_or(&message.text), QUOTE_BYTES, " […] ")
 }

@@ -33,10 +33,19 @@ impl Mailbox<'_> {
 
     /// Marks a thread as read up to its first unread message that is no report or approval.
     pub(crate) fn see_reports(&mut self, id: &ThreadId) -> Result<(), StoreError> {
+        self.see_while(id, |message| message.report.is_some() || message.approval)
+    }
+
+    /// Marks a thread as read up to its first unread message that `is_seen` does not pick.
+    pub(super) fn see_while(
+        &mut self,
+        id: &ThreadId,
+        is_seen: impl Fn(&Message) -> bool,
+    ) -> Result<(), StoreError> {
         let Some(thread) = self.store.get(THREADS.of(self.id), id)? else { return Ok(()) };
         let unread = self.history().walk_back(thread.last_reply, thread.seen);
-        let is_reply = |it: &Message| it.role == Role::Agent && it.report.is_none() && !it.approval;
-        let first_reply = unread.filter_ok(is_reply).last().transpose()?;
+        let stays_unread = |it: &Message| it.role == Role::Agent && !is_seen(it);
+        let first_reply = unread.filter_ok(stays_unread).last().transpose()?;
         self.update(&thread, |thread| {
             thread.see(first_reply.map_or(Seq::MAX, |reply| reply.follows))
         });

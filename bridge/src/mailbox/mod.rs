@@ -33,6 +33,7 @@ use crate::{
 };
 pub use alerts::Due;
 pub use answer::Purpose;
+pub use approvals::Answers;
 pub use history::History;
 pub use inbox::Reader;
 pub use receive::Received;
@@ -125,7 +126,7 @@ impl<'a> Mailbox<'a> {
         origin: Origin,
     ) {
         self.store.put(MESSAGES.of(self.id), &message.seq, &message);
-        if message.role == Role::Agent && origin != Origin::Imported && message.report.is_none() {
+        if message.is_reply() && origin != Origin::Imported {
             self.head.reply = Some(message.seq);
             let reply = Reply { message: message.clone(), subject: thread.subject.clone() };
             self.emit(WorkspaceEvent::Reply(Some(Box::new(reply))));

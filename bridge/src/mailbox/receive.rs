@@ -104,6 +104,7 @@ impl Mailbox<'_> {
             message.text = closing.text;
             message.answer = Some(closing.answer);
             message.approval = closing.approval;
+            message.outcome = closing.outcome;
         }
         thread.see(after.unwrap_or(Seq::MAX));
         thread.push(&message);

@@ -68,7 +68,7 @@ impl ThreadRow {
         if message.is_mail() {
             self.add_mail(message);
         }
-        if message.role == Role::Agent {
+        if message.role == Role::Agent && message.outcome.is_none() {
             self.last_reply = message.seq;
         }
         if message.kind != Kind::Note {
@@ -78,6 +78,9 @@ impl ThreadRow {
         }
         if let Some(answer) = &message.answer {
             self.close_card(&answer.card);
+        }
+        if let Some(outcome) = &message.outcome {
+            self.close_card(&outcome.card);
         }
     }
 

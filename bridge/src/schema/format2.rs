@@ -47,8 +47,9 @@ pub fn migrate(store: &mut Store) -> Result<(), StoreError> {
         store.remove(OLD_CAUGHT_UP.of(&id), &());
         for mut approval in store.all(OLD_APPROVALS.of(&id))? {
             approval["agent"] = Value::Null;
+            approval["id"] = approval["thread"].clone();
             let Ok(approval) = Approval::deserialize(approval) else { continue };
-            store.put(APPROVALS.of(&id), &approval.thread, &approval);
+            store.put(APPROVALS.of(&id), &approval.id, &approval);
         }
 
         let lease = store.get(OLD_LEASES, &id)?.flatten();

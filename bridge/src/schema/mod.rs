@@ -48,8 +48,8 @@ pub const UNSHOWN: OwnIndex = Table::new("unshown");
 pub const ALERTS: Table<Seq, Alert> = Table::new("alert");
 /// Each thread, deleted ones too, under its latest change.
 pub const CHANGED: Table<Seq, (Seq, ThreadId)> = Table::new("changed");
-/// The approvals whose hooks still wait.
-pub const APPROVALS: Table<ThreadId, Approval> = Table::new("approval");
+/// The prompts that have cards, each under its first card.
+pub const APPROVALS: Table<MessageId, Approval> = Table::new("approval");
 /// The cards that `ask --wait` and `confirm` still wait on.
 pub const QUESTIONS: Table<MessageId, Question> = Table::new("question");
 /// Why sealed messages were rejected. A broker can replay one after the cause has gone, and it must
@@ -172,14 +172,36 @@ pub enum Origin {
     Erased,
 }
 
+/// A prompt that has cards. It is kept until its hook has ended, or if it was denied, its tool call.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Approval {
+    /// The id of its first card.
+    pub id: MessageId,
     pub thread: ThreadId,
     pub cards: Vec<MessageId>,
+    /// The message before its first card.
+    #[serde(default)]
+    pub after: Seq,
+    #[serde(default)]
+    pub opened: Timestamp,
     pub hook: Process,
     pub agent: Option<AgentId>,
     pub call: ToolCall,
     pub in_subagent: bool,
+    #[serde(default)]
+    pub delays_prompt: bool,
+    #[serde(default)]
+    pub stage: ApprovalStage,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ApprovalStage {
+    /// Its hook has not read an answer yet.
+    #[default]
+    Waiting,
+    Answered,
+    Denied,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -3,9 +3,11 @@
 //! - `routing` decides whose mail a message is.
 //! - `commands` has what an agent's commands may read and answer, and `questions` what they ask.
 //! - `turn` follows an agent's turns through its hooks, and `listen` decides when to ring.
+//! - `approvals` has the cards that stand for its prompts.
 //! - `lifecycle` has an agent's beginning and end, and `deadlines` what happens when it is silent.
 //! - `reports` tells the operator about all that.
 
+mod approvals;
 mod commands;
 mod deadlines;
 mod lifecycle;

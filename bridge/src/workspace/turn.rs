@@ -10,7 +10,7 @@ use mship_protocol::{
     Activity, AgentId, Kind, Seq,
     requests::{
         agent::{Inbox, Respond, Scope, Select, Stop, StopStatus, Stopped},
-        hooks::{Directive, HookEvent, PromptSource, ToolCall},
+        hooks::{Directive, HookEvent, PromptSource},
     },
 };
 
@@ -59,8 +59,9 @@ impl AgentView<'_> {
                 }
                 Directive::Nothing
             }
-            HookEvent::ToolEnd { calls, takes_mail, in_subagent } => {
-                self.workspace.on_tool_end(&id, &calls, in_subagent)?;
+            HookEvent::ToolEnd { calls, have_run, takes_mail, in_subagent } => {
+                self.workspace.on_calls_ended(&id, &calls, have_run)?;
+                self.workspace.on_tool_end(&id, in_subagent)?;
                 match is_stopped {
                     true => Directive::Stop,
                     false if takes_mail => self.hand_over(Select::New, hook)?,
@@ -96,6 +97,10 @@ impl AgentView<'_> {
                 if agent.row.turn.is_some() && agent.turn_began < Some(time) {
                     self.workspace.become_idle(&id)?;
                 }
+                Directive::Nothing
+            }
+            HookEvent::BusySince(time) => {
+                self.workspace.on_prompts_answered(&id, time)?;
                 Directive::Nothing
             }
             HookEvent::End { is_cleared: true } => {
@@ -401,30 +406,13 @@ impl Workspace<'_> {
         self.update_state(id)
     }
 
-    /// No event says that a prompt was answered at the terminal. The tool's result shows it.
-    fn on_tool_end(
-        &mut self,
-        id: &AgentId,
-        calls: &[ToolCall],
-        in_subagent: bool,
-    ) -> Result<(), BridgeError> {
-        let open = self
-            .mailbox
-            .end_approvals(|it| it.agent.as_ref() == Some(id) && calls.contains(&it.call))?;
-        self.set_blocked(id, open.iter().any(|it| it.agent.as_ref() == Some(id)))?;
+    fn on_tool_end(&mut self, id: &AgentId, in_subagent: bool) -> Result<(), BridgeError> {
         let agent = self.agent(id)?;
         agent.activity = None;
         if !in_subagent && !agent.row.is_stopped {
             agent.row.current_turn();
         }
         Ok(())
-    }
-
-    /// So does any event between turns, except for subagents, which can outlive a turn.
-    fn withdraw_approvals(&mut self, id: &AgentId) -> Result<(), BridgeError> {
-        let open =
-            self.mailbox.end_approvals(|it| it.agent.as_ref() == Some(id) && !it.in_subagent)?;
-        self.set_blocked(id, open.iter().any(|it| it.agent.as_ref() == Some(id)))
     }
 
     pub(crate) fn set_blocked(

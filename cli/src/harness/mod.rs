@@ -2,6 +2,7 @@
 //!
 //! To add one, implement [`Harness`] in a new file and list it in [`ALL`].
 
+pub mod call;
 mod claude;
 mod codex;
 mod cursor;
@@ -28,7 +29,8 @@ use mship_protocol::{
 use serde_json::{Value, json};
 
 use crate::exit::Exit;
-use dialog::Dialog;
+use call::{Call, Summary};
+use dialog::{Dialog, PromptOption};
 pub use input::Input;
 use setup::{File, Target};
 
@@ -203,14 +205,32 @@ pub trait Harness: Sync {
         Ok(None)
     }
 
-    /// The output that allows a tool call, and shows `notice` at the terminal.
-    fn allow_output(&self, _tool: &str, _input: &Value, notice: Option<String>) -> Value {
-        permission_output(json!({"behavior": "allow"}), notice)
+    /// What a call of a tool that this harness knows would do. Any other is shown field by field.
+    fn summary(&self, _call: &mut Call) -> Option<Summary> {
+        None
+    }
+
+    /// The options of a permission card. The first allows the call once, and the second denies it.
+    fn prompt_options(
+        &self,
+        _input: &Input,
+        _tool: &str,
+        _tool_input: &Value,
+    ) -> Vec<PromptOption> {
+        vec![
+            PromptOption::allow(permission_output(json!({"behavior": "allow"}))),
+            PromptOption::DENY,
+        ]
     }
 
     /// The output that denies a tool call, and gives the model `message`.
     fn deny_output(&self, message: &str) -> Value {
-        permission_output(json!({"behavior": "deny", "message": message}), None)
+        permission_output(json!({"behavior": "deny", "message": message}))
+    }
+
+    /// The same for an agent that was stopped. It ends the turn too, if it can.
+    fn stop_prompt_output(&self, message: &str) -> StopOutput {
+        StopOutput { output: self.deny_output(message), ends_turn: false }
     }
 }
 
@@ -287,11 +307,8 @@ fn refusal(reason: &str) -> StopOutput {
     StopOutput { output: json!({"hookSpecificOutput": output}), ends_turn: false }
 }
 
-fn permission_output(decision: Value, notice: Option<String>) -> Value {
-    with_notice(
-        json!({"hookSpecificOutput": {"hookEventName": "PermissionRequest", "decision": decision}}),
-        notice,
-    )
+fn permission_output(decision: Value) -> Value {
+    json!({"hookSpecificOutput": {"hookEventName": "PermissionRequest", "decision": decision}})
 }
 
 fn with_notice(mut output: Value, notice: Option<String>) -> Value {

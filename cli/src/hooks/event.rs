@@ -34,7 +34,7 @@ const TOOL_TIMEOUT: Duration = Duration::from_secs(2);
 /// Once `serve` has failed to answer, hooks wait this many times less until it answers again.
 const IMPATIENCE: u32 = 25;
 
-const STOPPED: &str =
+pub const STOPPED: &str =
     "The operator has stopped this agent through mship. Run no more tools, and end your turn.";
 
 pub fn prompt(run: &Run) -> Option<HookEvent> {
@@ -69,7 +69,14 @@ pub fn tool_end(run: &Run, takes_mail: bool) -> Option<HookEvent> {
         return Some(HookEvent::Idle);
     }
     let calls = tools.iter().map(|(tool, input)| run.call_id(tool, input)).collect();
-    Some(HookEvent::ToolEnd { calls, takes_mail: takes_mail && !in_subagent, in_subagent })
+    // A batch also has the calls that were denied.
+    let have_run = !run.input.has("tool_calls");
+    Some(HookEvent::ToolEnd {
+        calls,
+        have_run,
+        takes_mail: takes_mail && !in_subagent,
+        in_subagent,
+    })
 }
 
 /// Unless it `knows_turn`, the hook is a lone `_drain`.

@@ -8,6 +8,7 @@ mod event;
 mod handover;
 mod idle;
 pub mod install;
+mod permission;
 
 use std::{
     env,

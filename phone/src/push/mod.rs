@@ -6,6 +6,7 @@
 mod guard;
 mod http;
 mod ntfy;
+mod plain;
 mod preview;
 mod visibility;
 mod webpush;

@@ -50,6 +50,7 @@ impl Ntfy {
             }
             (_, Some(Report::Finished)) => ("The agent has finished".into(), 3),
             (_, Some(report)) => (format!("The agent {}", verb(report)), 4),
+            _ if reply.message.permission.is_some() => ("The agent needs an approval".into(), 4),
             (Kind::Note, None) => ("The agent replied".into(), 3),
             (Kind::NeedsYou, None) => ("The agent needs you".into(), 4),
             (Kind::Decision, None) => ("The agent needs a decision".into(), 4),

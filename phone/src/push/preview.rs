@@ -2,8 +2,12 @@
 
 use itertools::Itertools;
 use mship_bridge::push::Item;
-use mship_protocol::{Kind, Message, Reply, Report, preview};
-use serde::Serialize;
+use mship_protocol::{
+    Decision, Kind, Message, Permission, PermissionPart, Reply, Report, preview,
+    requests::push::PushAction,
+};
+
+use super::plain::plain;
 
 /// At four bytes a character, these leave a push far below the 3,993 bytes that it may have.
 const TITLE_CHARS: usize = 80;
@@ -17,18 +21,10 @@ const LABEL_CHARS: usize = 20;
 /// Browsers show this many buttons.
 const BUTTONS: usize = 2;
 
-#[derive(Serialize)]
 pub struct Preview {
     pub title: String,
     pub body: String,
-    pub actions: Vec<Action>,
-}
-
-/// A button, and the answer that it sends.
-#[derive(Debug, PartialEq, Eq, Serialize)]
-pub struct Action {
-    label: String,
-    options: Vec<usize>,
+    pub actions: Vec<PushAction>,
 }
 
 impl Preview {
@@ -55,19 +51,45 @@ impl Preview {
         let mut preview = Preview::of(&last.reply);
         if let Some(headline) = headline(last) {
             preview.title = shown(&format!("{headline}: {}", last.reply.subject), TITLE_CHARS);
+        } else if let Some(name) = last.agent_name.as_ref().filter(|_| is_question(&last.reply)) {
+            preview.title = shown(&format!("{name}: {}", preview.title), TITLE_CHARS);
         }
         preview
     }
 
     fn of(Reply { message, subject }: &Reply) -> Preview {
-        let mut text = message.text.trim().replace("\r\n", "\n");
+        if let Some((permission, decision)) =
+            message.permission.as_ref().zip(message.decision.as_ref())
+        {
+            return Preview::of_permission(permission, decision);
+        }
+        let source = message.text.trim().replace("\r\n", "\n");
+        let mut text = plain(&source);
         if let Some(decision) = message.decision.as_ref().filter(|it| it.options.len() > BUTTONS) {
             text += &format!("\n{}", decision.options.join(" · "));
         }
-        let body = shown(&text, BODY_CHARS);
-        let is_whole = shown(&text, WHOLE_CHARS) == text && text.lines().count() <= WHOLE_LINES;
-        let actions = if is_whole { actions(message) } else { Vec::new() };
-        Preview { title: shown(subject, TITLE_CHARS), body, actions }
+        let actions =
+            if is_whole(&source) && is_whole(&text) { actions(message) } else { Vec::new() };
+        // A subject is plain text, unless it was taken from the message.
+        let title = if *subject == preview(&message.text) { &plain(subject) } else { subject };
+        Preview { title: shown(title, TITLE_CHARS), body: shown(&text, BODY_CHARS), actions }
+    }
+
+    /// Only a command can be allowed from a notification, and only once.
+    fn of_permission(permission: &Permission, decision: &Decision) -> Preview {
+        let text = permission.parts.iter().filter_map(part_text).join("\n");
+        let is_command = matches!(permission.parts.first(), Some(PermissionPart::Command { .. }));
+        let has_buttons = is_command && permission.is_whole && is_whole(&text);
+        let options = decision.options.iter().zip(&permission.effects).enumerate();
+        let actions = options
+            .filter(|(_, (_, effect))| has_buttons && effect.grants.is_empty())
+            .map(|(index, (label, _))| PushAction { label: label.clone(), options: vec![index] });
+        let body = if text.trim().is_empty() { &permission.title } else { &text };
+        Preview {
+            title: shown(&permission.title, TITLE_CHARS),
+            body: shown(body, BODY_CHARS),
+            actions: actions.take(BUTTONS).collect(),
+        }
     }
 
     /// The least that still tells the operator, for a service that takes less than it should.
@@ -75,6 +97,27 @@ impl Preview {
         let (title, body) = (shown(&self.title, LABEL_CHARS), shown(&self.body, TITLE_CHARS));
         Preview { title, body, actions: Vec::new() }
     }
+}
+
+fn is_question(Reply { message, .. }: &Reply) -> bool {
+    message.approval && message.permission.is_none()
+}
+
+/// A description is left out: it would pass for part of the command.
+fn part_text(part: &PermissionPart) -> Option<String> {
+    match part {
+        PermissionPart::Command { text } => Some(text.clone()),
+        PermissionPart::Diff { diff, .. } => {
+            Some(diff.lines().filter(|line| line.starts_with(['+', '-'])).join("\n"))
+        }
+        PermissionPart::Plan { text } => Some(plain(text)),
+        PermissionPart::Description { .. } => None,
+        PermissionPart::Field { name, text } => Some(format!("{name}: {text}")),
+    }
+}
+
+fn is_whole(text: &str) -> bool {
+    shown(text, WHOLE_CHARS) == text && text.lines().count() <= WHOLE_LINES
 }
 
 /// What a report says of its agent.
@@ -87,15 +130,15 @@ pub fn verb(report: Report) -> &'static str {
     }
 }
 
-fn actions(message: &Message) -> Vec<Action> {
+fn actions(message: &Message) -> Vec<PushAction> {
     let fits = |label: &String| shown(label, LABEL_CHARS) == *label && !label.contains('\n');
     match (message.kind, &message.decision) {
-        (Kind::NeedsYou, _) => vec![Action { label: "Done".into(), options: Vec::new() }],
+        (Kind::NeedsYou, _) => vec![PushAction { label: "Done".into(), options: Vec::new() }],
         (Kind::Decision, Some(decision))
             if !decision.multi && decision.options.iter().all(fits) =>
         {
             let labels = decision.options.iter().cloned().enumerate().take(BUTTONS);
-            labels.map(|(index, label)| Action { label, options: vec![index] }).collect()
+            labels.map(|(index, label)| PushAction { label, options: vec![index] }).collect()
         }
         _ => Vec::new(),
     }

@@ -15,7 +15,7 @@ use mship_bridge::{
 };
 use mship_protocol::{
     Seq, WorkspaceId,
-    requests::push::{Attempt, PushOutcome, Subscription},
+    requests::push::{Attempt, MessagePush, PushOutcome, Subscription},
     to_json,
 };
 use reqwest::{StatusCode, header};
@@ -171,11 +171,19 @@ impl PushWorker {
         let (workspace, message, preview) =
             (&last.workspace, &last.reply.message, Preview::of_all(last, items));
         let payload = |Preview { title, body, actions }: &Preview| {
-            to_json(&json!({
-                "host_id": shared.host, "workspace": workspace, "thread_id": message.thread_id,
-                "id": message.id, "seq": message.seq, "kind": message.kind, "report": message.report,
-                "title": title, "body": body, "actions": actions,
-            }))
+            to_json(&MessagePush {
+                host_id: shared.host.clone(),
+                title: title.clone(),
+                body: body.clone(),
+                workspace: workspace.clone(),
+                thread_id: message.thread_id.clone(),
+                id: message.id.clone(),
+                seq: message.seq,
+                kind: message.kind,
+                report: message.report,
+                agent: message.agent.clone(),
+                actions: actions.clone(),
+            })
         };
         let answer = self.web_push(subscription, payload(&preview)).await;
         if answer.status == Some(StatusCode::PAYLOAD_TOO_LARGE) {

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::agent::InboxPage;
-use crate::{Decision, RequestId, ThreadId};
+use crate::{Decision, MessageId, Permission, RequestId};
 
 /// What has happened in the harness. The response says what the hook must do about it.
 #[derive(Debug, Serialize, Deserialize)]
@@ -17,7 +17,8 @@ pub enum HookEvent {
     /// A tool is about to run. `detail` is the beginning of its command, or its file.
     ToolStart { tool: String, detail: Option<String>, in_subagent: bool },
     /// Tool calls have ended. `takes_mail` if the hook's output reaches the agent's own model.
-    ToolEnd { calls: Vec<ToolCall>, takes_mail: bool, in_subagent: bool },
+    /// Unless they `have_run` for certain, some may have been denied.
+    ToolEnd { calls: Vec<ToolCall>, have_run: bool, takes_mail: bool, in_subagent: bool },
     /// The terminal shows a prompt that waits for a person.
     Blocked { text: String },
     /// The model has ended its turn with `text`. `tasks` are the background tasks that still run,
@@ -33,6 +34,8 @@ pub enum HookEvent {
     Idle,
     /// The same, from a hook that runs late. A turn that began after this time still runs.
     IdleSince(Timestamp),
+    /// The harness has been at work, and shown no prompt, since then.
+    BusySince(Timestamp),
     /// The conversation is over. If it `is_cleared`, another is about to take its place.
     End { is_cleared: bool },
 }
@@ -95,20 +98,24 @@ pub enum ListenAction {
     Exit,
 }
 
-/// Opens a thread of approval cards for the asking hook, which alone can read their answers. The
-/// cards are withdrawn when the hook or its agent ends. Returns none if no device could answer.
+/// Puts the cards of a prompt in the agent's own thread. Only the asking hook can read their
+/// answers, and they close when it or its agent ends.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct OpenApproval {
-    pub subject: String,
     pub cards: Vec<ApprovalCard>,
     pub call: ToolCall,
     pub in_subagent: bool,
+    /// The terminal shows the prompt only after the hook has returned.
+    pub delays_prompt: bool,
 }
 
+/// The bridge puts the agent's name before the text and the title.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct ApprovalCard {
+    /// Its first line says what the prompt is about.
     pub text: String,
     pub decision: Decision,
+    pub permission: Option<Permission>,
 }
 
 /// A hash of a tool's name, input and caller. Harnesses give a permission prompt no id, so this is
@@ -119,18 +126,31 @@ pub struct ToolCall(pub u64);
 /// Asks how an approval stands. A hook asks again on each `wake`.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct ReadApproval {
-    pub thread: ThreadId,
-    /// Withdraws it unless it is answered, so that no answer is taken that nobody will read.
-    pub give_up: bool,
+    pub approval: MessageId,
+    /// Closes the cards, so that no answer is taken that nobody will read.
+    pub give_up: Option<GiveUp>,
+}
+
+/// Why a hook stops waiting.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum GiveUp {
+    /// Its time is up. An answer that has just come still counts.
+    TimedOut,
+    /// The harness has cancelled the hook.
+    Cancelled,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Outcome {
-    Waiting,
+    /// `is_away` if presence is set to `away`.
+    Waiting { approval: MessageId, is_away: bool },
     /// One choice for each card, in order.
     Answered(Vec<Choice>),
-    /// A card was dismissed, withdrawn or deleted.
+    /// The operator has stopped the agent: deny the prompt, and end the turn.
+    Stopped,
+    /// There is no card, or no longer one. The terminal decides.
     Undecided,
 }
 

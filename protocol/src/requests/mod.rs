@@ -120,7 +120,7 @@ requests! {
 
     Local    "hook_event"       HookEvent       -> Directive;
     Local    "listen"           Listen          -> Listened;
-    Local    "open_approval"    OpenApproval    -> Option<ThreadId>;
+    Local    "open_approval"    OpenApproval    -> Outcome;
     Local    "read_approval"    ReadApproval    -> Outcome;
 
     Local    "about"            About           -> ServeInfo;

@@ -4,7 +4,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use crate::{AgentId, DeviceName, HostId, Kind, MessageId, Report, Seq, ThreadId, WorkspaceId};
+use crate::{
+    AgentId, DeviceName, HostId, Kind, MessageId, Report, Seq, ThreadId, WorkspaceId, is_default,
+};
 
 /// The payload of a Web Push. Its texts are plain, not Markdown.
 #[derive(Debug, Serialize, Deserialize)]
@@ -19,14 +21,16 @@ pub struct MessagePush {
     pub id: MessageId,
     pub seq: Seq,
     pub kind: Kind,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub report: Option<Report>,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub agent: Option<AgentId>,
     /// Empty unless the notification shows all that they would answer.
     pub actions: Vec<PushAction>,
 }
 
 /// A notification's button, and the options of the answer that it sends.
-#[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(ts_rs::TS))]
 pub struct PushAction {
     pub label: String,

@@ -1,5 +1,6 @@
 //! The rules, played on a store in memory with a clock that the test sets.
 
+mod approvals;
 mod promises;
 mod pushes;
 mod silence;
@@ -187,7 +188,7 @@ fn rung() -> HookEvent {
 }
 
 fn tool_end() -> HookEvent {
-    HookEvent::ToolEnd { calls: Vec::new(), takes_mail: true, in_subagent: false }
+    HookEvent::ToolEnd { calls: Vec::new(), have_run: false, takes_mail: true, in_subagent: false }
 }
 
 fn turn_end(text: &str) -> HookEvent {

@@ -1,6 +1,7 @@
 //! Codex.
 
 mod daemon;
+mod patch;
 
 use std::process::{Command, Stdio};
 
@@ -12,6 +13,7 @@ use serde_json::{Value, json};
 
 use super::{
     Harness, Input, Profile,
+    call::{Call, Summary},
     setup::{Content, File, Location, Part, Target},
 };
 use crate::exit::Exit;
@@ -97,6 +99,19 @@ impl Harness for Codex {
 
     fn turn_id(&self, input: &Input) -> Option<String> {
         input.get("turn_id")
+    }
+
+    /// Only the prompt's input has a `description`.
+    fn stable_input<'a>(&self, _tool: &str, input: &'a Value) -> &'a Value {
+        input.get("command").unwrap_or(input)
+    }
+
+    fn summary(&self, call: &mut Call) -> Option<Summary> {
+        match call.tool.as_str() {
+            "Bash" => call.command(),
+            "apply_patch" => patch::summary(call),
+            _ => None,
+        }
     }
 
     /// A background hook cannot start a turn, but the daemon can. Its queue would not do, since an

@@ -226,7 +226,7 @@ export type MessagePush = { host_id: HostId, title: string, body: string, worksp
 /**
  * The message that it is about. Of several reports, that is the last.
  */
-thread_id: ThreadId, id: MessageId, seq: Seq, kind: Kind, report: Report | null, agent: AgentId | null,
+thread_id: ThreadId, id: MessageId, seq: Seq, kind: Kind, report?: Report | null, agent?: AgentId | null,
 /**
  * Empty unless the notification shows all that they would answer.
  */

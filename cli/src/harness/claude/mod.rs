@@ -1,27 +1,28 @@
 //! Claude Code.
 
+mod permissions;
+mod questions;
+mod status;
+
 use std::{env, fs, path::PathBuf};
 
-use anyhow::{Context as _, Result};
-use itertools::Itertools;
-use jiff::Timestamp;
+use anyhow::Result;
 use jsonc_parser::cst::CstRootNode;
 use mship_config::in_main_checkout;
 use mship_os::Process;
 use mship_protocol::{
-    Decision, preview,
-    requests::hooks::{ApprovalCard, Choice, HookEvent, PromptSource},
+    preview,
+    requests::hooks::{HookEvent, PromptSource},
 };
-use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
     Harness, Input, Profile, StopOutput, TurnEnd,
-    dialog::{Dialog, fence},
+    call::{Call, Summary},
+    dialog::{Dialog, PromptOption, fence},
     permission_output, refusal,
     setup::{AGENT_COMMANDS, File, Location, Part, SERVER, Target},
 };
-use crate::identity::pid_in;
 
 pub struct Claude;
 
@@ -123,7 +124,7 @@ impl Harness for Claude {
 
     fn notice(&self, input: &Input) -> Option<HookEvent> {
         if input.text("hook_event_name") == "FileChanged" {
-            return idle_since(input).map(HookEvent::IdleSince);
+            return status::event(input);
         }
         match input.text("notification_type").as_str() {
             "idle_prompt" => Some(HookEvent::Idle),
@@ -167,7 +168,7 @@ impl Harness for Claude {
         let event = input.text("hook_event_name");
         let announcement = announcement.filter(|_| event != "CwdChanged");
         let mut output = announcement.map(|text| self.context_output(input, text, None));
-        if let Some(file) = status_file(input) {
+        if let Some(file) = status::file(input) {
             let fields = &mut output.get_or_insert_default()["hookSpecificOutput"];
             fields["hookEventName"] = event.into();
             fields["watchPaths"] = json!([file.to_string_lossy()]);
@@ -201,30 +202,20 @@ impl Harness for Claude {
     }
 
     fn questions<'a>(&self, tool: &str, input: &'a Value) -> Result<Option<Dialog<'a>>> {
-        if tool != "AskUserQuestion" {
-            return Ok(None);
-        }
-        let questions = Vec::<Question>::deserialize(&input["questions"]);
-        let questions = questions.context("cannot read the questions")?;
-        let subject = questions.first().context("there is no question")?.question.clone();
-        let cards = questions.iter().map(Question::card).collect();
-        let output = move |choices: &[Choice]| {
-            let answers = questions.iter().zip(choices);
-            let mut input = input.clone();
-            input["answers"] =
-                answers.map(|(it, choice)| (&it.question, it.answer(choice))).collect();
-            Some(permission_output(json!({"behavior": "allow", "updatedInput": input}), None))
-        };
-        Ok(Some(Dialog { subject, cards, output: Box::new(output) }))
+        (tool == "AskUserQuestion").then(|| questions::dialog(input)).transpose()
     }
 
-    fn allow_output(&self, tool: &str, input: &Value, notice: Option<String>) -> Value {
-        let mut decision = json!({"behavior": "allow"});
-        // This tool is itself a dialog, and is only allowed together with its input.
-        if tool == "ExitPlanMode" {
-            decision["updatedInput"] = input.clone();
-        }
-        permission_output(decision, notice)
+    fn summary(&self, call: &mut Call) -> Option<Summary> {
+        permissions::summary(call)
+    }
+
+    fn prompt_options(&self, input: &Input, tool: &str, tool_input: &Value) -> Vec<PromptOption> {
+        permissions::options(input, tool, tool_input)
+    }
+
+    fn stop_prompt_output(&self, message: &str) -> StopOutput {
+        let decision = json!({"behavior": "deny", "message": message, "interrupt": true});
+        StopOutput { output: permission_output(decision), ends_turn: true }
     }
 }
 
@@ -252,66 +243,4 @@ fn has_sandbox(user: &Location, folders: &[PathBuf]) -> bool {
     };
     let mut settings = files.chain(folders.iter().flat_map(in_project)).filter_map(read);
     settings.any(|it| it["sandbox"]["enabled"] == true)
-}
-
-/// The file in which Claude Code keeps the status of its process. Esc fires no hook, but changes
-/// this file, and Claude Code can watch a file for us.
-fn status_file(input: &Input) -> Option<PathBuf> {
-    let transcript: PathBuf = input.get("transcript_path")?;
-    let projects = transcript.ancestors().nth(2).filter(|it| it.ends_with("projects"))?;
-    Some(projects.with_file_name("sessions").join(format!("{}.json", pid_in("CLAUDE_PID")?)))
-}
-
-fn idle_since(input: &Input) -> Option<Timestamp> {
-    let status: Value = serde_json::from_slice(&fs::read(status_file(input)?).ok()?).ok()?;
-    let is_idle = status["status"] == "idle" && status["sessionId"] == input.text("session_id");
-    Timestamp::from_millisecond(status["statusUpdatedAt"].as_i64().filter(|_| is_idle)?).ok()
-}
-
-/// One question of the `AskUserQuestion` tool.
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Question {
-    question: String,
-    options: Vec<QuestionOption>,
-    #[serde(default)]
-    multi_select: bool,
-}
-
-#[derive(Deserialize)]
-struct QuestionOption {
-    label: String,
-    description: Option<String>,
-    preview: Option<String>,
-}
-
-impl Question {
-    fn card(&self) -> ApprovalCard {
-        let notes = self.options.iter().filter_map(QuestionOption::note);
-        let decision = Decision {
-            options: self.options.iter().map(|option| option.label.clone()).collect(),
-            recommended: None,
-            allow_free_text: true,
-            multi: self.multi_select,
-        };
-        ApprovalCard {
-            text: [self.question.clone()].into_iter().chain(notes).join("\n\n"),
-            decision,
-        }
-    }
-
-    fn answer(&self, choice: &Choice) -> String {
-        let chosen = choice.options.iter().filter_map(|index| self.options.get(*index));
-        let typed = Some(&choice.comment).filter(|comment| !comment.is_empty());
-        chosen.map(|option| &option.label).chain(typed).join(", ")
-    }
-}
-
-impl QuestionOption {
-    /// What does not fit on the option's button.
-    fn note(&self) -> Option<String> {
-        let preview = self.preview.as_deref().map(|preview| format!("\n{}", fence(preview)));
-        let note = self.description.iter().chain(&preview).join("");
-        (!note.is_empty()).then(|| format!("**{}**: {note}", self.label.trim()))
-    }
 }
