@@ -215,6 +215,23 @@ fn an_answer_at_the_terminal_leaves_nothing_unread_and_nothing_on_reply() {
 }
 
 #[test]
+fn a_hook_that_is_cancelled_as_its_harness_quits_was_not_answered() {
+    let site = Site::new();
+    let (mut scene, agent) = (Scene::of(&site), Player::new(&site, "claude"));
+    for is_idle_first in [true, false] {
+        let (hook, _) = scene.prompt(&agent, bash("make"));
+        hook.signal(Signal::TERM);
+        assert_eq!(decision(hook), None);
+        if is_idle_first {
+            agent.fire("Notification", json!({"notification_type": "idle_prompt"}));
+        }
+    }
+    agent.fire("SessionEnd", json!({"reason": "other"}));
+    let outcomes = scene.values(&agent.listed()["thread_id"], "/outcome/status");
+    assert_eq!(outcomes, json!(["terminal", "terminal", "gone"]));
+}
+
+#[test]
 fn a_deny_after_a_yes_at_the_terminal_is_corrected() {
     let site = Site::new();
     let (mut scene, agent) = (Scene::of(&site), Player::new(&site, "claude"));

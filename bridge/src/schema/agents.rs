@@ -6,7 +6,10 @@ use jiff::Timestamp;
 use mship_os::Process;
 use mship_protocol::{
     AgentId, AgentState, Place, Seq, ThreadId, WorkspaceId,
-    requests::presence::{HeldPush, PresenceMode},
+    requests::{
+        hooks::ToolCall,
+        presence::{HeldPush, PresenceMode},
+    },
 };
 use serde::{Deserialize, Serialize};
 
@@ -57,6 +60,9 @@ pub struct AgentRow {
     /// The beginnings of the prompts that its harness will submit on a schedule.
     pub schedules: Vec<String>,
     pub is_blocked: bool,
+    /// Its prompts for which no card stands, newest first.
+    #[serde(default)]
+    pub terminal_prompts: Vec<TerminalPrompt>,
     pub is_stopped: bool,
 
     /// Its own thread, and until it has one, the subject for that.
@@ -95,6 +101,7 @@ impl AgentRow {
             tasks: Vec::new(),
             schedules: Vec::new(),
             is_blocked: false,
+            terminal_prompts: Vec::new(),
             is_stopped: false,
             thread: None,
             title: None,
@@ -109,6 +116,7 @@ impl AgentRow {
         self.paused.clear();
         self.last_cause = None;
         self.is_blocked = false;
+        self.terminal_prompts.clear();
         self.is_stopped = false;
         self.is_cleared = false;
     }
@@ -145,6 +153,13 @@ impl Turn {
     pub fn mail_thread(&self) -> Option<&ThreadId> {
         if let Cause::Mail(thread) = &self.cause { Some(thread) } else { None }
     }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TerminalPrompt {
+    pub call: ToolCall,
+    pub in_subagent: bool,
+    pub since: Timestamp,
 }
 
 /// What began a turn.

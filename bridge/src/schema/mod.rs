@@ -172,7 +172,7 @@ pub enum Origin {
     Erased,
 }
 
-/// A prompt that has cards. It is kept until its hook has ended, or if it was denied, its tool call.
+/// A prompt that has cards. It is kept for as long as its outcome can change.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Approval {
     /// The id of its first card.
@@ -202,6 +202,8 @@ pub enum ApprovalStage {
     Waiting,
     Answered,
     Denied,
+    /// The harness has cancelled its hook.
+    Cancelled,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -1,16 +1,12 @@
-//! An agent's permission prompts and questions: when they get cards, and how those end.
-//!
-//! Few harnesses report an answer at their terminal. With the others, only the tool's result or the
-//! turn's end shows that a prompt has gone.
+//! Puts an agent's permission prompts and questions to the operator, and gives its hook the answer.
 
-use jiff::Timestamp;
 use mship_os::Process;
 use mship_protocol::{
     AgentId, MessageId, OutcomeStatus, Seq, check_text,
     markdown::code_span,
     preview,
     requests::{
-        hooks::{ApprovalCard, GiveUp, OpenApproval, Outcome, ReadApproval, ToolCall},
+        hooks::{ApprovalCard, GiveUp, OpenApproval, Outcome, ReadApproval},
         presence::PresenceMode,
     },
 };
@@ -41,6 +37,7 @@ impl AgentView<'_> {
         let headline = first.text.lines().next().unwrap_or_default().to_owned();
 
         let (workspace, agent) = (&mut self.workspace, self.me.as_ref());
+        let (tool_call, in_subagent) = (call.call, call.in_subagent);
         let delays_prompt = call.delays_prompt;
         let is_in_the_way = delays_prompt && workspace.presence.has_just_typed(workspace.now);
         if has_operator && !is_in_the_way && workspace.post_cards(agent, &id, call, hook)? {
@@ -48,7 +45,7 @@ impl AgentView<'_> {
         }
         // A harness that shows its prompt at once reports by itself if that stays unanswered.
         if let Some(agent) = agent.filter(|_| delays_prompt) {
-            workspace.set_blocked(agent, true)?;
+            workspace.leave_to_terminal(agent, tool_call, in_subagent)?;
             workspace.report_blocked(agent, id, &headline)?;
         }
         Ok(Outcome::Undecided)
@@ -62,29 +59,33 @@ impl AgentView<'_> {
         let Some(mut approval) = approval.filter(|approval| approval.hook.pid == self.pid) else {
             return Ok(if is_stopped { Outcome::Stopped } else { Outcome::Undecided });
         };
-        let (status, outcome) = match (workspace.mailbox.answers(&approval)?, call.give_up) {
-            (_, Some(GiveUp::Cancelled)) => (approval.status_elsewhere(), Outcome::Undecided),
-            _ if is_stopped => (OutcomeStatus::Denied, Outcome::Stopped),
+        let agent = approval.agent.clone();
+        let outcome = match (workspace.mailbox.answers(&approval)?, call.give_up) {
+            (_, Some(GiveUp::Cancelled)) => {
+                workspace.mailbox.close_approval(&approval, Some(approval.status_elsewhere()))?;
+                if !approval.delays_prompt {
+                    approval.stage = ApprovalStage::Cancelled;
+                    workspace.mailbox.save_approval(&approval);
+                }
+                Outcome::Undecided
+            }
+            _ if is_stopped => {
+                workspace.mailbox.close_approval(&approval, Some(OutcomeStatus::Denied))?;
+                Outcome::Stopped
+            }
             (Answers::Missing, None) => return Ok(workspace.waiting(approval.id)),
             (Answers::Given { choices, is_denial }, _) => {
                 approval.stage =
                     if is_denial { ApprovalStage::Denied } else { ApprovalStage::Answered };
                 workspace.mailbox.save_approval(&approval);
-                workspace.review_blocked(approval.agent.as_ref())?;
-                return Ok(Outcome::Answered(choices));
+                Outcome::Answered(choices)
             }
-            // In these two cases the prompt stays at the terminal, and the agent blocked.
-            (Answers::Declined, _) => {
-                workspace.mailbox.close_approval(&approval, None)?;
-                return Ok(Outcome::Undecided);
-            }
+            (Answers::Declined, _) => workspace.outlive_cards(&approval, None)?,
             (Answers::Missing, Some(GiveUp::TimedOut)) => {
-                workspace.expire(&approval)?;
-                return Ok(Outcome::Undecided);
+                workspace.outlive_cards(&approval, Some(OutcomeStatus::Expired))?
             }
         };
-        workspace.mailbox.close_approval(&approval, Some(status))?;
-        workspace.review_blocked(approval.agent.as_ref())?;
+        agent.iter().try_for_each(|agent| workspace.review_blocked(agent))?;
         Ok(outcome)
     }
 }
@@ -145,115 +146,22 @@ impl Workspace<'_> {
         Outcome::Waiting { approval, is_away: self.presence.mode() == PresenceMode::Away }
     }
 
-    /// The hook has waited long enough, and the prompt outlives its cards.
-    fn expire(&mut self, approval: &Approval) -> Result<(), BridgeError> {
-        self.mailbox.close_approval(approval, Some(OutcomeStatus::Expired))?;
-        let Some(agent) = &approval.agent else { return Ok(()) };
-        let headline = self.mailbox.headline(&approval.id)?.unwrap_or_default();
-        self.report_blocked(agent, MessageId::random(), &headline)
-    }
-
-    /// The prompts that the terminal has shown before `time` have all been answered.
-    pub(super) fn on_prompts_answered(
+    /// Closes the cards of a prompt that stays. With no `status` the operator has closed them, and
+    /// so needs no report.
+    fn outlive_cards(
         &mut self,
-        agent: &AgentId,
-        time: Timestamp,
-    ) -> Result<(), BridgeError> {
-        for approval in self.mailbox.approvals()? {
-            let was_shown = !approval.delays_prompt && approval.opened < time;
-            if approval.is_of(agent) && approval.is_waiting() && was_shown {
-                self.mailbox.close_approval(&approval, Some(OutcomeStatus::Terminal))?;
+        approval: &Approval,
+        status: Option<OutcomeStatus>,
+    ) -> Result<Outcome, BridgeError> {
+        self.mailbox.close_approval(approval, status)?;
+        if let Some(agent) = &approval.agent {
+            self.leave_to_terminal(agent, approval.call, approval.in_subagent)?;
+            if status.is_some() {
+                let headline = self.mailbox.headline(&approval.id)?.unwrap_or_default();
+                self.report_blocked(agent, MessageId::random(), &headline)?;
             }
         }
-        let was_blocked_before = self.agent(agent)?.row.since < time;
-        self.review_blocked(Some(agent).filter(|_| was_blocked_before))
-    }
-
-    /// Ends the approvals of tool calls that have ended.
-    pub(super) fn on_calls_ended(
-        &mut self,
-        agent: &AgentId,
-        calls: &[ToolCall],
-        have_run: bool,
-    ) -> Result<(), BridgeError> {
-        for approval in self.mailbox.approvals()? {
-            if !(approval.is_of(agent) && calls.contains(&approval.call)) {
-                continue;
-            }
-            let status = match approval.stage {
-                ApprovalStage::Waiting => Some(approval.status_elsewhere()),
-                // Someone had said yes at the terminal before the operator said no.
-                ApprovalStage::Denied if have_run && !approval.delays_prompt => {
-                    Some(OutcomeStatus::Terminal)
-                }
-                ApprovalStage::Denied | ApprovalStage::Answered => None,
-            };
-            self.mailbox.close_approval(&approval, status)?;
-        }
-        self.review_blocked(Some(agent))
-    }
-
-    /// Between turns no prompt is open but a subagent's, since that can outlive a turn.
-    pub(super) fn withdraw_approvals(&mut self, agent: &AgentId) -> Result<(), BridgeError> {
-        self.end_approvals(|it| it.is_of(agent) && !(it.in_subagent && it.is_waiting()))?;
-        self.review_blocked(Some(agent))
-    }
-
-    /// Ends the approvals whose hook `has_ended`, and returns the other hooks.
-    pub(crate) fn on_hooks_ended(
-        &mut self,
-        has_ended: impl Fn(Process) -> bool,
-    ) -> Result<Vec<Process>, BridgeError> {
-        let mut hooks = Vec::new();
-        for approval in self.mailbox.approvals()? {
-            match approval.stage {
-                _ if !has_ended(approval.hook) => hooks.push(approval.hook),
-                ApprovalStage::Waiting => {
-                    self.mailbox.close_approval(&approval, Some(OutcomeStatus::Gone))?;
-                    self.review_blocked(approval.agent.as_ref())?;
-                }
-                // The tool's result may yet show that the denial came too late.
-                ApprovalStage::Denied if approval.agent.is_some() => {}
-                ApprovalStage::Denied | ApprovalStage::Answered => {
-                    self.mailbox.close_approval(&approval, None)?;
-                }
-            }
-        }
-        Ok(hooks)
-    }
-
-    /// Ends the approvals that `is_over` picks. The cards of those that still wait have gone.
-    pub(super) fn end_approvals(
-        &mut self,
-        is_over: impl Fn(&Approval) -> bool,
-    ) -> Result<(), BridgeError> {
-        for approval in self.mailbox.approvals()?.iter().filter(|it| is_over(it)) {
-            let status = approval.is_waiting().then_some(OutcomeStatus::Gone);
-            self.mailbox.close_approval(approval, status)?;
-        }
-        Ok(())
-    }
-
-    /// After one of an agent's prompts has gone, it is blocked only if another has a card.
-    fn review_blocked(&mut self, agent: Option<&AgentId>) -> Result<(), BridgeError> {
-        let Some(agent) = agent.filter(|id| self.agents.get(id).is_some()) else { return Ok(()) };
-        let approvals = self.mailbox.approvals()?;
-        self.set_blocked(agent, approvals.iter().any(|it| it.is_of(agent) && it.is_waiting()))
-    }
-}
-
-impl Approval {
-    pub(super) fn is_of(&self, agent: &AgentId) -> bool {
-        self.agent.as_ref() == Some(agent)
-    }
-
-    fn is_waiting(&self) -> bool {
-        self.stage == ApprovalStage::Waiting
-    }
-
-    /// How it has ended if the harness has gone on without the hook's answer.
-    fn status_elsewhere(&self) -> OutcomeStatus {
-        if self.delays_prompt { OutcomeStatus::Gone } else { OutcomeStatus::Terminal }
+        Ok(Outcome::Undecided)
     }
 }
 

@@ -156,7 +156,7 @@ impl Workspace<'_> {
         agent.row.active = now.uptime;
         self.lease.rename(old, new);
         self.mailbox.move_mail(old, new, keeps_shown)?;
-        self.end_approvals(|approval| approval.is_of(old))?;
+        self.end_approvals_of(old)?;
         self.wake();
         Ok(())
     }
@@ -172,7 +172,7 @@ impl Workspace<'_> {
         let mut given_back = self.give_back(id)?;
         let kept = self.mailbox.move_mail(id, id, false)?;
         given_back.extend(rung_for.filter(|it| !kept.contains(it) && !given_back.contains(it)));
-        self.end_approvals(|approval| approval.is_of(id))?;
+        self.end_approvals_of(id)?;
         self.report_end(id, turn.as_ref(), &kept, &given_back)?;
 
         let now = self.now.wall;

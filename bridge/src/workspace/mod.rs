@@ -3,7 +3,7 @@
 //! - `routing` decides whose mail a message is.
 //! - `commands` has what an agent's commands may read and answer, and `questions` what they ask.
 //! - `turn` follows an agent's turns through its hooks, and `listen` decides when to ring.
-//! - `approvals` has the cards that stand for its prompts.
+//! - `approvals` has the cards that stand for its prompts, and `prompts` how those end.
 //! - `lifecycle` has an agent's beginning and end, and `deadlines` what happens when it is silent.
 //! - `reports` tells the operator about all that.
 
@@ -12,6 +12,7 @@ mod commands;
 mod deadlines;
 mod lifecycle;
 mod listen;
+mod prompts;
 mod questions;
 mod reports;
 mod routing;

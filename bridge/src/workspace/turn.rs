@@ -60,7 +60,7 @@ impl AgentView<'_> {
                 Directive::Nothing
             }
             HookEvent::ToolEnd { calls, have_run, takes_mail, in_subagent } => {
-                self.workspace.on_calls_ended(&id, &calls, have_run)?;
+                self.workspace.on_calls_ended(&id, &calls, have_run, in_subagent)?;
                 self.workspace.on_tool_end(&id, in_subagent)?;
                 match is_stopped {
                     true => Directive::Stop,
@@ -177,6 +177,7 @@ impl AgentView<'_> {
             }
             PromptSource::Typed(text) => {
                 row.is_stopped = false;
+                row.terminal_prompts.clear();
                 if row.thread.is_none() {
                     row.title.get_or_insert(text);
                 }

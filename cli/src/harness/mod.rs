@@ -1,4 +1,4 @@
-//! The programs that run agents. Each has one file, which holds all that is particular to it.
+//! The programs that run agents. Each has one module, which holds all that is particular to it.
 //!
 //! To add one, implement [`Harness`] in a new file and list it in [`ALL`].
 

@@ -12,10 +12,14 @@ use super::*;
 
 impl World {
     fn prompt(&mut self, session: &str, delays_prompt: bool) -> Outcome {
+        self.prompt_in(session, delays_prompt, false)
+    }
+
+    fn prompt_in(&mut self, session: &str, delays_prompt: bool, in_subagent: bool) -> Outcome {
         let options = vec!["Allow".into(), "Deny".into()];
         let decision = Decision { options, recommended: None, allow_free_text: true, multi: false };
         let cards = vec![ApprovalCard { text: "Run make".into(), decision, permission: None }];
-        let call = OpenApproval { cards, call: ToolCall(1), in_subagent: false, delays_prompt };
+        let call = OpenApproval { cards, call: ToolCall(1), in_subagent, delays_prompt };
         let mut view = self.view(Some(session), Evidence::Running);
         let outcome = view.open_approval(call, live_process(0), true).unwrap();
         self.commit();
@@ -73,4 +77,22 @@ fn a_hook_that_delays_the_prompt_waits_only_from_20_seconds_after_typing() {
     world.core.presence.set_mode(PresenceMode::Away, world.core.now);
     assert!(matches!(world.prompt("a", true), Outcome::Waiting { is_away: true, .. }));
     assert!(world.pushed.is_empty(), "the first prompt was answered before its report was due");
+}
+
+#[test]
+fn a_subagents_prompt_without_a_card_is_reported_though_its_agent_works_on() {
+    let mut world = World::new();
+    world.hook("a", typed("a task"));
+    world.prompt_in("a", true, true);
+    world.hook("a", tool_end());
+    world.hook("a", HookEvent::Blocked { text: "It needs a permission".into() });
+    world.hook("a", turn_end("a subagent is at it"));
+    world.pass(minutes(3));
+    let pushed = Vec::from_iter(world.pushed.iter().filter_map(|it| it.report));
+    assert_eq!(pushed, [Report::Blocked, Report::Finished]);
+    assert_eq!(world.state("a"), AgentState::Blocked);
+
+    let now = world.core.now.wall;
+    world.hook("a", HookEvent::BusySince(now));
+    assert_eq!(world.state("a"), AgentState::Idle);
 }
