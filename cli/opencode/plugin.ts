@@ -26,6 +26,12 @@ interface Output {
   ring?: string;
   abort?: boolean;
   session_id?: string | null;
+  reply?: object;
+}
+
+interface Call {
+  tool_name: string;
+  tool_input: unknown;
 }
 
 /** A session that is no subagent's. */
@@ -48,7 +54,12 @@ interface Http {
 
 class Adapter {
   private readonly conversations = new Map<string, Conversation>();
-  private readonly children = new Set<ChildProcess>();
+  /** The running hooks, each with the id of the prompt or question that it asks about, if any. */
+  private readonly children = new Map<ChildProcess, string | undefined>();
+  /** The running tool calls, by id. */
+  private readonly calls = new Map<string, Call>();
+  /** How many of the operator's replies are in flight. */
+  private replies = 0;
   private readonly client: PluginInput["client"];
   /** The session that we have opened for mail, until its model has begun to answer. */
   private unshown?: string;
@@ -73,8 +84,9 @@ class Adapter {
       }
     },
 
-    "tool.execute.before": async ({ tool, sessionID }, output) => {
-      const call = { tool_name: tool, tool_input: output.args as unknown };
+    "tool.execute.before": async ({ tool, sessionID, callID }, output) => {
+      const call = { tool_name: tool, tool_input: { ...(output.args as object) } };
+      this.calls.set(callID, call);
       const answer = await this.guard(this.runFor(sessionID, "_tool", call));
       const refusal = answer?.hookSpecificOutput?.permissionDecisionReason;
       if (refusal) throw new Error(refusal);
@@ -82,10 +94,11 @@ class Adapter {
       if (MCP_TOOL.test(tool)) Object.assign(output.args, { opencode_session: await this.idOf(sessionID) });
     },
 
-    "tool.execute.after": async ({ tool, sessionID, args }) => {
-      const call = { tool_name: tool, tool_input: args as unknown };
+    "tool.execute.after": async ({ sessionID, callID }) => {
+      const call = this.calls.get(callID);
+      this.calls.delete(callID);
       const steer = async () => {
-        const parts = partsOf(await this.runFor(sessionID, "_steer", call));
+        const parts = partsOf(await this.runFor(sessionID, "_steer", { ...call }));
         await this.submit(sessionID, parts, { noReply: true });
       };
       await this.guard(steer());
@@ -96,7 +109,7 @@ class Adapter {
     },
 
     dispose: () => {
-      for (const child of this.children) child.kill();
+      for (const child of this.children.keys()) child.kill();
       return Promise.resolve();
     },
   };
@@ -152,13 +165,33 @@ class Adapter {
         }
         // A tool that fails has no `tool.execute.after`.
         if (part.type === "tool" && part.state.status === "error") {
-          await this.runFor(part.sessionID, "_settle", {
-            tool_name: part.tool,
-            tool_input: part.state.input,
-          });
+          const call = this.calls.get(part.callID);
+          this.calls.delete(part.callID);
+          // A call in a batch need not have run.
+          if (call) await this.runFor(part.sessionID, "_settle", { tool_calls: [call] });
         }
         break;
       }
+      case "permission.asked": {
+        const request = event.properties;
+        const bare = { tool_name: request.permission, tool_input: request.metadata };
+        await this.ask("permission", request, this.calls.get(request.tool?.callID ?? "") ?? bare);
+        break;
+      }
+      case "question.asked": {
+        const request = event.properties;
+        const tool_input = { questions: request.questions };
+        await this.ask("question", request, { tool_name: "question", tool_input });
+        break;
+      }
+      case "permission.replied":
+      case "question.replied":
+      case "question.rejected":
+        for (const [child, id] of this.children) {
+          // SIGTERM says that the terminal has answered. A reply of ours can close other prompts too.
+          if (id === event.properties.requestID) child.kill(this.replies > 0 ? "SIGKILL" : "SIGTERM");
+        }
+        break;
       case "session.deleted":
         if (this.conversations.delete(event.properties.info.id)) {
           await this.run("_end", { session_id: event.properties.info.id });
@@ -201,6 +234,16 @@ class Adapter {
       if (answer.decision === "block") conversation.turn = turn;
       await this.submit(id, partsOf(answer));
     });
+  }
+
+  /** Puts a prompt or question to the operator, while the terminal shows it too. */
+  private async ask(route: string, request: { id: string; sessionID: string }, call: Call) {
+    const caller = await this.callerOf(request.sessionID);
+    const { reply } = await this.run("_approve", { ...caller, ...call, request }, request.id);
+    if (!reply) return;
+    this.replies += 1;
+    await this.guard(this.post(`/${route}/${request.id}/reply`, reply));
+    this.replies -= 1;
   }
 
   /** Starts the idle hook, unless it is running. */
@@ -280,12 +323,16 @@ class Adapter {
 
   /** Runs a hook for any session, in order with the steps of its conversation. */
   private async runFor(id: string, hook: string, input: object) {
-    const conversation = await this.conversationOf(id);
-    const caller = { session_id: conversation.id, agent_id: conversation.id === id ? undefined : id };
+    const [conversation, caller] = await Promise.all([this.conversationOf(id), this.callerOf(id)]);
     return (await this.enqueue(conversation, () => this.run(hook, { ...caller, ...input }))) ?? {};
   }
 
-  private async run(hook: string, input: object): Promise<Output> {
+  private async callerOf(id: string) {
+    const session_id = await this.idOf(id);
+    return { session_id, agent_id: session_id === id ? undefined : id };
+  }
+
+  private async run(hook: string, input: object, requestId?: string): Promise<Output> {
     const args = [hook, "--runtime=opencode", ...(FLAGS[hook] ?? [])];
     const printed = await new Promise<string>((resolve) => {
       const child = execFile("mship", args, (error, stdout, stderr) => {
@@ -293,7 +340,7 @@ class Adapter {
         if (stderr || error) this.log(stderr || String(error?.message));
         resolve(stdout);
       });
-      this.children.add(child);
+      this.children.set(child, requestId);
       // The callback reports a hook that did not start.
       child.stdin?.on("error", () => undefined).end(JSON.stringify({ cwd: this.input.directory, ...input }));
     });

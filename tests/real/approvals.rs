@@ -6,7 +6,8 @@ use mship_harness::{Peer, text, topic};
 use serde_json::{Value, json};
 
 use crate::rig::{
-    Agent, Claude, Codex, FILE_TEXT, Rig, Step, call, computed, eventually, say, shell, write,
+    Agent, Claude, Codex, FILE_TEXT, Opencode, Rig, Step, call, computed, eventually, fail, say,
+    shell, write,
 };
 
 /// Stands in for npm. Any command but `npm test` runs until the file `done` exists.
@@ -230,4 +231,66 @@ fn a_command_and_a_patch_in_codex() {
     let touched =
         ["typed", "denied", "allowed", "stopped"].map(|it| agent.folder.join(it).exists());
     assert_eq!(touched, [true, false, true, false]);
+}
+
+#[test]
+fn commands_an_edit_a_question_and_a_rate_limit_in_opencode() {
+    let rig = Rig::new();
+    let (mut phone, agent) = (Phone::new(&rig), rig.agent(&Opencode, "alice"));
+    let (settings, rules) =
+        (agent.folder.join("opencode.json"), json!({"bash": "ask", "edit": "ask"}));
+    write(&settings, json!({"permission": rules}));
+    agent.install(&[]);
+    agent.start();
+
+    let (file, outside) = (agent.folder.join("a.txt"), rig.site.folder.join("a.txt"));
+    let options = ["SQLite", "Postgres"].map(|it| json!({"label": it, "description": it}));
+    let question = json!({"question": "Which?", "header": "DB", "options": options});
+    agent.model.script([
+        shell("touch denied"),
+        shell("touch allowed"),
+        shell("touch unasked"),
+        call("edit", json!({"filePath": file, "oldString": "brown", "newString": "red"})),
+        call("read", json!({"filePath": outside})),
+        call("question", json!({"questions": [question]})),
+        shell("mkdir typed"),
+        shell("mkdir stopped"),
+    ]);
+    agent.enter("Do it all");
+    let card = phone.card("alice: Run touch denied");
+    rig.expect_state("alice", "blocked");
+    phone.choose(&card, "Deny", "not that");
+    agent.model.until("Their reason: not that");
+    let card = phone.card("alice: Run touch allowed");
+    assert_eq!(card["permission"]["effects"][2]["grants"], json!(["bash: touch *"]));
+    phone.choose(&card, "Allow until opencode quits", "and no more");
+    agent.model.next().has("> and no more");
+
+    let card = phone.card("alice: Edit a.txt");
+    let diff = text(&card["permission"]["parts"][0], "diff");
+    assert!(diff.starts_with("@@") && diff.contains("+The quick red fox"), "{diff}");
+    phone.choose(&card, "Allow", "");
+    let card = phone.card(&format!("alice: Access {}/*", rig.site.folder.display()));
+    assert!(text(&card, "text").contains(outside.to_str().unwrap()));
+    phone.choose(&card, "Allow", "");
+    let card = phone.card("");
+    phone.choose(&card, "Postgres", "");
+    agent.model.until(r#""Which?"="Postgres""#);
+
+    let card = phone.card("alice: Run mkdir typed");
+    agent.terminal.expect("Allow once");
+    agent.terminal.press("Enter");
+    phone.expect_outcome(&card, "terminal");
+    let card = phone.card("alice: Run mkdir stopped");
+    rig.site.run(&["stop", "alice"]).ok();
+    phone.next_message(|it| it["outcome"]["card"] == card["id"]);
+    rig.expect_state("alice", "idle");
+    let made = ["denied", "allowed", "unasked", "typed", "stopped"];
+    assert_eq!(made.map(|it| agent.folder.join(it).exists()), [false, true, true, true, false]);
+    assert_eq!(fs::read_to_string(file).unwrap(), "The quick red fox");
+    assert!(!fs::read_to_string(settings).unwrap().contains("touch"));
+
+    agent.model.script([fail(429)]);
+    agent.enter("Go on");
+    assert!(phone.expect_report("blocked").contains("Scripted failure"));
 }

@@ -8,7 +8,7 @@ use crate::{
     desk,
     rig::{Agent, Codex, Gate, Rig, call, say, write},
     scenarios::{answers_mail_after_a_turn, reply_by_mcp, reply_to_mail},
-    served::{is_stopped_at_once, is_woken, takes_mail_in_a_turn},
+    served::{is_stopped_at_once, is_woken, takes_mail_in_a_turn, takes_mail_with_a_prompt},
 };
 
 #[test]
@@ -20,10 +20,13 @@ fn it_gets_mail_reports_and_is_stopped() {
     is_woken(&rig, &agent, &thread);
     takes_mail_in_a_turn(&rig, &agent, &gate, reply_by_mcp);
     is_stopped_at_once(&rig, &agent, &gate);
-    rig.restart_serve();
+    takes_mail_with_a_prompt(&mut rig, &agent, reply_by_mcp);
     desk::fails(&rig, &agent, 400);
     is_woken(&rig, &agent, &thread);
     answers_mail_after_a_turn(&rig, &agent, reply_by_mcp);
+    agent.model.next();
+    rig.expect_state("alice", "idle");
+    desk::is_interrupted(&rig, &agent, &gate);
 }
 
 #[test]

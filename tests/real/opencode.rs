@@ -6,7 +6,7 @@ use crate::{
     desk,
     rig::{FILE_TEXT, Gate, Opencode, Rig, call, held, say, shell, write},
     scenarios::{answers_mail_after_a_turn, reply_by_mcp, reply_by_shell, reply_to_mail},
-    served::{is_stopped_at_once, is_woken, takes_mail_in_a_turn},
+    served::{is_stopped_at_once, is_woken, takes_mail_in_a_turn, takes_mail_with_a_prompt},
 };
 
 #[test]
@@ -24,7 +24,7 @@ fn it_gets_mail_reports_and_is_stopped() {
     is_woken(&rig, &agent, &thread);
     takes_mail_in_a_turn(&rig, &agent, &gate, reply_by_mcp);
     is_stopped_at_once(&rig, &agent, &gate);
-    rig.restart_serve();
+    takes_mail_with_a_prompt(&mut rig, &agent, reply_by_shell);
     desk::fails(&rig, &agent, 402);
     is_woken(&rig, &agent, &thread);
 

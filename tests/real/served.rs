@@ -62,3 +62,16 @@ pub fn is_stopped_at_once(rig: &Rig, agent: &Agent, gate: &Gate) {
     agent.model.next().has("Only the docs");
     rig.expect_state("alice", "idle");
 }
+
+/// Checks that a typed prompt brings the mail that came while no `serve` ran, and restarts `serve`.
+pub fn takes_mail_with_a_prompt(rig: &mut Rig, agent: &Agent, reply: fn(&str, &str) -> Step) {
+    rig.serve.process.kill();
+    let thread = rig.send_to("alice", "While you were out");
+    agent.model.script([reply_to_mail(reply, "Noted"), say("Hello.")]);
+    agent.enter("Good morning");
+    agent.model.next().has("Good morning").has_once("> While you were out");
+    agent.model.next();
+    rig.expect_thread(&thread, &["answered: While you were out", "agent: Noted"]);
+    rig.expect_state("alice", "idle");
+    rig.serve = rig.site.serve();
+}

@@ -10,6 +10,7 @@ pub mod dialog;
 mod gemini;
 mod input;
 mod opencode;
+mod questions;
 pub mod setup;
 
 use std::{
@@ -206,7 +207,7 @@ pub trait Harness: Sync {
     }
 
     /// What a call of a tool that this harness knows would do. Any other is shown field by field.
-    fn summary(&self, _call: &mut Call) -> Option<Summary> {
+    fn summary(&self, _input: &Input, _call: &mut Call) -> Option<Summary> {
         None
     }
 

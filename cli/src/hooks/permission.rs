@@ -57,7 +57,7 @@ pub fn dialog<'a>(run: &'a Run, tool: &str, input: &Value) -> Dialog<'a> {
 fn summarize(run: &Run, tool: &str, input: &Value) -> Summary {
     let whole = Call::new(tool, input, run.input.text("cwd").into());
     let mut rest = whole.clone();
-    let mut summary = run.harness.summary(&mut rest).unwrap_or_else(|| {
+    let mut summary = run.harness.summary(&run.input, &mut rest).unwrap_or_else(|| {
         rest = whole;
         let detail = run.harness.tool_detail(tool, input);
         Summary::new("Use", [tool].into_iter().chain(detail.as_deref()).join(": "), Vec::new())

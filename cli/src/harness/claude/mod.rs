@@ -1,7 +1,6 @@
 //! Claude Code.
 
 mod permissions;
-mod questions;
 mod status;
 
 use std::{env, fs, path::PathBuf};
@@ -20,7 +19,9 @@ use super::{
     Harness, Input, Profile, StopOutput, TurnEnd,
     call::{Call, Summary},
     dialog::{Dialog, PromptOption, fence},
-    permission_output, refusal,
+    permission_output,
+    questions::{self, Answer},
+    refusal,
     setup::{AGENT_COMMANDS, File, Location, Part, SERVER, Target},
 };
 
@@ -202,10 +203,16 @@ impl Harness for Claude {
     }
 
     fn questions<'a>(&self, tool: &str, input: &'a Value) -> Result<Option<Dialog<'a>>> {
-        (tool == "AskUserQuestion").then(|| questions::dialog(input)).transpose()
+        let output = |answers: Vec<Answer>| {
+            let mut input = input.clone();
+            input["answers"] =
+                answers.into_iter().map(|it| (it.question, it.parts.join(", "))).collect();
+            permission_output(json!({"behavior": "allow", "updatedInput": input}))
+        };
+        (tool == "AskUserQuestion").then(|| questions::dialog(input, output)).transpose()
     }
 
-    fn summary(&self, call: &mut Call) -> Option<Summary> {
+    fn summary(&self, _input: &Input, call: &mut Call) -> Option<Summary> {
         permissions::summary(call)
     }
 

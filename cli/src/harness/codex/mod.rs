@@ -106,7 +106,7 @@ impl Harness for Codex {
         input.get("command").unwrap_or(input)
     }
 
-    fn summary(&self, call: &mut Call) -> Option<Summary> {
+    fn summary(&self, _input: &Input, call: &mut Call) -> Option<Summary> {
         match call.tool.as_str() {
             "Bash" => call.command(),
             "apply_patch" => patch::summary(call),

@@ -5,7 +5,7 @@ use std::{path::Path, sync::Arc};
 use axum::{
     Json, Router,
     extract::{DefaultBodyLimit, State},
-    http::{StatusCode, Uri},
+    http::{StatusCode, Uri, header::RETRY_AFTER},
     response::{IntoResponse, Response},
 };
 use parking_lot::Mutex;
@@ -68,7 +68,8 @@ async fn respond(State(routes): State<Routes>, uri: Uri, Json(body): Json<Value>
         Err(status) => {
             let error = json!({"type": "api_error", "code": status, "message": "Scripted failure"});
             let body = Json(json!({"type": "error", "error": error}));
-            (StatusCode::from_u16(status).unwrap(), body).into_response()
+            let pause = (status == 429).then_some([(RETRY_AFTER, "3600")]);
+            (StatusCode::from_u16(status).unwrap(), pause, body).into_response()
         }
     }
 }

@@ -40,7 +40,8 @@ pub fn mcp(tool: &str, input: Value) -> Step {
     Step::Answer(Answer::Mcp { tool: tool.to_owned(), input })
 }
 
-/// Fails with an HTTP status. Claude Code gives up at once on 402, and Codex on 400.
+/// Fails with an HTTP status, and 429 says to retry in an hour.
+/// Claude Code gives up at once on 402, and Codex on 400.
 pub fn fail(status: u16) -> Step {
     Step::Fail(status)
 }

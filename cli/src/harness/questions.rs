@@ -1,4 +1,4 @@
-//! The questions of Claude Code's tool `AskUserQuestion`.
+//! The question tools of Claude Code and opencode, whose inputs are nearly the same.
 
 use anyhow::{Context as _, Result};
 use itertools::Itertools;
@@ -7,23 +7,26 @@ use mship_protocol::{
     requests::hooks::{ApprovalCard, Choice},
 };
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use crate::harness::{
-    dialog::{Dialog, fence},
-    permission_output,
-};
+use super::dialog::{Dialog, fence};
 
-/// One card for each question.
-pub fn dialog(input: &Value) -> Result<Dialog<'_>> {
+pub struct Answer {
+    pub question: String,
+    /// The labels of the chosen options, and then the operator's own words.
+    pub parts: Vec<String>,
+}
+
+/// One card for each question. `output` makes the hook's output from their answers.
+pub fn dialog<'a>(
+    input: &Value,
+    output: impl FnOnce(Vec<Answer>) -> Value + 'a,
+) -> Result<Dialog<'a>> {
     let questions = Vec::<Question>::deserialize(&input["questions"]);
     let questions = questions.context("cannot read the questions")?;
     let cards = questions.iter().map(Question::card).collect();
     let output = move |choices: &[Choice]| {
-        let answers = questions.iter().zip(choices);
-        let mut input = input.clone();
-        input["answers"] = answers.map(|(it, choice)| (&it.question, it.answer(choice))).collect();
-        Some(permission_output(json!({"behavior": "allow", "updatedInput": input})))
+        Some(output(questions.iter().zip(choices).map(|(it, choice)| it.answer(choice)).collect()))
     };
     Ok(Dialog { cards, output: Box::new(output) })
 }
@@ -33,8 +36,10 @@ pub fn dialog(input: &Value) -> Result<Dialog<'_>> {
 struct Question {
     question: String,
     options: Vec<QuestionOption>,
-    #[serde(default)]
+    #[serde(default, alias = "multiple")]
     multi_select: bool,
+    /// Whether the user may type an answer. The default is yes.
+    custom: Option<bool>,
 }
 
 #[derive(Deserialize)]
@@ -50,7 +55,7 @@ impl Question {
         let decision = Decision {
             options: self.options.iter().map(|option| option.label.clone()).collect(),
             recommended: None,
-            allow_free_text: true,
+            allow_free_text: self.custom != Some(false),
             multi: self.multi_select,
         };
         ApprovalCard {
@@ -60,10 +65,11 @@ impl Question {
         }
     }
 
-    fn answer(&self, choice: &Choice) -> String {
+    fn answer(&self, choice: &Choice) -> Answer {
         let chosen = choice.options.iter().filter_map(|index| self.options.get(*index));
         let typed = Some(&choice.comment).filter(|comment| !comment.is_empty());
-        chosen.map(|option| &option.label).chain(typed).join(", ")
+        let parts = chosen.map(|option| &option.label).chain(typed).cloned().collect();
+        Answer { question: self.question.clone(), parts }
     }
 }
 

@@ -1,5 +1,7 @@
 //! opencode. It has no command hooks, so our plugin runs them, in the format of Claude Code.
 
+mod permissions;
+
 use anyhow::Result;
 use itertools::Itertools;
 use jiff::{SignedDuration, Timestamp};
@@ -8,7 +10,11 @@ use mship_protocol::requests::hooks::HookEvent;
 use serde_json::{Value, json};
 
 use super::{
-    Harness, Input, Profile, TurnEnd, cause,
+    Harness, Input, Profile, TurnEnd,
+    call::{Call, Summary},
+    cause,
+    dialog::{Dialog, PromptOption},
+    questions::{self, Answer},
     setup::{Content, File, Location, Target},
 };
 use crate::{exit::Exit, identity, output};
@@ -41,7 +47,7 @@ impl Harness for Opencode {
         let config =
             Location::in_variable("XDG_CONFIG_HOME").unwrap_or(target.home.join(".config"));
         let folder = target.folder(".opencode", config.join("opencode"));
-        let plugin = Content::Whole(include_str!("../../opencode/plugin.ts").to_owned());
+        let plugin = Content::Whole(include_str!("../../../opencode/plugin.ts").to_owned());
         vec![File::new(folder.join("plugins/mship.ts"), plugin), File::skill(&folder)]
     }
 
@@ -98,6 +104,27 @@ impl Harness for Opencode {
 
     fn delays_prompt(&self, _input: &Input) -> bool {
         false
+    }
+
+    fn questions<'a>(&self, tool: &str, input: &'a Value) -> Result<Option<Dialog<'a>>> {
+        let output = |answers: Vec<Answer>| {
+            permissions::reply(
+                json!({"answers": answers.into_iter().map(|it| it.parts).collect_vec()}),
+            )
+        };
+        (tool == "question").then(|| questions::dialog(input, output)).transpose()
+    }
+
+    fn summary(&self, input: &Input, call: &mut Call) -> Option<Summary> {
+        permissions::summary(input, call)
+    }
+
+    fn prompt_options(&self, input: &Input, _tool: &str, _: &Value) -> Vec<PromptOption> {
+        permissions::options(input)
+    }
+
+    fn deny_output(&self, message: &str) -> Value {
+        permissions::reply(json!({"reply": "reject", "message": message}))
     }
 }
 
