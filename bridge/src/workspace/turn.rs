@@ -39,7 +39,7 @@ impl AgentView<'_> {
         agent.row.has_all_hooks |= !matches!(event, HookEvent::Drain { .. });
         let is_stopped = agent.row.is_stopped;
         if let HookEvent::FoundFailed { turn, .. } = &event
-            && !agent.row.turn.as_ref().is_some_and(|it| it.id.as_ref().is_none_or(|id| id == turn))
+            && agent.row.turn.as_ref().is_none_or(|it| it.id.as_ref().is_some_and(|id| id != turn))
         {
             return Ok(Directive::Nothing);
         }
