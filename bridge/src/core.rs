@@ -253,6 +253,10 @@ impl Core {
     /// Reopens the store after a failed commit. That commit may or may not have reached the disk,
     /// so all retained events are published again.
     pub(crate) fn recover(&mut self) -> Result<(), BridgeError> {
+        if self.store.is_rewriting() {
+            // Reopening gives that rewrite up.
+            self.scrubber.request();
+        }
         self.store.reopen()?;
         self.events.clear();
         self.load()?;

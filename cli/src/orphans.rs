@@ -6,7 +6,7 @@ use std::{
 };
 
 use anyhow::Result;
-use mship_config::{Registry, id_stem};
+use mship_config::{Home, Registry, id_stem};
 use mship_protocol::{
     WorkspaceId,
     requests::store::{MailboxSize, Mailboxes},
@@ -21,19 +21,21 @@ pub struct Orphan {
     folder: Option<PathBuf>,
 }
 
-pub fn find(client: &mut Client, registry: &Registry) -> Result<Vec<Orphan>> {
+pub fn find(client: &mut Client, home: &Home) -> Result<Vec<Orphan>> {
+    // In this order, since a workspace is registered before it gets its mailbox.
+    let (mailboxes, registry) = (client.call(&Mailboxes {})?, Registry::load(home)?);
     let orphan = |MailboxSize { workspace: id, threads }| {
         let folder = registry.by_id(id.as_str()).map(|workspace| workspace.path.clone());
         folder.as_ref().is_none_or(|it| !it.exists()).then_some(Orphan { id, threads, folder })
     };
-    Ok(client.call(&Mailboxes {})?.into_iter().filter_map(orphan).collect())
+    Ok(mailboxes.into_iter().filter_map(orphan).collect())
 }
 
 impl Orphan {
-    /// Whether this is likely to be the mailbox of the project in `folder`.
+    /// Whether this has history, and is likely to be the mailbox of the project in `folder`.
     pub fn may_belong_to(&self, folder: &Path) -> bool {
         // With no folder to compare, any project may be the one.
-        self.folder.as_ref().is_none_or(|gone| id_stem(gone) == id_stem(folder))
+        self.threads > 0 && self.folder.as_ref().is_none_or(|gone| id_stem(gone) == id_stem(folder))
     }
 }
 
@@ -42,7 +44,9 @@ impl fmt::Display for Orphan {
         let Orphan { id, threads, folder } = self;
         write!(f, "the mailbox '{id}', with {threads} threads, ")?;
         match folder {
-            Some(folder) => write!(f, "belongs to {}, which has gone", folder.display()),
+            Some(folder) => {
+                write!(f, "belongs to {}, which has gone or is not mounted", folder.display())
+            }
             None => write!(f, "belongs to no folder"),
         }?;
         write!(f, "; 'mship init --id {id}' in its project's folder brings it back")

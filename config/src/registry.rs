@@ -74,10 +74,16 @@ impl Registry {
         let is_registered = |folder: &Path| self.workspaces.iter().any(|it| it.path == folder);
         let folder = folder.canonicalize().ok()?;
         folder.ancestors().take_while(|it| !is_registered(it)).find_map(|folder| {
-            let found = FolderId::of(folder)?;
-            let (id, _) = self.folders.iter().find(|(_, known)| **known == found)?;
-            (!self.by_id(id.as_str())?.path.exists()).then(|| (id.clone(), folder.to_owned()))
+            let former = self.former(folder).filter(|it| !it.path.exists())?;
+            Some((former.id.clone(), folder.to_owned()))
         })
+    }
+
+    /// The workspace that had this very folder, under whatever path.
+    pub fn former(&self, folder: &Path) -> Option<&Workspace> {
+        let found = FolderId::of(folder)?;
+        let (id, _) = self.folders.iter().find(|(_, known)| **known == found)?;
+        self.by_id(id.as_str())
     }
 
     /// Changes the file, with other processes locked out.

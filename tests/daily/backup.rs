@@ -42,7 +42,9 @@ fn a_backup_of_a_busy_serve_is_whole_and_works_as_a_home() {
 
 #[test]
 fn however_a_store_is_restored_clients_start_again_and_the_user_is_told() {
-    for (is_made_by_mship, flags) in [(true, "-R"), (false, "-R"), (false, "-Rp")] {
+    let ways =
+        [(true, "-R", true), (true, "-R", false), (false, "-R", false), (false, "-Rp", true)];
+    for (is_made_by_mship, flags, crashes) in ways {
         let site = Site::new();
         let (login, backup) = (site.device("phone", "operator"), site.mkdir("backup"));
         site.send("before the backup");
@@ -51,9 +53,9 @@ fn however_a_store_is_restored_clients_start_again_and_the_user_is_told() {
             false => copy_files(&site, flags, &site.home, &backup),
         }
         site.send("after the backup");
-        let serve = site.serve();
+        let mut serve = site.serve();
         let before = serve.connect(&login).request("sync", json!({}))["result"].take();
-        serve.stop();
+        drop(if crashes { serve.process.kill() } else { serve.stop() });
 
         copy_files(&site, flags, &backup, &site.home);
         site.send("after the restore");

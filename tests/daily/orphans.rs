@@ -19,6 +19,15 @@ fn a_project_that_was_renamed_is_recognised() {
 }
 
 #[test]
+fn one_whose_old_path_is_there_again_is_told_of_its_mailbox() {
+    let mut site = Site::new();
+    fs::rename(&site.folder, site.root().join("renamed")).unwrap();
+    site.mkdir("project");
+    site.folder = site.root().join("renamed");
+    site.run(&["init"]).fails(1, "mship init --id work");
+}
+
+#[test]
 fn a_project_that_was_copied_elsewhere_is_told_of_its_mailbox() {
     let mut site = Site::new();
     site.send("history");

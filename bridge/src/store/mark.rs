@@ -23,6 +23,8 @@ pub struct Mark {
     file: File,
     /// None if there was no mark, as in a backup.
     state: Option<State>,
+    /// The next commit deals with the incident.
+    is_taken: bool,
 }
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
@@ -48,12 +50,13 @@ impl Mark {
         })?;
         let mut bytes = Vec::new();
         file.read_to_end(&mut bytes)?;
-        Ok(Mark { file, state: serde_json::from_slice(&bytes).ok() })
+        Ok(Mark { file, state: serde_json::from_slice(&bytes).ok(), is_taken: false })
     }
 
     /// Finds out whether the store was replaced. Call this before opening it, which changes it.
     pub fn before_open(&mut self, path: &Path) -> Result<(), StoreErrorKind> {
         let store = fs::metadata(path)?;
+        self.is_taken = false;
         let Some(state) = &mut self.state else { return Ok(()) };
         let is_same = match state.closed.take() {
             Some(time) => time == change_time(&store),
@@ -72,8 +75,11 @@ impl Mark {
         let copied =
             State { incident: needs_mark.then_some(IncidentKind::Restored), ..State::default() };
         let state = self.state.get_or_insert(copied);
-        if state.commits > commits {
-            state.incident.get_or_insert(IncidentKind::LostCommit);
+        // redb drops one commit at most.
+        match state.commits.saturating_sub(commits) {
+            0 => {}
+            1 => _ = state.incident.get_or_insert(IncidentKind::LostCommit),
+            _ => state.incident = Some(IncidentKind::Restored),
         }
         state.commits = commits;
     }
@@ -81,22 +87,30 @@ impl Mark {
     /// Forgets the store before this one.
     pub fn reset(&mut self) -> Result<(), StoreErrorKind> {
         self.state = Some(State::default());
-        self.write()
+        self.set_store(None)
     }
 
     /// Says which file the store is, or with none, that it is about to be replaced.
     pub fn set_store(&mut self, store: Option<&Metadata>) -> Result<(), StoreErrorKind> {
         self.state.get_or_insert_default().store = store.map(identity);
-        self.write()
+        self.write()?;
+        if store.is_none() {
+            // Otherwise a power cut could leave it naming the file that was replaced.
+            self.file.sync_data()?;
+        }
+        Ok(())
     }
 
     /// Returns what was found on opening. The next commit must deal with it.
     pub fn take_incident(&mut self) -> Option<IncidentKind> {
-        self.state.as_mut()?.incident.take()
+        self.is_taken = true;
+        self.state?.incident
     }
 
     pub fn after_commit(&mut self, commits: u64) -> Result<(), StoreErrorKind> {
-        self.state.get_or_insert_default().commits = commits;
+        let state = self.state.get_or_insert_default();
+        state.commits = commits;
+        state.incident.take_if(|_| self.is_taken);
         self.write()
     }
 

@@ -18,6 +18,8 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, context: &Context) -> Result<()> {
+        // With no `serve`, this process rewrites the store, and has to say if that fails.
+        let _log = mship_daemon::log::start();
         let mut client = context.client()?;
         let head = Messages { thread: self.thread, through: None, after: Seq::MAX, limit: None };
         let thread = client.call(&head)?.thread.id;

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::{Context as _, Result, bail, ensure};
 use itertools::Itertools;
 use mship_config::{Registry, Workspace};
 use mship_protocol::{WorkspaceId, requests::host::Serve};
@@ -12,6 +12,8 @@ use crate::{
     context::Context,
     orphans, output,
 };
+
+const FOR_NEW: &str = "For a new, empty mailbox, give --id a new name.";
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  mship init --id api")]
@@ -30,7 +32,12 @@ impl Args {
         let folder = Path::new(context.named.as_deref().unwrap_or("."));
         if self.new_store {
             let store = context.home.store();
-            ensure!(!store.exists(), "{} is there; move it away first", store.display());
+            let is_there = store.symlink_metadata().is_ok();
+            ensure!(
+                !is_there,
+                "{} is there, as a file or a link; move it away first",
+                store.display()
+            );
             let bridge = start_bridge_anew(&context.home)?;
             let bridge = bridge.context("stop 'mship serve' first")?;
             drop(Client::of_bridge(&context.home, bridge)?);
@@ -52,11 +59,20 @@ pub fn register(
     let registry = Registry::load_for(&context.home, folder)?;
     let workspace = registry.clone().add(folder, id.clone())?;
     if !registry.workspaces.contains(&workspace) {
-        let mut orphans = orphans::find(&mut connect()?, &registry)?;
+        if let Some(Workspace { id, path }) =
+            registry.former(&workspace.path).filter(|_| id.is_none())
+        {
+            bail!(
+                "this folder was the workspace '{id}', and another is now at {}. To take the mailbox \
+                along, run 'mship workspace remove {id}' and 'mship init --id {id}'.\n{FOR_NEW}",
+                path.display()
+            );
+        }
+        let mut orphans = orphans::find(&mut connect()?, &context.home)?;
         orphans.retain(|_| id.is_none());
         ensure!(
             !orphans.iter().any(|orphan| orphan.may_belong_to(&workspace.path)),
-            "{}\nFor a new, empty mailbox, give --id a new name.",
+            "{}\n{FOR_NEW}",
             orphans.iter().join("\n")
         );
         orphans.iter().for_each(output::warn);

@@ -66,6 +66,8 @@ fn unregistered(context: &Context, id: &str) -> Result<Option<Workspace>> {
 }
 
 fn remove(context: &Context, workspace: &Workspace, delete_history: bool) -> Result<()> {
+    // With no `serve`, this process rewrites the store, and has to say if that fails.
+    let _log = mship_daemon::log::start();
     let mut client = context.client_of(Some(workspace))?;
     client.call(&Serve { workspace: workspace.id.clone(), served: true })?;
     while delete_history && client.call(&Purge {})? > 0 {}

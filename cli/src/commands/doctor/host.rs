@@ -1,6 +1,6 @@
 //! Checks of this machine: settings, store, `serve` and the workspace.
 
-use mship_config::{ConfigError, Home, Registry, Settings, Workspace};
+use mship_config::{ConfigError, Home, Settings, Workspace};
 use mship_protocol::{
     Device,
     requests::{
@@ -57,7 +57,7 @@ pub fn store(home: &Home, client: &mut Client) -> (Finding, Option<Vec<Device>>)
 
 pub fn orphans(home: &Home, client: &mut Client) -> Vec<Finding> {
     // The other checks report what cannot be read.
-    let orphans = Registry::load(home).ok().and_then(|it| orphans::find(client, &it).ok());
+    let orphans = orphans::find(client, home).ok();
     let next =
         "do that, or if the project is gone for good, run 'mship workspace remove' with that id";
     orphans.iter().flatten().map(|orphan| Check("mailbox").warning(orphan, next)).collect()
