@@ -70,7 +70,7 @@ pub fn tool_end(run: &Run, takes_mail: bool) -> Option<HookEvent> {
     }
     let calls = tools.iter().map(|(tool, input)| run.call_id(tool, input)).collect();
     // A batch also has the calls that were denied.
-    let have_run = !run.input.has("tool_calls");
+    let have_run = !run.input.is_batch();
     Some(HookEvent::ToolEnd {
         calls,
         have_run,
