@@ -47,6 +47,8 @@ pub enum BridgeError {
     Unsealed,
     #[error("this message was rejected before, with the code {}", serde_json::json!(.0))]
     RejectedBefore(ErrorCode),
+    #[error("the message was taken back")]
+    Withdrawn,
 
     #[error(transparent)]
     Malformed(#[from] Malformed),
@@ -123,6 +125,7 @@ impl BridgeError {
             StaleTicket => ErrorCode::StaleTicket,
             Unsealed => ErrorCode::Unsealed,
             RejectedBefore(_) => ErrorCode::RejectedBefore,
+            Withdrawn => ErrorCode::Withdrawn,
             Malformed(malformed) => malformed.code,
             Text(BadText::TooLarge) | LongSubject | TooManyCards => ErrorCode::TooLarge,
             BadRequest(_) | NotItsThread(_) | Anonymous | Text(BadText::Empty) | Decision(_) => {

@@ -1,7 +1,8 @@
 //! Turns what was published to an inbox into a stored message or a rejection.
 
 use mship_protocol::{
-    Malformed, MessageId, ReceiptStatus, Seq, Submission, ThreadId, WorkspaceId, requests::Access,
+    ErrorCode, Malformed, MessageId, ReceiptStatus, Seq, Submission, ThreadId, WorkspaceId,
+    requests::Access,
 };
 
 use crate::{BridgeError, Core, Sender, schema::REJECTED};
@@ -51,6 +52,11 @@ impl Core {
         self.check_served(workspace)?;
         let submission = submission?;
         let id = submission.id.clone();
+        if submission.withdraw == Some(true) {
+            // Only a device's ids are checked against the rejected ones.
+            let id = id.filter(|_| sender.device().is_some()).ok_or(BridgeError::Forbidden)?;
+            return self.withdraw(workspace, &id);
+        }
         let store = |core: &mut Core| core.workspace(workspace)?.receive(submission, sender);
         let (Some(device), Some(id)) = (sender.device(), id) else {
             return self.transact(store);
@@ -66,5 +72,18 @@ impl Core {
             self.store.put(REJECTED.of(workspace), &id, &error.code());
         }
         stored
+    }
+
+    /// Returns where the message is if it is stored already. Otherwise its id is rejected from now on.
+    fn withdraw(
+        &mut self,
+        workspace: &WorkspaceId,
+        id: &MessageId,
+    ) -> Result<(ThreadId, Seq), BridgeError> {
+        if let Some(used) = self.mailbox(workspace)?.history().used(id)? {
+            return Ok((used.thread, used.seq));
+        }
+        self.store.put(REJECTED.of(workspace), id, &ErrorCode::Withdrawn);
+        Err(BridgeError::Withdrawn)
     }
 }

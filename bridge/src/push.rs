@@ -60,6 +60,16 @@ impl Route {
         Ok(self.row(core)?.and_then(|row| row.target))
     }
 
+    /// The latest attempt to push to `target`, or the one that ended the route's subscription.
+    pub fn last_attempt(
+        &self,
+        core: &Core,
+        target: &Target,
+    ) -> Result<Option<Attempt>, BridgeError> {
+        let row = self.row(core)?.filter(|row| row.target.as_ref().is_none_or(|it| it == target));
+        Ok(row.and_then(|row| row.last))
+    }
+
     /// Points the route at `target`, and says whether that is a change. A route that was open
     /// keeps its pending pushes. Any other starts from now.
     pub fn open(

@@ -11,6 +11,7 @@ use mship_protocol::{
         Operation,
         host::{ServeInfo, WorkspaceStatus},
         link::Invitation,
+        push::PushTest,
     },
     to_raw_json,
 };
@@ -89,7 +90,7 @@ impl Dispatcher {
             PushKey(call) => result(&call, services()?.pusher.public_key()),
             Subscription(call) => it.push(services()?, call, Pusher::subscribe).await,
             PushUnsubscribe(call) => it.push(services()?, call, Pusher::unsubscribe).await,
-            PushTest(call) => it.push(services()?, call, Pusher::test).await,
+            PushTest(call) => it.test_push(services()?, call).await,
             Viewing(call) => it.push(services()?, call, Pusher::viewing).await,
             Pair(call) => {
                 it.write(call, |cx, call| cx.core.accept_invitation(cx.caller.invitation()?, call))
@@ -194,14 +195,21 @@ impl Handler<'_> {
             .await
     }
 
-    async fn push<C: Call<Output = ()> + Send + 'static>(
+    async fn push<C: Call + Send + 'static>(
         self,
         services: &Services,
         call: C,
-        handle: fn(&Pusher, &mut Context, C) -> Result<(), BridgeError>,
+        handle: fn(&Pusher, &mut Context, C) -> Result<C::Output, BridgeError>,
     ) -> Outcome {
         let pusher = services.pusher.clone();
         self.write(call, move |cx, call| handle(&pusher, cx, call)).await
+    }
+
+    async fn test_push(self, services: &Services, call: PushTest) -> Outcome {
+        let pusher = services.pusher.clone();
+        let test = self.bridge.handle(self.caller, move |cx| pusher.test(cx)).await?;
+        let attempt = if call.wait == Some(true) { test.outcome().await } else { None };
+        result(&call, attempt)
     }
 
     async fn status(self) -> Result<WorkspaceStatus, BridgeError> {

@@ -7,6 +7,11 @@ use axum::{
     routing::get,
 };
 
+/// `ws:` and `wss:` let one app reach its host and any broker.
+const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; \
+    img-src 'self' data:; connect-src 'self' ws: wss:; manifest-src 'self'; worker-src 'self'; \
+    base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
+
 /// One file of the built app.
 pub struct File {
     /// Relative to the app's root, such as `index.html`.
@@ -59,7 +64,7 @@ impl File {
             (header::CACHE_CONTROL, caching),
             (header::ETAG, self.etag),
             (header::VARY, "accept-encoding"),
-            (header::CONTENT_SECURITY_POLICY, &content_security_policy(request)),
+            (header::CONTENT_SECURITY_POLICY, CONTENT_SECURITY_POLICY),
             (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
             (header::REFERRER_POLICY, "no-referrer"),
         ];
@@ -79,18 +84,4 @@ impl File {
 pub fn lists(request: &HeaderMap, name: HeaderName, item: &str) -> bool {
     let lines = request.get_all(name).into_iter().filter_map(|line| line.to_str().ok());
     lines.flat_map(|line| line.split(',')).any(|it| it.trim() == item)
-}
-
-/// The page's own `ws:` origin is spelt out, as older Safari does not count it as `'self'`.
-/// `wss:` lets one app reach other hosts and brokers.
-fn content_security_policy(request: &HeaderMap) -> String {
-    let is_plain =
-        |host: &&str| host.chars().all(|c| c.is_ascii_alphanumeric() || ".-:".contains(c));
-    let host = request.get(header::HOST).and_then(|host| host.to_str().ok()).filter(is_plain);
-    let own = host.map(|host| format!(" ws://{host}")).unwrap_or_default();
-    format!(
-        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; \
-        connect-src 'self' wss:{own}; manifest-src 'self'; worker-src 'self'; base-uri 'none'; \
-        form-action 'none'; frame-ancestors 'none'"
-    )
 }

@@ -48,6 +48,7 @@ pub enum ErrorCode {
     Deleted,
     /// A sealed message with this id was rejected earlier. The text has the code of that rejection.
     RejectedBefore,
+    Withdrawn,
     NoDevice,
     DeviceExists,
     /// A code of a later version.

@@ -27,6 +27,8 @@ pub struct Submission {
     pub to: Option<String>,
     /// The text is not meant for any card, and closes none.
     pub no_answer: Option<bool>,
+    /// Takes back the message with this id, unless it is stored already.
+    pub withdraw: Option<bool>,
 }
 
 /// A payload that is not a message.
@@ -52,8 +54,18 @@ impl Malformed {
     }
 }
 
-const FIELDS: [&str; 9] =
-    ["id", "thread_id", "subject", "text", "after", "prev", "answer", "to", "no_answer"];
+const FIELDS: [&str; 10] = [
+    "id",
+    "thread_id",
+    "subject",
+    "text",
+    "after",
+    "prev",
+    "answer",
+    "to",
+    "no_answer",
+    "withdraw",
+];
 
 /// Values stay raw at first, so that a message is still known for one, and by its id, when a value
 /// cannot be read: JavaScript writes half of a surrogate pair where it has cut an emoji in two.
@@ -113,7 +125,7 @@ impl Submission {
     }
 }
 
-/// The fields of `text` if it is a JSON object with `text` or `answer`.
+/// The fields of `text` if it is a JSON object with `text` or `answer`, or a withdrawal.
 ///
 /// Forms and flow editors spell keys their own way (`threadId`, `Text`). Dropping such a key would
 /// put the message into the wrong thread.
@@ -130,7 +142,8 @@ fn message_fields(text: &str) -> Option<Fields<'_>> {
             fields.insert(*field, value);
         }
     }
-    (fields.contains_key("text") || fields.contains_key("answer")).then_some(fields)
+    let withdraws = fields.get("withdraw").is_some_and(|value| value.get() == "true");
+    (fields.contains_key("text") || fields.contains_key("answer") || withdraws).then_some(fields)
 }
 
 /// Bare text without what an editor or a pipe adds: carriage returns at the ends of lines, and

@@ -7,5 +7,6 @@ mod rig;
 mod scenarios;
 mod sealing;
 mod trouble;
+mod withdrawal;
 
 use mship_harness::operator;

@@ -101,9 +101,13 @@ fn a_suggested_name_is_made_safe_and_never_takes_over_a_device() {
     let serve = site.serve();
     let first = site.device("phone", "admin");
     let long = "x".repeat(100);
-    for (suggested, given) in
-        [("Phone", "phone-2"), ("電話", "phone-3"), ("-../a\n#b", "a-b"), (&long, &long[..32])]
-    {
+    for (suggested, given) in [
+        ("Phone", "phone-2"),
+        ("Телефон Анны", "telefon-anny"),
+        ("…", "phone-3"),
+        ("-../a\n#b", "a-b"),
+        (&long, &long[..32]),
+    ] {
         assert_eq!(claim(&serve, &code(&site), suggested).1["username"], given);
     }
     serve.connect(&first);

@@ -4,6 +4,7 @@ mod keyring;
 mod offers;
 mod pairing;
 
+use deunicode::deunicode_with_tofu;
 use itertools::Itertools;
 use mship_protocol::{
     Device, DeviceName, DeviceRole, SecretHash, WorkspaceId, requests::host::AddDevice,
@@ -34,14 +35,15 @@ impl Core {
         }
     }
 
-    /// Adds an operator's device, under the first free name like the suggested one.
+    /// Adds an operator's device, under the first free name like the suggested one in Latin letters.
     fn add_paired_device(
         &mut self,
         suggested: &str,
         workspace: Option<WorkspaceId>,
         secret: SecretHash,
     ) -> Result<Device, StoreError> {
-        let suggested: String = suggested.to_lowercase().chars().take(NAME_CHARS).collect();
+        let suggested: String =
+            deunicode_with_tofu(suggested, "").to_lowercase().chars().take(NAME_CHARS).collect();
         let words = suggested.split(|c: char| !c.is_ascii_alphanumeric());
         let stem = Some(words.filter(|it| !it.is_empty()).join("-")).filter(|it| !it.is_empty());
         let stem = stem.unwrap_or("phone".into());

@@ -17,7 +17,7 @@ impl History<'_> {
         Ok(self.used(id)?.is_some())
     }
 
-    pub(super) fn used(&self, id: &MessageId) -> Result<Option<UsedId>, StoreError> {
+    pub(crate) fn used(&self, id: &MessageId) -> Result<Option<UsedId>, StoreError> {
         match self.store.get(THREADS.of(self.id), &id.clone().into())? {
             Some(it) => Ok(Some(UsedId { thread: it.id, seq: it.first, origin: it.opening })),
             None => self.store.get(IDS.of(self.id), id),

@@ -46,7 +46,7 @@ impl Mailbox<'_> {
             };
         }
 
-        let Submission { id, thread_id, subject, text, after, answer, to, no_answer, prev: _ } =
+        let Submission { id, thread_id, subject, text, after, answer, to, no_answer, .. } =
             submission;
         let id = id.unwrap_or_else(MessageId::random);
         let text = text.unwrap_or_default();

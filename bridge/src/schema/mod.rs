@@ -52,8 +52,8 @@ pub const CHANGED: Table<Seq, (Seq, ThreadId)> = Table::new("changed");
 pub const APPROVALS: Table<MessageId, Approval> = Table::new("approval");
 /// The cards that `ask --wait` and `confirm` still wait on.
 pub const QUESTIONS: Table<MessageId, Question> = Table::new("question");
-/// Why sealed messages were rejected. A broker can replay one after the cause has gone, and it must
-/// not be stored then, since its sender believes it rejected.
+/// Why sealed or withdrawn messages were rejected. A copy can come after the cause has gone, and it
+/// must not be stored then, since its sender believes it rejected.
 pub const REJECTED: Table<MessageId, ErrorCode> = Table::new("rejected");
 /// The ids given to messages that came from an external broker without one, newest first.
 pub const REDELIVERY_IDS: Table<(), VecDeque<RedeliveryId>> = Table::new("ledger");

@@ -9,7 +9,7 @@ use std::{
 
 use itertools::Itertools;
 use jiff::Timestamp;
-use mship_protocol::requests::push::PushOutcome;
+use mship_protocol::requests::push::{Attempt, PushOutcome};
 use reqwest::{Client, RequestBuilder, Response, StatusCode, header, redirect::Policy};
 use rustls::crypto::CryptoProvider;
 use serde_json::Value;
@@ -107,6 +107,10 @@ impl PushResponse {
     /// Whether the service said that it is sent too much.
     pub fn is_throttled(&self) -> bool {
         self.status.is_some_and(is_throttling)
+    }
+
+    pub fn to_attempt(&self) -> Attempt {
+        Attempt { at: Timestamp::now(), outcome: self.outcome, detail: self.detail.clone() }
     }
 
     async fn read(mut response: Response) -> PushResponse {

@@ -12,7 +12,7 @@ mod visibility;
 mod webpush;
 mod worker;
 
-use std::{collections::HashMap, sync::Arc};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use mship_bridge::{
     Bridge, BridgeError, Context, Event, WorkspaceEvent,
@@ -20,10 +20,10 @@ use mship_bridge::{
 };
 use mship_protocol::{
     HostId,
-    requests::push::{PushTest, PushUnsubscribe, RouteStatus, Subscription, VapidKey, Viewing},
+    requests::push::{Attempt, PushUnsubscribe, RouteStatus, Subscription, VapidKey, Viewing},
 };
 use parking_lot::Mutex;
-use tokio::runtime::Handle;
+use tokio::{runtime::Handle, sync::watch, time::timeout};
 use tokio_util::task::AbortOnDropHandle;
 use url::{Origin, Url};
 
@@ -33,6 +33,9 @@ pub use http::{crypto_provider, probe};
 pub use ntfy::{NoTopic, Ntfy};
 use webpush::Vapid;
 use worker::{PushWorker, Signals};
+
+/// How long a caller waits for the outcome of a test.
+const TEST_WAIT: Duration = Duration::from_secs(10);
 
 pub struct Options {
     /// Push services that need be neither HTTPS nor public.
@@ -108,31 +111,33 @@ impl Pusher {
         VapidKey { key: self.shared.vapid.public_key() }
     }
 
+    /// Returns the latest attempt, so that the device learns of pushes that failed.
     pub fn subscribe(
         &self,
         cx: &mut Context,
         subscription: Subscription,
-    ) -> Result<(), BridgeError> {
+    ) -> Result<Option<Attempt>, BridgeError> {
         self.shared.trust(&subscription.endpoint).map_err(bad_request)?;
         webpush::encrypt(&subscription, &[]).map_err(bad_request)?;
         let (route, device) = (route_of(cx)?, cx.caller.device()?.clone());
-        if route.open(cx.core, Some(device), Target::WebPush(subscription))? {
+        let target = Target::WebPush(subscription);
+        let last = route.last_attempt(cx.core, &target)?;
+        if route.open(cx.core, Some(device), target)? {
             self.worker(route).retry_now();
         }
-        Ok(())
+        Ok(last)
     }
 
     pub fn unsubscribe(&self, cx: &mut Context, _: PushUnsubscribe) -> Result<(), BridgeError> {
         route_of(cx).map(|route| route.close(cx.core))
     }
 
-    pub fn test(&self, cx: &mut Context, _: PushTest) -> Result<(), BridgeError> {
+    pub fn test(&self, cx: &mut Context) -> Result<PendingTest, BridgeError> {
         let route = route_of(cx)?;
         route
             .target(cx.core)?
             .ok_or_else(|| bad_request("this device has no push subscription"))?;
-        self.worker(route).test();
-        Ok(())
+        Ok(PendingTest(self.worker(route).test()))
     }
 
     pub fn viewing(&self, cx: &mut Context, call: Viewing) -> Result<(), BridgeError> {
@@ -170,6 +175,17 @@ impl Pusher {
             (signals, AbortOnDropHandle::new(self.runtime.spawn(worker.run())))
         });
         signals.clone()
+    }
+}
+
+/// A test notification that is queued.
+pub struct PendingTest(watch::Receiver<Option<Attempt>>);
+
+impl PendingTest {
+    /// Returns None if the push service does not answer in time.
+    pub async fn outcome(mut self) -> Option<Attempt> {
+        timeout(TEST_WAIT, self.0.changed()).await.ok()?.ok()?;
+        self.0.borrow().clone()
     }
 }
 

@@ -53,6 +53,7 @@ pub struct Signals {
     work: Notify,
     retry_now: watch::Sender<()>,
     wants_test: AtomicBool,
+    last_test: watch::Sender<Option<Attempt>>,
 }
 
 impl Signals {
@@ -67,9 +68,12 @@ impl Signals {
         self.wake();
     }
 
-    pub fn test(&self) {
+    /// The receiver changes when the test has been tried.
+    pub fn test(&self) -> watch::Receiver<Option<Attempt>> {
+        let outcome = self.last_test.subscribe();
         self.wants_test.store(true, Ordering::SeqCst);
         self.retry_now();
+        outcome
     }
 }
 
@@ -159,7 +163,11 @@ impl PushWorker {
         let (host, body) = (&self.shared.host, "Notifications work.");
         let payload = json!({"host_id": host, "title": "mship", "body": body});
         let answer = self.web_push(&subscription, to_json(&payload)).await;
-        self.record(Target::WebPush(subscription), Vec::new(), Timestamp::now(), Some(answer)).await
+        let attempt = answer.to_attempt();
+        let step =
+            self.record(Target::WebPush(subscription), Vec::new(), attempt.at, Some(answer)).await;
+        self.signals.last_test.send_replace(Some(attempt));
+        step
     }
 
     /// A tap on the notification opens the last item's thread.
@@ -240,11 +248,7 @@ impl PushWorker {
                 done.clear();
             }
         }
-        let attempt = answer.map(|PushResponse { outcome, detail, .. }| Attempt {
-            at: Timestamp::now(),
-            outcome,
-            detail,
-        });
+        let attempt = answer.as_ref().map(PushResponse::to_attempt);
         let (route, stored) = (self.route.clone(), attempt.clone());
         self.shared.bridge.run(move |core| route.record(core, &target, done, stored)).await?;
 

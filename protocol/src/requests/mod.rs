@@ -99,9 +99,9 @@ requests! {
 
     Device   "unpair"           Unpair          -> ();
     Device   "push_key"         PushKey         -> VapidKey;
-    Device   "push_subscribe"   Subscription    -> ();
+    Device   "push_subscribe"   Subscription    -> Option<Attempt>;
     Device   "push_unsubscribe" PushUnsubscribe -> ();
-    Device   "push_test"        PushTest        -> ();
+    Device   "push_test"        PushTest        -> Option<Attempt>;
     Device   "viewing"          Viewing         -> ();
 
     Invited  "pair"             Pair            -> Paired;

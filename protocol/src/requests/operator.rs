@@ -9,8 +9,16 @@ pub const PROTOCOL_VERSION: u32 = 1;
 
 /// What was added within this version. A host ignores fields that it does not know, so a client
 /// checks for a feature before it relies on it.
-pub const FEATURES: &[&str] =
-    &["error_codes", "agents", "no_answer", "reports", "stop", "presence", "permissions"];
+pub const FEATURES: &[&str] = &[
+    "error_codes",
+    "agents",
+    "no_answer",
+    "reports",
+    "stop",
+    "presence",
+    "permissions",
+    "withdraw",
+];
 
 /// Asks who the host is and which workspaces the caller can reach.
 #[derive(Debug, Serialize, Deserialize)]

@@ -70,8 +70,11 @@ pub struct PushUnsubscribe {}
 
 /// Queues a test notification for the device.
 #[derive(Serialize, Deserialize)]
-#[cfg_attr(test, derive(ts_rs::TS))]
-pub struct PushTest {}
+#[cfg_attr(test, derive(ts_rs::TS), ts(optional_fields))]
+pub struct PushTest {
+    /// Waits up to 10 seconds for the push service, and returns what it answered.
+    pub wait: Option<bool>,
+}
 
 /// Says whether the app is in view, and with `seq`, that it has shown that message.
 #[derive(Serialize, Deserialize)]
@@ -94,8 +97,11 @@ pub struct RouteStatus {
     pub last: Option<Attempt>,
 }
 
+/// How one push went.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Attempt {
+    #[cfg_attr(test, ts(type = "string"))]
     pub at: Timestamp,
     pub outcome: PushOutcome,
     /// The service's status and reason, or why there was no answer. It is outside text.
@@ -104,6 +110,7 @@ pub struct Attempt {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub enum PushOutcome {
     /// The service took the push, which says nothing of the phone.
     Accepted,

@@ -1,6 +1,10 @@
 //! Publishes to an inbox: opened, committed, and only then cleared from the broker.
 
-use std::{collections::BTreeMap, mem, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    mem,
+    sync::Arc,
+};
 
 use bytes::Bytes;
 use futures_util::{FutureExt, StreamExt, future::BoxFuture, stream::FuturesUnordered};
@@ -12,6 +16,7 @@ use tokio::task::unconstrained;
 
 use super::{
     Shared,
+    backlog::{Backlog, Held},
     ledger::Ledger,
     outbound::{Letter, Outbound},
     trouble::store_failed,
@@ -23,6 +28,9 @@ use mship_bridge::{BridgeError, Holder, Opened, Sender};
 /// deliveries that may have happened, so the link subscribes again to be sent what is left.
 const SWEEP_AFTER: usize = 16;
 
+/// Stands for the number of a delivery that is acknowledged already. Real ones start at 1.
+const ACKNOWLEDGED: u64 = 0;
+
 /// A delivery's number and topic, and what came of it.
 pub type Settled = (u64, String, Result<Receipt, BridgeError>);
 
@@ -32,6 +40,8 @@ pub struct Inbox {
     /// The topic with no message id, which holds one retained message for all senders.
     common: String,
     ledger: Ledger,
+    /// None once the link is up, or too much has come.
+    backlog: Option<Backlog>,
     /// How many publishes have come.
     count: u64,
     /// The number of the latest that was a message.
@@ -43,6 +53,9 @@ pub struct Inbox {
     common_open: usize,
     /// Whether that may hold a retained message: a live delivery does not say.
     common_used: bool,
+    /// Topics to clear. They wait for room, since acknowledgements would be stuck behind a burst of
+    /// them, and some brokers acknowledge nothing until they get those.
+    uncleared: BTreeSet<String>,
     unswept: usize,
 }
 
@@ -55,12 +68,14 @@ impl Inbox {
             common: Channel::Inbox(None).of(&workspace),
             shared,
             workspace,
+            backlog: Some(Backlog::default()),
             count: 0,
             latest: 0,
             unacknowledged: BTreeMap::new(),
             submitted: FuturesUnordered::new(),
             common_open: 0,
             common_used: false,
+            uncleared: BTreeSet::new(),
             // The session's backlog may fill the queue at the first subscription.
             unswept: SWEEP_AFTER,
         })
@@ -89,7 +104,6 @@ impl Inbox {
         &mut self,
         publish: &Publish,
         topic_id: Option<&str>,
-        wire: &mut Wire,
         outbound: &mut Outbound,
     ) {
         let workspace = &self.workspace;
@@ -122,12 +136,37 @@ impl Inbox {
             }
         };
         (self.unswept, self.latest) = (self.unswept + 1, self.count + 1);
+        let has_own_topic = topic_id.is_some();
         match accepted {
+            Some((sender @ Sender::Device(_), Ok(submission)))
+                if has_own_topic && self.backlog.is_some() =>
+            {
+                self.hold(publish, sender, submission).await;
+            }
             Some((sender, submission)) => self.submit(publish, sender, submission).await,
             None => {
                 self.pass(publish);
-                self.clear(&publish.topic, wire);
+                self.clear(&publish.topic);
             }
+        }
+    }
+
+    /// Acknowledges at once, or the broker would not send the rest. The retained copy stays until
+    /// the commit.
+    async fn hold(&mut self, publish: &Publish, sender: Sender, submission: Submission) {
+        self.pass(publish);
+        let Some(backlog) = &mut self.backlog else { return };
+        backlog
+            .hold(Held { topic: publish.topic.clone(), sender, submission }, publish.payload.len());
+        if backlog.is_full() {
+            self.submit_backlog().await;
+        }
+    }
+
+    /// Stores what waited at the broker. All of it has come, since the link's probes came behind it.
+    pub async fn submit_backlog(&mut self) {
+        for Held { topic, sender, submission } in self.backlog.take().unwrap_or_default().held {
+            self.start_commit(ACKNOWLEDGED, topic, sender, Ok(submission)).await;
         }
     }
 
@@ -148,7 +187,16 @@ impl Inbox {
         let number = self.enter(publish, may_wait && !is_common);
         self.common_open += usize::from(is_common);
 
-        let topic = publish.topic.clone();
+        self.start_commit(number, publish.topic.clone(), sender, submission).await;
+    }
+
+    async fn start_commit(
+        &mut self,
+        number: u64,
+        topic: String,
+        sender: Sender,
+        submission: Result<Submission, Malformed>,
+    ) {
         let pending = self.shared.bridge.submit(self.workspace.clone(), sender, submission).await;
         self.submitted.push(pending.map(move |outcome| (number, topic, outcome)).boxed());
     }
@@ -159,29 +207,34 @@ impl Inbox {
     }
 
     /// A failed commit ends the connection, so that the broker delivers the message again.
-    pub fn settle(&mut self, settled: Settled, wire: &mut Wire) -> Result<(), LinkError> {
+    pub fn settle(&mut self, settled: Settled) -> Result<(), LinkError> {
         let (number, topic, outcome) = settled;
         outcome.map_err(store_failed)?;
         self.unacknowledged.entry(number).and_modify(|(_, is_ready)| *is_ready = true);
         self.common_open -= usize::from(topic == self.common);
-        self.clear(&topic, wire);
+        self.clear(&topic);
         Ok(())
     }
 
     /// Settles all that was submitted and does not wait for its `prev`.
-    pub async fn finish(&mut self, wire: &mut Wire) {
+    pub async fn finish(&mut self) {
         self.shared.bridge.run(|_| Ok(())).await.ok();
         // Without this, the runtime would make finished commits look unfinished after a hundred.
         while let Some(Some(settled)) = unconstrained(self.next()).now_or_never() {
-            self.settle(settled, wire).ok();
+            self.settle(settled).ok();
         }
     }
 
-    /// Sends the acknowledgements that are due. The common topic is cleared only once the link
+    /// Sends the acknowledgements and clears that are due. The common topic is cleared only once the link
     /// `is_up`, since until then it may hold a message that was not delivered.
     pub fn flush(&mut self, wire: &mut Wire, is_up: bool) {
         while let Some(first) = self.unacknowledged.first_entry().filter(|it| it.get().1) {
             wire.acknowledge(&first.remove().0);
+        }
+        while wire.has_room()
+            && let Some(topic) = self.uncleared.pop_first()
+        {
+            wire.clear(&topic);
         }
         if is_up && self.common_open == 0 && mem::take(&mut self.common_used) {
             wire.clear(&self.common);
@@ -195,7 +248,8 @@ impl Inbox {
 
     /// A mark for [`Inbox::confirm`], if all is settled and there is something to confirm.
     pub fn mark(&self) -> Option<u64> {
-        let is_settled = self.submitted.is_empty() && !self.common_used;
+        let is_settled =
+            self.submitted.is_empty() && self.uncleared.is_empty() && !self.common_used;
         let is_due = !self.ledger.is_empty() || self.unswept >= SWEEP_AFTER;
         (is_settled && is_due).then_some(self.latest)
     }
@@ -223,11 +277,11 @@ impl Inbox {
         self.count
     }
 
-    fn clear(&mut self, topic: &str, wire: &mut Wire) {
+    fn clear(&mut self, topic: &str) {
         if topic == self.common {
             self.common_used = true;
         } else {
-            wire.clear(topic);
+            self.uncleared.insert(topic.to_owned());
         }
     }
 

@@ -5,6 +5,7 @@
 //! [`outbound`] seals and sends it. [`presence`] finds out whether the broker really carries any
 //! of this, and [`keeper`] connects again when it does not.
 
+mod backlog;
 mod feed;
 mod gauge;
 mod inbox;

@@ -110,7 +110,7 @@ impl Session<'_> {
                     Ok(Event::Outgoing(_)) => continue,
                     Err(error) => return Err(self.lost(&error)),
                 },
-                Some(settled) = self.inbox.next() => self.inbox.settle(settled, &mut self.wire)?,
+                Some(settled) = self.inbox.next() => self.inbox.settle(settled)?,
                 Some(response) = self.requests.next() => self.outbound.respond(response),
                 () = self.keeper.feed.bell.notified() => {}
                 () = sleep_until(deadline.unwrap_or_else(Instant::now)), if deadline.is_some() => {
@@ -152,7 +152,7 @@ impl Session<'_> {
             // An empty one is a clear, mostly the link's own.
             Some(Channel::Inbox(id)) if !publish.payload.is_empty() => {
                 self.trip.iter_mut().for_each(Trip::excuse);
-                self.inbox.receive(publish, id, &mut self.wire, &mut self.outbound).await;
+                self.inbox.receive(publish, id, &mut self.outbound).await;
                 return Ok(());
             }
             Some(Channel::Inbox(_)) => self.came_back(&publish.topic),
@@ -209,6 +209,9 @@ impl Session<'_> {
     /// Sends all that is due and has room.
     async fn send(&mut self) -> Result<(), LinkError> {
         let is_up = self.phase == Phase::Up;
+        if is_up {
+            self.inbox.submit_backlog().await;
+        }
         self.inbox.flush(&mut self.wire, is_up);
         let mut unmeasured = self.flush();
         while self.outbound.is_empty() && self.wire.has_room() {
@@ -260,7 +263,7 @@ impl Session<'_> {
 
     /// Ends the connection in good order. A host that `gives_way` leaves the topics to its rival.
     async fn leave(&mut self, events: &mut impl Events, gives_way: bool) {
-        self.inbox.finish(&mut self.wire).await;
+        self.inbox.finish().await;
         self.inbox.flush(&mut self.wire, self.phase == Phase::Up && !gives_way);
         if gives_way {
             self.inbox.unsubscribe(&mut self.wire);

@@ -1,7 +1,7 @@
 // Generated from protocol/src. Do not edit: run `MSHIP_GENERATE=1 cargo test -p mship-protocol typescript`.
 
 export const PROTOCOL_VERSION = 1;
-export const FEATURES = ["error_codes", "agents", "no_answer", "reports", "stop", "presence", "permissions"] as const;
+export const FEATURES = ["error_codes", "agents", "no_answer", "reports", "stop", "presence", "permissions", "withdraw"] as const;
 export const TEXT_BYTES = 262144;
 export const SUBJECT_CHARS = 500;
 export const PREVIEW_CHARS = 120;
@@ -76,6 +76,15 @@ thread: string,
 agent: string | null, };
 
 /**
+ * How one push went.
+ */
+export type Attempt = { at: string, outcome: PushOutcome,
+/**
+ * The service's status and reason, or why there was no answer. It is outside text.
+ */
+detail: string, };
+
+/**
  * An open card: an agent's message that waits for the operator.
  */
 export type Card = { id: MessageId, seq: Seq, kind: Kind, };
@@ -123,7 +132,7 @@ export type Epoch = string;
 /**
  * For programs. A code keeps its meaning, and later versions may add more.
  */
-export type ErrorCode = "unavailable" | "forbidden" | "revoked" | "unsealed" | "stale_ticket" | "bad_pairing_code" | "unknown_operation" | "invalid" | "too_large" | "no_workspace" | "no_thread" | "ambiguous_thread" | "no_message" | "no_agent" | "ambiguous_agent" | "other_workspace" | "cannot_stop" | "no_card" | "card_closed" | "bad_answer" | "id_taken" | "deleted" | "rejected_before" | "no_device" | "device_exists" | "unknown";
+export type ErrorCode = "unavailable" | "forbidden" | "revoked" | "unsealed" | "stale_ticket" | "bad_pairing_code" | "unknown_operation" | "invalid" | "too_large" | "no_workspace" | "no_thread" | "ambiguous_thread" | "no_message" | "no_agent" | "ambiguous_agent" | "other_workspace" | "cannot_stop" | "no_card" | "card_closed" | "bad_answer" | "id_taken" | "deleted" | "rejected_before" | "withdrawn" | "no_device" | "device_exists" | "unknown";
 
 export type FileChange = "create" | "edit" | "overwrite" | "delete";
 
@@ -337,10 +346,16 @@ export type PushAction = { label: string, options: Array<number>, };
  */
 export type PushKey = Record<symbol, never>;
 
+export type PushOutcome = "accepted" | "delayed" | "refused" | "gone";
+
 /**
  * Queues a test notification for the device.
  */
-export type PushTest = Record<symbol, never>;
+export type PushTest = {
+/**
+ * Waits up to 10 seconds for the push service, and returns what it answered.
+ */
+wait?: boolean, };
 
 export type PushUnsubscribe = Record<symbol, never>;
 
@@ -448,7 +463,11 @@ to?: string,
 /**
  * The text is not meant for any card, and closes none.
  */
-no_answer?: boolean, };
+no_answer?: boolean,
+/**
+ * Takes back the message with this id, unless it is stored already.
+ */
+withdraw?: boolean, };
 
 /**
  * Sets the device's Web Push subscription, in the form of a browser's `PushSubscription.toJSON()`.
@@ -566,9 +585,9 @@ export type Calls = {
   presence: { args: Presence, result: PresenceStatus },
   unpair: { args: Unpair, result: null },
   push_key: { args: PushKey, result: VapidKey },
-  push_subscribe: { args: Subscription, result: null },
+  push_subscribe: { args: Subscription, result: Attempt | null },
   push_unsubscribe: { args: PushUnsubscribe, result: null },
-  push_test: { args: PushTest, result: null },
+  push_test: { args: PushTest, result: Attempt | null },
   viewing: { args: Viewing, result: null },
   pair: { args: Pair, result: Paired },
 };
