@@ -5,7 +5,8 @@ import { start, workspaces } from "./model/hosts";
 import { attentionCount } from "./model/lists";
 import { inView } from "./model/visibility";
 import { loadLazyModules } from "./parts/lazy";
-import { go } from "./parts/router";
+import { followNotificationTaps } from "./parts/notification-taps";
+import { recoverFromDatabaseLoss } from "./parts/recovery";
 import { App, StorageFailure } from "./screens/app";
 import "./styles/base.css";
 import "./styles/layout.css";
@@ -15,6 +16,7 @@ import "./styles/card.css";
 import "./styles/home.css";
 import "./styles/markdown.css";
 import "./styles/permission.css";
+import "./styles/unsent.css";
 
 if ("serviceWorker" in navigator) {
   // An installed app can go for weeks without the navigation that would look for a new version.
@@ -25,8 +27,6 @@ if ("serviceWorker" in navigator) {
       .then((registration) => registration.update())
       .catch((error: unknown) => console.warn("the offline cache was not updated", error));
   });
-  // A push worker sends the path of the thread whose notification was tapped.
-  navigator.serviceWorker.onmessage = ({ data }: MessageEvent<string>) => go(data);
 }
 
 // iOS lays its keyboard over the page instead of shrinking the page.
@@ -40,10 +40,13 @@ try {
   await start();
   render(<App />, document.body);
   loadLazyModules();
+  recoverFromDatabaseLoss();
+  followNotificationTaps();
   effect(() => {
     const count = attentionCount(workspaces.value);
     document.title = count > 0 ? `(${count}) mship` : "mship";
-    if ("setAppBadge" in navigator) navigator.setAppBadge(count).catch(() => undefined);
+    // A push may have set the badge while the app was out of view, so it is set again on each return.
+    if (inView.value && "setAppBadge" in navigator) navigator.setAppBadge(count).catch(() => undefined);
   });
 } catch (error) {
   render(<StorageFailure error={error} />, document.body);

@@ -21,7 +21,7 @@ export type Publication = { workspace: string } & (
   | { channel: "presence"; payload: Pick<wire.PresenceStatus, "mode"> | null }
   | { channel: "response"; payload: wire.Response }
   /** Not a topic: an external broker has acknowledged this message. */
-  | { channel: "broker_ack"; payload: { id: wire.MessageId } }
+  | { channel: "broker_ack"; payload: IdentifiedSubmission }
 );
 
 /** The decrypted payload of a push. A test notification has no `thread_id`. */

@@ -2,7 +2,7 @@
 import { test as base, expect, Phone } from "./harness";
 import { Agent } from "./harness/agent";
 import { Broker } from "./harness/broker";
-import type { Host } from "./harness/host";
+import { Host } from "./harness/host";
 import { PushService } from "./harness/push";
 
 const test = base.extend<{ settings: string; broker: Broker }>({
@@ -27,10 +27,7 @@ test("one app talks to two hosts, and the broker sees no text", async ({ broker,
   await intruder.subscribeAsync("ws/#");
 
   const second = await broker.addHost("web");
-  await phone.button("Settings").click();
-  await phone.page.getByRole("link", { name: "Pair another host" }).click();
-  await phone.page.getByLabel("Pairing code").fill((await second.json<{ link: string }>("pair")).link);
-  await phone.button("Pair").click();
+  await phone.pairAnother((await second.json<{ link: string }>("pair")).link);
 
   const [one, two] = [await host.open("Secret plan"), await second.open("Secret site")];
   await second.ask(two, "Secret question?", ["Secret yes", "Secret no"]);
@@ -155,9 +152,7 @@ test("a link pairs once, a revoked device is told, and unpairing revokes", async
   await expect(phone.rows).toHaveCount(0);
 
   await other.pair(host);
-  await other.button("Settings").click();
-  await other.button("Unpair").click();
-  await other.page.getByRole("dialog").getByRole("button", { name: "Unpair" }).click();
+  await other.unpair();
   await expect.poll(() => host.json("device", "list")).toEqual([]);
 });
 
@@ -169,7 +164,7 @@ test("each host pushes, and a button's answer goes through the broker", async ({
     for (const it of [host, second]) {
       await phone.pair(it);
       await phone.button("Turn on").click();
-      await expect(phone.button("Turn on")).toBeHidden();
+      await expect(phone.button(/^Turn(ing)? on/)).toBeHidden();
     }
     await phone.setInView(false);
     const thread = await second.open("Deploy");
@@ -209,4 +204,105 @@ test.describe("a message that is too large stays on screen and blocks nothing", 
     await phone.pair(host);
     await sendTooLarge(host, phone);
   });
+});
+
+test("messages that wait at the broker can be taken back, and the others keep their order", async ({
+  host,
+  phone,
+}) => {
+  const thread = await host.open("Deploy");
+  await phone.open("Deploy");
+  await host.kill();
+  // More than Mosquitto delivers without an acknowledgement come between the message and its withdrawal.
+  const kept = Array.from({ length: 22 }, (_, index) => `Kept ${index}`);
+  for (const text of ["First", "Drop the database", ...kept]) await phone.send(text);
+  await expect(phone.mine.filter({ hasText: "Waiting at the broker" })).toHaveCount(24);
+  const mistake = phone.mine.filter({ hasText: "Drop the database" });
+  await mistake.getByRole("button", { name: "Take back" }).click();
+  await expect(mistake).toHaveAttribute("data-receipt", "Taking back");
+  await phone.send("Last");
+  await expect(phone.mine.last()).toHaveAttribute("data-receipt", "Waiting at the broker");
+
+  const address = phone.page.url();
+  await phone.page.goto("about:blank");
+  await host.serve();
+  await expect.poll(() => host.written(thread)).toEqual(["Deploy", "First", ...kept, "Last"]);
+  await phone.page.goto(address);
+  await expect(mistake).toContainText("You took it back");
+});
+
+test("unpairing takes back what waits at the broker", async ({ host, phone }) => {
+  const thread = await host.open("Deploy");
+  await phone.open("Deploy");
+  await host.kill();
+  await phone.send("Drop the database");
+  await expect(phone.mine.last()).toHaveAttribute("data-receipt", "Waiting at the broker");
+  await phone.button("Back").click();
+  await phone.unpair();
+  await expect(phone.page.getByRole("dialog")).toContainText("mship device revoke phone");
+  await expect(phone.page.getByRole("dialog")).not.toContainText("may still arrive");
+  await phone.button("Forget").click();
+  await expect(phone.page.getByLabel("Pairing code")).toBeVisible();
+
+  await host.serve();
+  await expect.poll(() => host.log).toContain("taken back");
+  expect(await host.written(thread)).toEqual(["Deploy"]);
+});
+
+test("unpairing with the broker out of reach says that a message may still arrive", async ({
+  broker,
+  host,
+  phone,
+}) => {
+  await host.kill();
+  await phone.button("New thread").click();
+  await phone.send("Drop the database");
+  await expect(phone.mine).toHaveAttribute("data-receipt", "Waiting at the broker");
+  broker.network.target = undefined;
+  broker.network.cut();
+  await phone.button("Back").click();
+  await phone.unpair();
+  await expect(phone.page.getByRole("dialog")).toContainText("may still arrive");
+});
+
+test("the app that a host serves pairs with another through a ws:// broker", async ({ host, page }) => {
+  const [phone, direct] = [new Phone(page), new Host("web")];
+  await direct.start("127.0.0.1");
+  try {
+    await phone.pair(direct);
+    await phone.pairAnother((await host.json<{ link: string }>("pair")).link);
+    await Promise.all([host.open("Through the broker"), direct.open("Direct")]);
+    await expect(phone.rows).toHaveCount(2);
+  } finally {
+    await direct.dispose();
+  }
+});
+
+test("pairing directly while the broker is down names the old credential", async ({ broker, host, page }) => {
+  const phone = new Phone(page);
+  await page.goto(`${host.url}/#pair=${(await host.json<{ link: string }>("pair")).link.split("#pair=")[1]}`);
+  await phone.button("Pair").click();
+  await phone.connected();
+  broker.network.target = undefined;
+  broker.network.cut();
+  await phone.pairAnother((await host.json<{ code: string }>("pair", "--direct")).code);
+  await expect(phone.home.getByRole("alert")).toContainText("mship device revoke browser”");
+  await phone.button("OK").click();
+  await expect(phone.home.getByRole("alert")).toHaveCount(0);
+  await phone.button("Settings").click();
+  await expect(phone.button("Unpair")).toHaveCount(1);
+});
+
+test("pairing through the broker after the host's store was reset leaves one entry", async ({
+  host,
+  phone,
+}) => {
+  await host.open("Old");
+  await expect(phone.rows).toHaveCount(1);
+  await host.resetStore();
+  await host.open("New");
+  await phone.pair(host);
+  await expect(phone.rows).toHaveText([/New/]);
+  await phone.button("Settings").click();
+  await expect(phone.button("Unpair")).toHaveCount(1);
 });

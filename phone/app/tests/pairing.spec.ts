@@ -1,6 +1,7 @@
 // Getting in, being kept out, and leaving.
 import { createServer } from "node:http";
-import { expect, test } from "./harness";
+import { expect, Phone, test } from "./harness";
+import { Host } from "./harness/host";
 import { listen } from "./harness/network";
 
 test("a link pairs, and the pairing outlasts a reload", async ({ host, phone }) => {
@@ -56,9 +57,10 @@ test("unpairing revokes the credential and leaves nothing on the device", async 
   await phone.open("A secret");
   await phone.composer.fill("half a thought");
   await phone.button("Back").click();
-  await phone.button("Settings").click();
-  await phone.button("Unpair").click();
-  await phone.page.getByRole("dialog").getByRole("button", { name: "Unpair" }).click();
+  await phone.button("New thread").click();
+  await phone.composer.fill("another thought");
+  await phone.button("Back").click();
+  await phone.unpair();
   await expect(phone.page.getByLabel("Pairing code")).toBeVisible();
 
   expect(await host.json("device", "list")).toEqual([]);
@@ -68,12 +70,86 @@ test("unpairing revokes the credential and leaves nothing on the device", async 
 
 test("unpairing from a host that is down says how to revoke the credential", async ({ host, phone }) => {
   await host.kill();
-  await phone.button("Settings").click();
-  await phone.button("Unpair").click();
-  await phone.page.getByRole("dialog").getByRole("button", { name: "Unpair" }).click();
+  await phone.unpair();
   await expect(phone.page.getByRole("dialog")).toContainText("mship device revoke phone");
   await phone.button("Forget").click();
   await expect(phone.page.getByLabel("Pairing code")).toBeVisible();
+});
+
+test("unpairing from a hung host shows progress, then the cause", async ({ host, phone }) => {
+  host.hang();
+  await phone.unpair();
+  await expect(phone.button("Unpairing…")).toBeVisible();
+  await expect(phone.page.getByRole("dialog")).toContainText("does not answer");
+});
+
+test("pairing with a host that is hung, or off behind a proxy, names the cause", async ({ host, page }) => {
+  const phone = new Phone(page);
+  await page.goto((await host.json<{ link: string }>("pair")).link);
+  host.hang();
+  await phone.button("Pair").click();
+  await expect(phone.button("Pairing…")).toBeVisible();
+  await expect(page.getByRole("alert")).toContainText("mship serve is running");
+
+  await page.route("**/pair", (route) => route.fulfill({ status: 502, body: "Bad Gateway" }));
+  await Promise.all([page.waitForResponse("**/pair"), phone.button("Pair").click()]);
+  await expect(page.getByRole("alert")).toContainText("mship serve is running");
+});
+
+test("another host's direct link or code is explained", async ({ phone }) => {
+  const second = new Host("web");
+  await second.start("127.0.0.1");
+  const { link, code } = await second
+    .json<{ link: string; code: string }>("pair")
+    .finally(() => second.dispose());
+  await phone.pairAnother(link);
+  await expect(phone.page.getByRole("alert")).toContainText(`This link is for ${second.url}`);
+  await phone.page.getByLabel("Pairing code").clear();
+  await phone.page.getByLabel("Pairing code").fill(code);
+  await phone.button("Pair").click();
+  await expect(phone.page.getByRole("alert")).toContainText("only if it is from the host at");
+});
+
+test("an app on HTTPS says why it cannot use a ws:// broker", async ({ host, page }) => {
+  await page.route("https://app.test/**", async (route) => {
+    const url = host.url + new URL(route.request().url()).pathname;
+    await route.fulfill({ response: await page.request.get(url) });
+  });
+  const invitation = {
+    broker: "ws://broker.test/mqtt",
+    host_id: "h",
+    workspace: "api",
+    secret: "A".repeat(43),
+  };
+  await page.goto(`https://app.test/#pair=${Buffer.from(JSON.stringify(invitation)).toString("base64url")}`);
+  await new Phone(page).button("Pair").click();
+  await expect(page.getByRole("alert")).toContainText("wss:// address in --phone-broker");
+});
+
+test("pairing after the host's store was reset leaves one entry, and keeps what was not sent", async ({
+  host,
+  phone,
+}) => {
+  await host.open("Old");
+  await phone.open("Old");
+  await host.resetStore();
+  await expect(phone.thread.getByRole("alert")).toContainText("no longer paired");
+  await phone.send("Meant for the old thread");
+  await phone.pair(host);
+  await expect(phone.home.getByRole("alert")).toContainText("has a new store");
+  await expect(phone.rows).toHaveText([/Not sent/]);
+  expect(await host.json("threads")).toEqual([]);
+  await phone.button("Settings").click();
+  await expect(phone.button("Unpair")).toHaveCount(1);
+});
+
+test("a name in Cyrillic is kept in Latin letters, in a browser without navigator.storage", async ({
+  host,
+  page,
+}) => {
+  await page.addInitScript(() => Reflect.deleteProperty(Navigator.prototype, "storage"));
+  await new Phone(page).pair(host, "Телефон Анны");
+  expect(await host.json("device", "list")).toMatchObject([{ name: "telefon-anny" }]);
 });
 
 test("the app works through a proxy on another port, and at the host's own address", async ({

@@ -4,8 +4,8 @@ import { type Outdated, updateAdvice } from "./version";
 
 /** No response came. */
 export class UnreachableError extends Error {
-  constructor() {
-    super("the host cannot be reached");
+  constructor(message = "the host cannot be reached") {
+    super(message);
   }
 }
 

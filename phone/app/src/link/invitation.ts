@@ -1,6 +1,7 @@
 // Pairs with a host through an external broker.
 import type { Invitation } from "../protocol";
 import { fromBase64, toBase64 } from "./base64";
+import { withDeadline } from "./deadline";
 import { UnreachableError } from "./errors";
 import type { Handshake } from "./handshake";
 import { Link } from "./link";
@@ -28,6 +29,11 @@ const pendingHandshakes = new Map<string, Handshake>();
 
 export async function acceptInvitation(invitation: Invitation, name: string): Promise<Credential> {
   const { broker, username, password, host_id: host, workspace } = invitation;
+  if (isMixedContent(new URL(broker))) {
+    throw new Error(
+      `this app came over HTTPS, so the browser does not let it use ${broker}: give the host a wss:// address in --phone-broker`,
+    );
+  }
   const credential = (secret: Uint8Array, device: string): Credential => ({
     url: broker,
     username: username ?? undefined,
@@ -43,7 +49,8 @@ export async function acceptInvitation(invitation: Invitation, name: string): Pr
   const link = new Link({ name: "the host", credential: credential(secret, name), isInvitation: true });
   link.open();
   try {
-    const paired = await link.request(workspace, "pair", { name, public_key: toBase64(handshake.publicKey) });
+    const args = { name, public_key: toBase64(handshake.publicKey) };
+    const paired = await withDeadline(link.request(workspace, "pair", args));
     pendingHandshakes.delete(invitation.secret);
     return credential(handshake.finish(secret, fromBase64(paired.public_key)), paired.device);
   } catch (error) {
@@ -53,6 +60,12 @@ export async function acceptInvitation(invitation: Invitation, name: string): Pr
   } finally {
     link.close();
   }
+}
+
+/** Browsers make an exception for this device's own addresses. */
+function isMixedContent({ protocol, hostname }: URL): boolean {
+  const isLoopback = /^(localhost|127\.[\d.]+|\[::1\])$/.test(hostname);
+  return location.protocol === "https:" && protocol === "ws:" && !isLoopback;
 }
 
 function timeoutReason(link: Link, broker: string): string {

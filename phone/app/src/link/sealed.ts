@@ -93,7 +93,7 @@ export class SealedConnection implements Connection {
     const unconfirmed: UnconfirmedPublish = { probe: randomId(), state: "sent" };
     const bytes = this.#publish(`ws/${workspace}/inbox/${id}`, submission, () => {
       unconfirmed.state = "acked";
-      this.events.received({ workspace, channel: "broker_ack", payload: { id } });
+      this.events.received({ workspace, channel: "broker_ack", payload: submission });
     });
     if (bytes <= SAFE_BYTES) return;
     this.#unconfirmed.set(id, unconfirmed);

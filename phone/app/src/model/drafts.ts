@@ -38,24 +38,50 @@ export class Draft {
 
 /** The draft at a path such as host, workspace, thread, card. */
 export function draftAt(...path: string[]): Draft {
-  const key = keyOf(path);
+  return draftOf(keyOf(path));
+}
+
+/** Drops the draft at `path` and all below it. */
+export function dropDrafts(...path: string[]): void {
+  for (const key of keysBelow(path)) draftOf(key).set("");
+}
+
+/** Moves all drafts of one host to another. */
+export function moveDrafts(from: string, to: string): void {
+  for (const key of keysBelow([from]))
+    draftOf(key.replace(keyOf([from]), keyOf([to]))).set(draftOf(key).text.value);
+  dropDrafts(from);
+}
+
+/** Writes every open draft again, for when the browser may have lost its latest writes. */
+export function rewriteDrafts(): void {
+  for (const [key, { text }] of drafts) {
+    if (!text.value) continue;
+    // A browser skips a write that would change nothing.
+    localStorage.removeItem(key);
+    localStorage.setItem(key, text.value);
+  }
+}
+
+/** The thread that is not yet opened. Its workspace stays for the next one. No host id starts with a dash. */
+export const newThread = {
+  text: draftAt("-text"),
+  subject: draftAt("-subject"),
+  workspace: draftAt("-workspace"),
+};
+
+function draftOf(key: string): Draft {
   const draft = drafts.get(key) ?? new Draft(key);
   drafts.set(key, draft);
   return draft;
 }
 
-/** Drops the draft at `path` and all below it. */
-export function dropDrafts(...path: string[]): void {
-  for (const key of Object.keys(localStorage).filter((it) => it.startsWith(keyOf(path)))) {
-    (drafts.get(key) ?? new Draft(key)).set("");
-  }
+function keysBelow(path: string[]): string[] {
+  return Object.keys(localStorage).filter((it) => it.startsWith(keyOf(path)));
 }
 
-/** The text and subject of the thread that is not yet opened. No host id starts with a dash. */
-export const newThread = { text: draftAt("-text"), subject: draftAt("-subject") };
-
 function keyOf(path: string[]): string {
-  return `${PREFIX}${path.join("/")}/`;
+  return PREFIX + path.map((it) => `${it}/`).join("");
 }
 
 addEventListener("storage", ({ key, newValue }) => {

@@ -1,5 +1,7 @@
 // One paired host: its link, its version, and the state of both that the screens show.
 import { signal } from "@preact/signals";
+import { NO_ANSWER, withDeadline } from "../link/deadline";
+import { UnreachableError } from "../link/errors";
 import { Link, type LinkEvents, type LinkStatus } from "../link/link";
 import { outdatedSide, updateAdvice } from "../link/version";
 import { type Feature, type ListenerState, type PresenceMode, WHOLE_HOST } from "../protocol";
@@ -37,7 +39,7 @@ export class Host {
       },
     });
     this.version = signal(this.link.version);
-    this.push = new HostPush(this.pairing, this.link);
+    this.push = new HostPush(this.pairing, this.status, this.link);
   }
 
   /** Hosts of one name are told apart by the beginning of their ids. */
@@ -77,8 +79,11 @@ export class Host {
 
   /** Revokes this device's credential. The host may disconnect before it responds, and then refuses the reconnect. */
   async revoke(): Promise<void> {
+    if (this.isReportedOffline) throw new UnreachableError(NO_ANSWER);
+    // The next attempt to connect may be seconds away.
+    if (this.status.value === "offline") this.link.open();
     try {
-      await this.link.request(WHOLE_HOST, "unpair", {});
+      await withDeadline(this.link.request(WHOLE_HOST, "unpair", {}));
     } catch (error) {
       if (this.status.value !== "unpaired") throw error;
     }

@@ -1,4 +1,5 @@
 // Lists of threads across workspaces.
+import { needsAttention } from "../attention";
 import type { Thread } from "../protocol";
 import { threadOf } from "../storage/outbox";
 import type { Workspace } from "./workspace";
@@ -52,9 +53,7 @@ export function homeThreads(workspaces: Workspace[], count: number): Listed[] {
 
 /** How many threads are unread or have an open card. */
 export function attentionCount(workspaces: Workspace[]): number {
-  return workspaces.flatMap(({ threads }) =>
-    threads.value.filter((it) => it.cards.length > 0 || (it.unseen && !it.archived)),
-  ).length;
+  return workspaces.flatMap(({ threads }) => threads.value.filter(needsAttention)).length;
 }
 
 /** Asks the host for the ids of threads that mention `search`, until there are `count`, no more, or `abort` fires. */

@@ -1,20 +1,19 @@
 // Who gets the thread that is not yet opened. The choice is part of its draft.
-import { draftAt } from "./drafts";
+import { draftAt, newThread } from "./drafts";
 import type { Workspace } from "./workspace";
 
-const chosenWorkspace = draftAt("-workspace");
 const agentIn = (workspace: Workspace) => draftAt(...workspace.key, "-to");
 
 export const recipientChoice = {
   /** With no `agent`, the thread goes to whoever listens in the workspace. */
   set(workspace: Workspace, agent = ""): void {
-    chosenWorkspace.set(workspace.key.join());
+    newThread.workspace.set(workspace.key.join());
     agentIn(workspace).set(agent);
   },
 
   /** It stays for the next thread. */
   get workspaceKey(): string {
-    return chosenWorkspace.text.value;
+    return newThread.workspace.text.value;
   },
 
   agentIn(workspace: Workspace): string | undefined {

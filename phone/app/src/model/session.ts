@@ -1,9 +1,11 @@
 // Keeps one host's workspaces up to date: lists them, syncs them, and passes each event to its workspace.
 import { batch, signal } from "@preact/signals";
+import { isStale } from "../attention";
 import { UnreachableError } from "../link/errors";
 import type { HostEvent, LinkStatus } from "../link/link";
 import type { Change, Message, Welcome } from "../protocol";
-import type { Pairing } from "../storage/database";
+import type { Outgoing, Pairing } from "../storage/database";
+import { updateOutgoing, withdrawalOf } from "../storage/outbox";
 import { updatePairing } from "../storage/pairings";
 import { dropReplica, type Replica } from "../storage/replica";
 import { Host } from "./host";
@@ -36,7 +38,7 @@ export class Session {
       },
     });
     const stored = new Map(replicas.map((it) => [it.workspace, it]));
-    const ids = new Set([...stored.keys(), ...this.#workspacesWithUnsent()]);
+    const ids = new Set([...stored.keys(), ...this.#queued().map(({ workspace }) => workspace)]);
     this.workspaces.value = [...ids].map((id) => new Workspace(this.host, id, stored.get(id)));
     this.#stopFollowing = followLiveState(this.host, this.workspaces);
     this.host.link.open();
@@ -81,27 +83,45 @@ export class Session {
   async #refresh(welcome?: Welcome): Promise<void> {
     const { host: name, workspaces: served } = welcome ?? (await this.host.link.hello());
     this.#served = served;
-    // A workspace that is no longer served stays for as long as it has unsent messages.
-    const ids = new Set([...served, ...this.#workspacesWithUnsent()].sort());
+    const ids = new Set([...served].sort());
     const removed = this.workspaces.value.filter(({ id }) => !ids.has(id));
     batch(() => {
       this.workspaces.value = [...ids].map((id) => this.#workspace(id) ?? new Workspace(this.host, id));
-      for (const workspace of this.workspaces.value)
-        workspace.reachable.value = served.includes(workspace.id);
+      for (const workspace of this.workspaces.value) workspace.reachable.value = true;
       for (const workspace of removed) workspace.outbox.stop();
       this.host.hasListedWorkspaces.value = true;
     });
     await Promise.all([
-      ...this.workspaces.value.filter(({ reachable }) => reachable.value).map((it) => it.sync()),
+      ...this.workspaces.value.map((it) => it.sync()),
+      this.#rejectUndeliverable(ids),
       ...removed.map(({ key }) => dropReplica(...key)),
       name !== this.host.pairing.value.name && updatePairing(this.host.id, { name }),
     ]);
+    await this.#closeStaleNotifications();
+  }
+
+  /** Marks the messages for workspaces that are gone as not sent. */
+  async #rejectUndeliverable(served: Set<string>): Promise<void> {
+    const entries = this.#queued().filter(({ workspace }) => !served.has(workspace));
+    if (entries.length === 0) return;
+    // A copy that waits at a broker would arrive if the workspace came back.
+    if (this.host.isBrokered) for (const it of entries) this.host.link.submit(it.workspace, withdrawalOf(it));
+    await updateOutgoing(entries, { error: "its workspace was removed", code: "no_workspace" });
+  }
+
+  #closeStaleNotifications(): Promise<void> {
+    return this.host.push.close((push) => {
+      const workspace = this.#workspace(push.workspace);
+      return workspace ? isStale(push, workspace.thread(push.thread_id)) : this.#served !== undefined;
+    });
   }
 
   #flushEvents(): void {
+    const events = this.#buffer.splice(0);
     batch(() => {
-      for (const event of this.#buffer.splice(0)) this.#onEvent(event);
+      for (const event of events) this.#onEvent(event);
     });
+    if (events.some(({ channel }) => channel === "change")) void this.#closeStaleNotifications();
   }
 
   #onEvent(event: HostEvent): void {
@@ -111,7 +131,7 @@ export class Session {
         workspace?.outbox.onReceipt(event.payload);
         break;
       case "broker_ack":
-        workspace?.outbox.onBrokerAck(event.payload.id);
+        workspace?.outbox.onBrokerAck(event.payload);
         break;
       case "listener": {
         const state = event.payload?.state ?? "offline";
@@ -136,15 +156,13 @@ export class Session {
   }
 
   #onChange(workspace: Workspace, change: Change): void {
-    const { seq, thread, thread_id, message } = change;
+    const { seq, message } = change;
     workspace.apply(change);
     this.#syncIfBehind(workspace, seq);
     if (message?.role === "agent" && inView.value) {
       arrival.value = { workspace, message };
       this.host.reportViewing(workspace.id, seq);
     }
-    // The thread no longer needs the operator, perhaps because of what was done on another device.
-    if (!thread?.unseen && !thread?.cards.length) void this.host.push.clear(workspace.pathOf(thread_id));
   }
 
   #syncIfBehind(workspace: Workspace, seq: number): void {
@@ -155,7 +173,7 @@ export class Session {
     return this.workspaces.value.find((it) => it.id === id);
   }
 
-  #workspacesWithUnsent(): string[] {
-    return allOutgoing.value.filter(({ host }) => host === this.host.id).map(({ workspace }) => workspace);
+  #queued(): Outgoing[] {
+    return allOutgoing.value.filter(({ host, error }) => host === this.host.id && error === undefined);
   }
 }

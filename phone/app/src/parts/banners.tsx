@@ -1,7 +1,8 @@
 // Says what is wrong with a host, so that a broken link is not mistaken for an absence of messages.
 import type { Host } from "../model/host";
 import { PAIR, SETTINGS } from "../paths";
-import { toSentence } from "./overlays";
+import { updatePairing } from "../storage/pairings";
+import { runAction, toSentence } from "./overlays";
 
 export function HostBanner({ host }: { host: Host }) {
   const advice = host.updateNeeded();
@@ -49,10 +50,22 @@ function OnlineBanner({ host }: { host: Host }) {
       </p>
     );
   }
-  if (!host.push.error.value) return null;
+  const { notice } = host.pairing.value;
+  if (notice) {
+    return (
+      <p class="banner" role="alert">
+        <span>{notice}</span>
+        <button onClick={() => runAction(() => updatePairing(host.id, { notice: undefined }))}>OK</button>
+      </p>
+    );
+  }
+  const { wanted, problem } = host.push;
+  if (!wanted || !problem) return null;
   return (
     <p class="banner" role="alert">
-      <span>Notifications from {host.name} have stopped.</span>
+      <span>
+        Notifications from {host.name} {problem.isTemporary ? "are delayed" : "have stopped"}.
+      </span>
       <a href={SETTINGS}>Settings</a>
     </p>
   );

@@ -1,7 +1,7 @@
 // The messages of a conversation, with their receipts.
 import type { ComponentChildren } from "preact";
 import { endOf } from "../model/cards";
-import { draftAt, newThread } from "../model/drafts";
+import { draftAt } from "../model/drafts";
 import type { Workspace } from "../model/workspace";
 import { NEW_THREAD } from "../paths";
 import type { Message, Thread } from "../protocol";
@@ -14,11 +14,13 @@ import { runAction, toSentence } from "./overlays";
 import { Byline } from "./report";
 import { replace } from "./router";
 import { timeOfDay } from "./time";
+import { editAsNewThread, TakeBack } from "./unsent";
 
 const RECEIPTS = {
   Queued: "clock",
   "Queued on this phone": "clock",
   "Waiting at the broker": "clock",
+  "Taking back": "clock",
   Stored: "check",
   Shown: "checks",
   Answered: "checks",
@@ -97,6 +99,7 @@ export function OutgoingBubble({ workspace, outgoing }: { workspace: Workspace; 
     return (
       <Bubble text={display} time={createdAt} receipt={workspace.outbox.queueStatus(outgoing)}>
         {retryError && <p class="rejection">{toSentence(retryError)} Trying again.</p>}
+        <TakeBack workspace={workspace} outgoing={outgoing} />
       </Bubble>
     );
   }
@@ -110,8 +113,7 @@ export function OutgoingBubble({ workspace, outgoing }: { workspace: Workspace; 
     if (thread) {
       draftAt(...workspace.key, thread.id).append(text);
     } else {
-      newThread.text.append(text);
-      if (submission.subject) newThread.subject.set(submission.subject);
+      editAsNewThread(outgoing);
       replace(NEW_THREAD);
     }
     discard();

@@ -9,6 +9,7 @@ import { lazy } from "../parts/lazy";
 import { stripMarkdown } from "../parts/markdown";
 import { Confirmation, toSentence, showToast, Toasts } from "../parts/overlays";
 import { path } from "../parts/router";
+import { announceLateWithdrawal, Undeliverable } from "../parts/unsent";
 import { ARCHIVE, HOME, NEW_THREAD, PAIR, SEARCH, SETTINGS, THREAD } from "../paths";
 import { Home } from "./home";
 import { NewThread } from "./new-thread";
@@ -21,6 +22,7 @@ const Settings = lazy(async () => (await import("./settings")).Settings);
 
 export function App() {
   useSignalEffect(announceArrival);
+  useSignalEffect(announceLateWithdrawal);
   const at = path.value;
   const code = at.startsWith(PAIR) ? at.slice(PAIR.length) : undefined;
   const screen = screenAt(at);
@@ -47,7 +49,10 @@ export function App() {
 export function StorageFailure({ error }: { error: unknown }) {
   return (
     <Empty title="mship cannot use this browser's storage">
-      {toSentence(error)} Allow this site to store data, then reload.
+      {toSentence(error)} Allow this site to store data, then try again.
+      <button class="button" onClick={() => location.reload()}>
+        Try again
+      </button>
     </Empty>
   );
 }
@@ -70,7 +75,10 @@ function screenAt(at: string) {
       <Bar>
         <h1>Thread</h1>
       </Bar>
-      <Empty title={mayAppear ? "Waiting for the host…" : "No such workspace"} />
+      <div class="scroller">
+        <Empty title={mayAppear ? "Waiting for the host…" : "No such workspace"} />
+        <Undeliverable />
+      </div>
     </section>
   );
 }

@@ -17,6 +17,7 @@ import { runAction } from "../parts/overlays";
 import { Queue } from "../parts/queue";
 import { go } from "../parts/router";
 import { ROWS_PER_PAGE, ThreadList } from "../parts/threads";
+import { Undeliverable } from "../parts/unsent";
 import { ARCHIVE, NEW_THREAD, SEARCH, SETTINGS } from "../paths";
 
 export function Home() {
@@ -48,6 +49,7 @@ export function Home() {
         {hosts.value.map((host) => (
           <PushOffer key={host.id} host={host} />
         ))}
+        <Undeliverable />
         <Queue workspaces={followed} />
         <AgentList workspaces={followed} />
         {threads.length > 0 ? <h2 class="heading">Threads</h2> : <NoThreads chosen={chosen} />}
@@ -83,8 +85,12 @@ function PushOffer({ host }: { host: Host }) {
     <aside class="offer">
       <Icon name="bell" />
       <p>Get a notification when an agent on {host.name} needs you.</p>
-      <button class="button primary" onClick={() => runAction(() => host.push.turnOn())}>
-        Turn on
+      <button
+        class="button primary"
+        disabled={host.push.isTurningOn.value}
+        onClick={() => runAction(() => host.push.turnOn())}
+      >
+        {host.push.isTurningOn.value ? "Turning on…" : "Turn on"}
       </button>
       <IconButton name="close" label="Not now" onClick={() => runAction(() => host.push.turnOff())} />
     </aside>

@@ -1,4 +1,5 @@
 // Opens a thread. It works offline, since a thread's id is that of its first message.
+import { useEffect } from "preact/hooks";
 import { newThread } from "../model/drafts";
 import { workspaces } from "../model/hosts";
 import { recipientChoice } from "../model/recipient";
@@ -14,8 +15,10 @@ import { enqueue } from "../storage/outbox";
 
 export function NewThread() {
   const all = workspaces.value;
-  const workspace =
-    all.length === 1 ? all[0] : all.find(({ key }) => key.join() === recipientChoice.workspaceKey);
+  const chosen = recipientChoice.workspaceKey;
+  const workspace = all.find(({ key }) => (chosen ? key.join() === chosen : all.length === 1));
+  // The draft keeps its workspace even if that is removed, so that no other gets it unasked.
+  useEffect(() => workspace && newThread.workspace.set(workspace.key.join()), [workspace]);
   const open = async (to: Workspace, text: string) => {
     const agent = recipientChoice.agentIn(to);
     const { submission } = await newThread.subject.submit((subject) =>

@@ -1,7 +1,9 @@
 // Pairs this device. A link fills the code in but does not redeem it: on iOS it is needed in the installed app.
 import { useState } from "preact/hooks";
+import { HostError } from "../link/errors";
 import { readInvitation } from "../link/invitation";
-import { hosts, pair } from "../model/hosts";
+import { hosts } from "../model/hosts";
+import { pair, replacedBy } from "../model/pairing";
 import { inIosBrowser, pushUnavailableReason } from "../model/push";
 import { toSentence } from "../parts/overlays";
 import { back, replace } from "../parts/router";
@@ -11,18 +13,21 @@ const deviceName = /iPhone|iPad|Android/.exec(navigator.userAgent)?.[0] ?? "Brow
 
 export function Pair({ code: linked }: { code: string }) {
   const [code, setCode] = useState(linked);
+  /** What came before the code in a pasted link. */
+  const [address, setAddress] = useState<string>();
   const [name, setName] = useState(deviceName);
   const [busy, setBusy] = useState(false);
   const [error, setError] = useState<string>();
   const invitation = readInvitation(code);
-  const replaced = hosts.value.find(({ id }) => id === invitation?.host_id);
+  const replaced = invitation && replacedBy(invitation);
   const submit = (event: Event) => {
     event.preventDefault();
     setBusy(true);
+    setError(undefined);
     pair(code, name.trim() || deviceName).then(
       () => replace(HOME),
       (cause: unknown) => {
-        setError(toSentence(cause));
+        setError(explain(cause, address));
         setBusy(false);
       },
     );
@@ -52,7 +57,11 @@ export function Pair({ code: linked }: { code: string }) {
             spellcheck={false}
             placeholder="XXXX-XXXX-XXXX"
             value={code}
-            onInput={(event) => setCode(event.currentTarget.value.split(PAIR).at(-1)?.trimStart() ?? "")}
+            onInput={(event) => {
+              const [typed = "", before] = event.currentTarget.value.trimStart().split(PAIR).reverse();
+              setCode(typed);
+              setAddress(before);
+            }}
           />
         </label>
         {invitation && (
@@ -77,7 +86,7 @@ export function Pair({ code: linked }: { code: string }) {
           </p>
         )}
         <button class="button primary" disabled={busy}>
-          Pair
+          {busy ? "Pairing…" : "Pair"}
         </button>
         {hosts.value.length > 0 && (
           <button type="button" class="button" onClick={back}>
@@ -87,4 +96,14 @@ export function Pair({ code: linked }: { code: string }) {
       </form>
     </main>
   );
+}
+
+/** A code goes to the host that served this page, which does not know those of other hosts. */
+function explain(error: unknown, address?: string): string {
+  if (!(error instanceof HostError && error.code === "bad_pairing_code")) return toSentence(error);
+  const remedy = "To have several hosts in one app, connect them to an external broker.";
+  if (address && !address.startsWith(`${location.origin}/`))
+    return `This link is for ${address}, and pairs only in the app at that address. Open it in the browser. ${remedy}`;
+  if (address || hosts.value.length === 0) return toSentence(error);
+  return `${toSentence(error)} A short code works here only if it is from the host at ${location.host}. ${remedy}`;
 }

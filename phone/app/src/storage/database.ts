@@ -13,6 +13,10 @@ export interface Pairing {
   push?: boolean;
   /** From the host's last response to `hello`. Read it with `versionOf`. */
   version?: HostVersion;
+  /** Says that an earlier credential of this device may still be valid, until the operator dismisses it. */
+  notice?: string;
+  /** The tags of the notifications since the app was last in view, and whether each should still be showing. */
+  notified?: Record<string, boolean>;
 }
 
 export type WorkspaceKey = [host: string, workspace: string];
@@ -37,6 +41,8 @@ export interface Outgoing {
   error?: string;
   /** The code of `error`, if the host gave one. */
   code?: ErrorCode;
+  /** The operator has taken it back, and the host has not yet said whether that was in time. */
+  isWithdrawn?: boolean;
 }
 
 interface Schema extends DBSchema {
@@ -49,10 +55,44 @@ interface Schema extends DBSchema {
   outbox: { key: number; value: Outgoing; indexes: { id: string } };
 }
 
-let connection: Promise<IDBPDatabase<Schema>> | undefined;
+type Database = IDBPDatabase<Schema>;
 
-export function database(): Promise<IDBPDatabase<Schema>> {
-  connection ??= openDB<Schema>("mship", 1, {
+/** The names of the errors that a closed or lost connection causes. */
+const CONNECTION_ERRORS = ["UnknownError", "InvalidStateError", "AbortError"];
+
+let connection: Promise<Database> | undefined;
+let onLost: (() => void) | undefined;
+
+/** Sets the callback for when the database cannot be opened again. WebKit then needs the page to be reloaded. */
+export function onDatabaseLost(callback: () => void): void {
+  onLost = callback;
+}
+
+/** Runs `work`, and once more on a new connection if the old one has failed. So `work` must be safe to repeat. */
+export async function withDatabase<T>(work: (db: Database) => Promise<T>): Promise<T> {
+  const used = connect();
+  const db = await used;
+  try {
+    return await work(db);
+  } catch (error) {
+    if (!(error instanceof DOMException && CONNECTION_ERRORS.includes(error.name))) throw error;
+    if (connection === used) connection = undefined;
+    db.close();
+    return work(await connect());
+  }
+}
+
+function connect(): Promise<Database> {
+  connection ??= open().catch((error: unknown) => {
+    connection = undefined;
+    onLost?.();
+    throw error;
+  });
+  return connection;
+}
+
+async function open(): Promise<Database> {
+  return openDB<Schema>("mship", 1, {
     upgrade(db) {
       db.createObjectStore("hosts", { keyPath: "id" });
       db.createObjectStore("cursors");
@@ -63,7 +103,6 @@ export function database(): Promise<IDBPDatabase<Schema>> {
     // A browser may close the database while the app sleeps.
     terminated: () => (connection = undefined),
   });
-  return connection;
 }
 
 /** All keys that begin with `prefix`. An array sorts after every string and number. */

@@ -8,10 +8,10 @@ import {
   TEXT_BYTES,
   type WireError,
 } from "../protocol";
-import { broadcastChange, database, type Outgoing, type WorkspaceKey } from "./database";
+import { broadcastChange, type Outgoing, withDatabase, type WorkspaceKey } from "./database";
 
-export async function readOutbox(): Promise<Outgoing[]> {
-  return (await database()).getAll("outbox");
+export function readOutbox(): Promise<Outgoing[]> {
+  return withDatabase((db) => db.getAll("outbox"));
 }
 
 /**
@@ -28,11 +28,6 @@ export async function enqueue(
   if (new Blob([JSON.stringify(content.text ?? "")]).size - '""'.length > TEXT_BYTES) {
     throw new Error(`the text is too large: the limit is ${TEXT_BYTES / 1024} KiB`);
   }
-  const tx = (await database()).transaction("outbox", "readwrite", { durability: "strict" });
-  const earlier =
-    content.answer && answerTo(content.answer.card, queuedFor([host, workspace], await tx.store.getAll()));
-  if (earlier) return earlier;
-
   const outgoing = {
     host,
     workspace,
@@ -41,27 +36,42 @@ export async function enqueue(
     display,
     createdAt: new Date().toISOString(),
   };
-  await Promise.all([tx.store.add(outgoing), tx.done]);
+  const stored = await withDatabase(async (db) => {
+    const tx = db.transaction("outbox", "readwrite", { durability: "strict" });
+    const queued = queuedFor([host, workspace], await tx.store.getAll());
+    const earlier =
+      queued.find(({ submission }) => submission.id === outgoing.submission.id) ??
+      (content.answer && answerTo(content.answer.card, queued));
+    if (earlier) return earlier;
+    await Promise.all([tx.store.add(outgoing), tx.done]);
+    return outgoing;
+  });
   await broadcastChange("outbox");
-  return outgoing;
+  return stored;
 }
 
 export function markRejected(outgoing: Outgoing, { error, code }: WireError): Promise<void> {
-  return rewrite([outgoing], { ...outgoing, error, code });
+  return updateOutgoing([outgoing], { error, code });
+}
+
+export function updateOutgoing(entries: Outgoing[], fields: Partial<Outgoing>): Promise<void> {
+  return rewrite(entries, fields);
 }
 
 export function removeOutgoing(entries: Outgoing[]): Promise<void> {
   return rewrite(entries);
 }
 
-/** Replaces or removes entries. One that another tab has removed stays removed. */
-async function rewrite(entries: Outgoing[], replacement?: Outgoing): Promise<void> {
-  const tx = (await database()).transaction("outbox", "readwrite");
-  const writes = entries.map(async ({ submission }) => {
-    const row = await tx.store.index("id").openCursor(submission.id);
-    await (replacement ? row?.update(replacement) : row?.delete());
+/** Sets `fields` in the entries, or without any, removes them. One that another tab has removed stays removed. */
+async function rewrite(entries: Outgoing[], fields?: Partial<Outgoing>): Promise<void> {
+  await withDatabase(async (db) => {
+    const tx = db.transaction("outbox", "readwrite", { durability: fields ? "strict" : "default" });
+    const writes = entries.map(async ({ submission }) => {
+      const row = await tx.store.index("id").openCursor(submission.id);
+      await (fields ? row?.update({ ...row.value, ...fields }) : row?.delete());
+    });
+    await Promise.all([...writes, tx.done]);
   });
-  await Promise.all([...writes, tx.done]);
   await broadcastChange("outbox");
 }
 
@@ -71,7 +81,7 @@ export function queuedFor([host, workspace]: WorkspaceKey, outbox: Outgoing[]): 
 }
 
 export function answerTo(card: string, queued: Outgoing[]): Outgoing | undefined {
-  return queued.find(({ submission }) => submission.answer?.card === card);
+  return queued.find(({ submission, isWithdrawn }) => submission.answer?.card === card && !isWithdrawn);
 }
 
 /**
@@ -83,10 +93,16 @@ export function sendable(queued: Outgoing[], version: HostVersion): IdentifiedSu
   const submissions: IdentifiedSubmission[] = [];
   for (const outgoing of queued) {
     if (outdatedSide(version, outgoing.needs)) heldThreads.add(threadOf(outgoing));
-    if (!heldThreads.has(threadOf(outgoing)))
-      submissions.push({ ...outgoing.submission, prev: submissions.at(-1)?.id });
+    const prev = submissions.at(-1)?.id;
+    if (outgoing.isWithdrawn) submissions.push({ ...withdrawalOf(outgoing), prev });
+    else if (!heldThreads.has(threadOf(outgoing))) submissions.push({ ...outgoing.submission, prev });
   }
   return submissions;
+}
+
+/** A host without the feature `withdraw` rejects this for its empty text. Without `text`, it would store it as mail. */
+export function withdrawalOf({ submission }: Outgoing): IdentifiedSubmission {
+  return { id: submission.id, text: "", withdraw: true };
 }
 
 export function threadOf({ submission }: Outgoing): string {

@@ -1,6 +1,6 @@
 // The stored replica of each workspace. Tabs write to it concurrently, so no write replaces newer data.
 import type { Change, Message } from "../protocol";
-import { type Cursor, database, prefixRange, type WorkspaceKey } from "./database";
+import { type Cursor, prefixRange, withDatabase, type WorkspaceKey } from "./database";
 
 const STORES = ["cursors", "threads", "messages"] as const;
 
@@ -10,82 +10,92 @@ export interface Replica {
   changes: Change[];
 }
 
-export async function readReplicas(host: string): Promise<Replica[]> {
-  const tx = (await database()).transaction(["cursors", "threads"]);
-  const replicas: Replica[] = [];
-  for await (const { key, value } of tx.objectStore("cursors").iterate(prefixRange(host))) {
-    replicas.push({
-      workspace: key[1],
-      cursor: value,
-      changes: await tx.objectStore("threads").getAll(prefixRange(...key)),
-    });
-  }
-  return replicas;
+export function readReplicas(host: string): Promise<Replica[]> {
+  return withDatabase(async (db) => {
+    const tx = db.transaction(["cursors", "threads"]);
+    const replicas: Replica[] = [];
+    for await (const { key, value } of tx.objectStore("cursors").iterate(prefixRange(host))) {
+      replicas.push({
+        workspace: key[1],
+        cursor: value,
+        changes: await tx.objectStore("threads").getAll(prefixRange(...key)),
+      });
+    }
+    return replicas;
+  });
 }
 
 /** Up to `limit` messages of a thread, backwards from `through`. There may be gaps between them. */
-export async function readMessages(
+export function readMessages(
   key: WorkspaceKey,
   thread: string,
   through: number,
   limit: number,
 ): Promise<Message[]> {
-  const range = IDBKeyRange.bound([...key, thread], [...key, thread, through]);
-  const messages: Message[] = [];
-  for await (const { value } of (await database()).transaction("messages").store.iterate(range, "prev")) {
-    if (messages.push(value) === limit) break;
-  }
-  return messages;
+  return withDatabase(async (db) => {
+    const range = IDBKeyRange.bound([...key, thread], [...key, thread, through]);
+    const messages: Message[] = [];
+    for await (const { value } of db.transaction("messages").store.iterate(range, "prev")) {
+      if (messages.push(value) === limit) break;
+    }
+    return messages;
+  });
 }
 
 /** Starts an empty replica for the host's epoch, unless another tab already has. */
-export async function startReplica(key: WorkspaceKey, host: Cursor): Promise<void> {
-  const tx = (await database()).transaction(STORES, "readwrite");
-  const stored = await tx.objectStore("cursors").get(key);
-  if (stored?.epoch === host.epoch && stored.seq <= host.seq) return;
-  await Promise.all([
-    tx.objectStore("threads").delete(prefixRange(...key)),
-    tx.objectStore("messages").delete(prefixRange(...key)),
-    tx.objectStore("cursors").put({ epoch: host.epoch, seq: 0 }, key),
-    tx.done,
-  ]);
+export function startReplica(key: WorkspaceKey, host: Cursor): Promise<void> {
+  return withDatabase(async (db) => {
+    const tx = db.transaction(STORES, "readwrite");
+    const stored = await tx.objectStore("cursors").get(key);
+    if (stored?.epoch === host.epoch && stored.seq <= host.seq) return;
+    await Promise.all([
+      tx.objectStore("threads").delete(prefixRange(...key)),
+      tx.objectStore("messages").delete(prefixRange(...key)),
+      tx.objectStore("cursors").put({ epoch: host.epoch, seq: 0 }, key),
+      tx.done,
+    ]);
+  });
 }
 
 /** Adds changes and messages to a replica, and advances its cursor in the same transaction. */
-export async function extendReplica(
+export function extendReplica(
   key: WorkspaceKey,
   cursor: Cursor,
   changes: Change[],
   messages: Message[],
 ): Promise<void> {
-  const tx = (await database()).transaction(STORES, "readwrite");
-  const stored = await tx.objectStore("cursors").get(key);
-  if (stored?.epoch !== cursor.epoch) return;
+  return withDatabase(async (db) => {
+    const tx = db.transaction(STORES, "readwrite");
+    const stored = await tx.objectStore("cursors").get(key);
+    if (stored?.epoch !== cursor.epoch) return;
 
-  const threads = tx.objectStore("threads");
-  const putChange = async (change: Change) => {
-    const old = await threads.get([...key, change.thread_id]);
-    if (old && old.seq >= change.seq) return;
-    await threads.put(change, [...key, change.thread_id]);
-    if (!change.thread) await tx.objectStore("messages").delete(prefixRange(...key, change.thread_id));
-  };
-  const putMessage = async (message: Message) => {
-    const latest = await threads.get([...key, message.thread_id]);
-    if (latest?.thread === null && latest.seq > message.seq) return;
-    await tx.objectStore("messages").put(message, [...key, message.thread_id, message.seq]);
-  };
-  await Promise.all([
-    Promise.all(changes.map(putChange)).then(() => Promise.all(messages.map(putMessage))),
-    cursor.seq > stored.seq && tx.objectStore("cursors").put(cursor, key),
-    tx.done,
-  ]);
+    const threads = tx.objectStore("threads");
+    const putChange = async (change: Change) => {
+      const old = await threads.get([...key, change.thread_id]);
+      if (old && old.seq >= change.seq) return;
+      await threads.put(change, [...key, change.thread_id]);
+      if (!change.thread) await tx.objectStore("messages").delete(prefixRange(...key, change.thread_id));
+    };
+    const putMessage = async (message: Message) => {
+      const latest = await threads.get([...key, message.thread_id]);
+      if (latest?.thread === null && latest.seq > message.seq) return;
+      await tx.objectStore("messages").put(message, [...key, message.thread_id, message.seq]);
+    };
+    await Promise.all([
+      Promise.all(changes.map(putChange)).then(() => Promise.all(messages.map(putMessage))),
+      cursor.seq > stored.seq && tx.objectStore("cursors").put(cursor, key),
+      tx.done,
+    ]);
+  });
 }
 
 /** Deletes the replica of one workspace, or all replicas of one host. */
-export async function dropReplica(...prefix: [host: string] | WorkspaceKey): Promise<void> {
-  const tx = (await database()).transaction(STORES, "readwrite");
-  await Promise.all([
-    ...STORES.map((store) => tx.objectStore(store).delete(prefixRange(...prefix))),
-    tx.done,
-  ]);
+export function dropReplica(...prefix: [host: string] | WorkspaceKey): Promise<void> {
+  return withDatabase(async (db) => {
+    const tx = db.transaction(STORES, "readwrite");
+    await Promise.all([
+      ...STORES.map((store) => tx.objectStore(store).delete(prefixRange(...prefix))),
+      tx.done,
+    ]);
+  });
 }

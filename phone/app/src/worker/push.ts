@@ -1,12 +1,14 @@
 // The service worker that shows one host's notifications and sends what their buttons answer.
+import { pathOfTag, tagOf } from "../attention";
 import { Link } from "../link/link";
 import { subscribe } from "../link/subscribe";
 import { outdatedSide, updateAdvice } from "../link/version";
-import { HOME, threadPath } from "../paths";
+import { HOME } from "../paths";
 import type { MessagePush, Push, Receipt } from "../protocol";
 import type { Pairing, WorkspaceKey } from "../storage/database";
 import { enqueue, markRejected, queuedFor, readOutbox, removeOutgoing, sendable } from "../storage/outbox";
-import { readPairings, updatePairing } from "../storage/pairings";
+import { readPairings, updateNotified, updatePairing } from "../storage/pairings";
+import { setBadge } from "./badge";
 
 declare const self: ServiceWorkerGlobalScope;
 
@@ -22,10 +24,14 @@ self.addEventListener("pushsubscriptionchange", (event) => event.waitUntil(resub
 self.addEventListener("notificationclick", (event) => {
   event.notification.close();
   const push = event.notification.data as Push;
+  const isAnswer = event.action && push.thread_id !== undefined;
   event.waitUntil(
-    event.action && push.thread_id !== undefined ? answer(push, Number(event.action)) : open(pathOf(push)),
+    isAnswer ? answer(push, Number(event.action)) : Promise.all([open(pathOf(push)), record(push, false)]),
   );
 });
+self.addEventListener("notificationclose", (event) =>
+  event.waitUntil(record(event.notification.data as Push, false)),
+);
 
 /** Never fails: Safari withdraws the permission after a push that shows nothing. */
 function read(data: PushMessageData | null): Push {
@@ -38,22 +44,35 @@ function read(data: PushMessageData | null): Push {
 }
 
 function pathOf(push: Push): string {
-  return push.thread_id === undefined ? HOME : threadPath(hostId, push.workspace, push.thread_id);
+  return push.thread_id === undefined ? HOME : pathOfTag(tagOf(push));
 }
 
-function show(push: Push): Promise<void> {
+async function show(push: Push): Promise<void> {
   const card = push.thread_id !== undefined && push.kind !== "note" ? push : undefined;
+  const tag = push.thread_id === undefined ? HOME : tagOf(push);
   const options = {
     body: push.body,
     icon: `${appUrl}icon-192.png`,
     badge: `${appUrl}badge.png`,
     data: push,
-    // A thread's newer reply replaces its older one. Each card keeps its own notification.
-    tag: `${pathOf(push)}/${card?.id ?? ""}`,
+    tag,
+    // Where this is supported, a tap goes there with no `notificationclick`.
+    navigate: appUrl + pathOf(push),
     renotify: true,
     actions: card?.actions.map(({ label }, index) => ({ action: String(index), title: label })) ?? [],
   };
-  return self.registration.showNotification(push.title, options);
+  // On iOS a tag replaces nothing. In a browser that has `renotify` it does, and closing the old one could close the new.
+  if (!("renotify" in Notification.prototype))
+    for (const old of await self.registration.getNotifications({ tag }).catch(() => [])) old.close();
+  await self.registration.showNotification(push.title, options);
+  await record(push, true);
+}
+
+/** Stores whether the push's notification is showing, or with undefined that it is dealt with, and sets the badge. */
+async function record(push: Push, isShowing: boolean | undefined): Promise<void> {
+  if (push.thread_id === undefined) return;
+  await updateNotified(hostId, { [tagOf(push)]: isShowing });
+  await setBadge();
 }
 
 async function open(path: string): Promise<void> {
@@ -73,7 +92,10 @@ async function answer(push: MessagePush, index: number): Promise<void> {
     after: push.seq,
     answer: { card: push.id, options: action.options },
   };
-  const outgoing = await enqueue(key, content, action.label);
+  const outgoing = await enqueue(key, content, action.label).catch(() => undefined);
+  if (!outgoing)
+    return show({ ...push, body: "Your answer could not be saved. Open the app to answer.", actions: [] });
+  await record(push, undefined);
 
   const pairing = await readPairing();
   const { receipt, version } = await deliver(pairing, key, outgoing.submission.id);
@@ -82,7 +104,7 @@ async function answer(push: MessagePush, index: number): Promise<void> {
   let body = `Your answer is not sent yet. ${outdated ? updateAdvice(outdated, pairing.name) : "Open the app to send it."}`;
   if (receipt && !receipt.retry) {
     await markRejected(outgoing, receipt);
-    body = `Your answer was not taken: ${receipt.error}`;
+    body = `Your answer did not count: ${receipt.code === "card_closed" ? "the card had already closed." : receipt.error}`;
   }
   await show({ ...push, body, actions: [] });
 }

@@ -1,6 +1,5 @@
 // A real Mosquitto with the shipped access rules, and the exported app on a static host.
 import { type ChildProcess, execFile, spawn } from "node:child_process";
-import { once } from "node:events";
 import { mkdtemp, readFile, rm, writeFile } from "node:fs/promises";
 import { createServer } from "node:http";
 import { tmpdir } from "node:os";
@@ -9,7 +8,7 @@ import { promisify } from "node:util";
 import { expect } from "@playwright/test";
 import mqtt, { type MqttClient } from "mqtt";
 import { end, Host } from "./host";
-import { listen, Network } from "./network";
+import { freePort, listen, Network } from "./network";
 
 const ACL = join(import.meta.dirname, "../../../../docker/mosquitto/acl");
 /** Debian keeps Mosquitto where a user's path may not look. */
@@ -100,11 +99,4 @@ listener ${tcp} 127.0.0.1\nlistener ${websocket} 127.0.0.1\nprotocol websockets\
     await Promise.all([end(this.#process), ...this.#hosts.map((host) => host.dispose())]);
     await rm(this.#root, { recursive: true, force: true });
   }
-}
-
-async function freePort(): Promise<number> {
-  const server = createServer();
-  const port = await listen(server);
-  await once(server.close(), "close");
-  return port;
 }

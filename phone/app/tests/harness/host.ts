@@ -60,6 +60,19 @@ export class Host {
     await end(this.#serve);
   }
 
+  /** Freezes `serve`, whose ports stay open. */
+  hang(): void {
+    this.#serve?.kill("SIGSTOP");
+  }
+
+  /** Starts `serve` again with a new store and the same workspace. */
+  async resetStore(): Promise<void> {
+    await this.kill();
+    await rm(join(this.#root, "state"), { recursive: true });
+    await this.run("init", "--id", this.workspace);
+    await this.serve();
+  }
+
   async dispose(): Promise<void> {
     this.network.close();
     await Promise.all(this.#children.map(end));

@@ -51,6 +51,21 @@ export class Phone {
     await expect(this.page.getByText(/^(absent|listening|working)$/).first()).toBeAttached();
   }
 
+  /** Pastes a link or code into "Pair another host", from Home. */
+  async pairAnother(link: string): Promise<void> {
+    await this.button("Settings").click();
+    await this.page.getByRole("link", { name: "Pair another host" }).click();
+    await this.page.getByLabel("Pairing code").fill(link);
+    await this.button("Pair").click();
+  }
+
+  /** Unpairs the one host, from Home, as far as the first confirmation. */
+  async unpair(): Promise<void> {
+    await this.button("Settings").click();
+    await this.button("Unpair").click();
+    await this.page.getByRole("dialog").getByRole("button", { name: "Unpair" }).click();
+  }
+
   /** Waits until the app would open with no network. */
   async installed(): Promise<void> {
     await this.page.waitForFunction(() => navigator.serviceWorker.controller?.state === "activated");

@@ -22,12 +22,17 @@ interface Shown {
 export class PushService {
   /** The decrypted payloads that the host has sent. */
   readonly received: string[] = [];
+  /** What the service answers. */
+  status = 201;
+  /** The endpoint of each. */
+  readonly endpoints: string[] = [];
   readonly #keys = createECDH("prime256v1");
   readonly #auth = randomBytes(16);
   readonly #server = createServer((request, response) => {
     void buffer(request).then((body) => {
       this.received.push(this.#decrypt(body));
-      response.writeHead(201).end();
+      this.endpoints.push(request.url ?? "");
+      response.writeHead(this.status).end();
     });
   });
   #delivered = 0;
@@ -49,7 +54,19 @@ export class PushService {
     };
     await this.page.context().grantPermissions(["notifications"]);
     await this.page.context().addInitScript((json) => {
-      PushManager.prototype.getSubscription = () => Promise.resolve(null);
+      // As in a browser, the endpoint stays the same until the page unsubscribes.
+      const subscription = {
+        options: {},
+        toJSON: () => ({
+          ...json,
+          endpoint: `${json.endpoint}/${localStorage.getItem("subscription") ?? 0}`,
+        }),
+        unsubscribe() {
+          localStorage.setItem("subscription", crypto.randomUUID());
+          return Promise.resolve(true);
+        },
+      } as unknown as PushSubscription;
+      PushManager.prototype.getSubscription = () => Promise.resolve(subscription);
       PushManager.prototype.subscribe = async (options) => {
         // Throws, as a browser would, unless this is a P-256 public key.
         await crypto.subtle.importKey(
@@ -59,7 +76,7 @@ export class PushService {
           false,
           [],
         );
-        return { toJSON: () => json } as unknown as PushSubscription;
+        return subscription;
       };
     }, subscription);
   }
@@ -99,6 +116,28 @@ export class PushService {
       },
       String(button ?? ""),
     );
+  }
+
+  /** Removes the first notification. On iOS a tap does that with no event. A swipe elsewhere sends `notificationclose`. */
+  remove(how: "silently" | "by a swipe"): Promise<void> {
+    return this.#worker.evaluate(async (how) => {
+      const { registration, NotificationEvent } = globalThis as unknown as Scope;
+      const [notification] = await registration.getNotifications();
+      notification?.close();
+      if (how === "silently") return;
+      const event = new NotificationEvent("notificationclose", { notification });
+      await new Promise((waitUntil) => dispatchEvent(Object.assign(event, { waitUntil })));
+    }, how);
+  }
+
+  /** Returns a function that reads the number that the worker has since put on the app's icon. */
+  async watchBadge(): Promise<() => Promise<number>> {
+    const badge = await this.#worker.evaluateHandle(() => {
+      const badge = { count: 0 };
+      Object.assign(navigator, { setAppBadge: (count: number) => Promise.resolve((badge.count = count)) });
+      return badge;
+    });
+    return () => badge.evaluate(({ count }) => count);
   }
 
   shown(): Promise<Shown[]> {
