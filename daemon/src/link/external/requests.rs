@@ -111,7 +111,12 @@ impl Requests {
         }
         .boxed();
         // The first poll queues it, so that a message published after it cannot overtake it.
-        (&mut response).now_or_never().map_or(response, |done| ready(done).boxed())
+        if let Some(done) = (&mut response).now_or_never() {
+            return ready(done).boxed();
+        }
+        // A task of its own: a read holds one of the bridge's few permits, and the session does not
+        // poll its requests while it waits for such a permit itself.
+        tokio::spawn(response).map(Result::unwrap_or_default).boxed()
     }
 }
 
