@@ -68,6 +68,12 @@ test("two hosts of one name look different, and agents and presence work on both
   await expect(phone.button("Away")).toHaveAttribute("aria-pressed", "true");
   for (const it of [host, second])
     await expect.poll(() => it.json("presence")).toMatchObject({ mode: "away" });
+
+  await second.kill();
+  await expect(phone.home.getByText("is offline")).toBeVisible();
+  expect(await phone.agent("").allTextContents()).toEqual([expect.stringContaining("fix-login")]);
+  await second.serve();
+  await expect(phone.agent("pricing")).toBeVisible();
 });
 
 test("mail waits on the phone, then at the broker, and arrives with the app closed", async ({

@@ -100,3 +100,15 @@ test("offline, a line and then an option are both delivered", async ({ host, pho
   await host.serve();
   await expect.poll(() => host.written(thread)).toEqual(["Storage", "Keep it small", "SQLite"]);
 });
+
+test("a host that would take the text as an answer is not sent it", async ({ host, phone }) => {
+  const thread = await host.open("Storage");
+  await host.ask(thread, "Which database?", ["SQLite", "Postgres"]);
+  await phone.installed();
+  host.network.rewrite = ['"no_answer"', '"no_______"'];
+  await phone.page.reload();
+  await phone.open("Storage");
+  await phone.send("Which is smaller?");
+  await expect(phone.mine.getByRole("alert")).toContainText("Update mship on");
+  expect(await host.written(thread)).toEqual(["Storage"]);
+});

@@ -8,6 +8,8 @@ const PAGE = 40;
 
 export class History {
   readonly #bySeq = signal<ReadonlyMap<number, Message>>(new Map());
+  /** The loads in flight, by their arguments. */
+  readonly #loads = new Map<string, Promise<void>>();
   /** Oldest first. */
   readonly messages = computed(() => [...this.#bySeq.value.values()].sort((a, b) => a.seq - b.seq));
 
@@ -38,7 +40,14 @@ export class History {
   }
 
   /** Loads the message `through` and some before it: from this device if it has them, else from the host. */
-  async load(through: number, limit = PAGE): Promise<void> {
+  load(through: number, limit = PAGE): Promise<void> {
+    const key = `${through}/${limit}`;
+    const load = this.#loads.get(key) ?? this.#load(through, limit).finally(() => this.#loads.delete(key));
+    this.#loads.set(key, load);
+    return load;
+  }
+
+  async #load(through: number, limit: number): Promise<void> {
     if (this.at(through)) return;
     this.add(await readMessages(this.key, this.thread, through, limit));
     if (this.at(through)) return;

@@ -1,5 +1,5 @@
 // Keeps what is never stored up to date: a host's agents, and the operator's presence there.
-import { effect, type ReadonlySignal, untracked } from "@preact/signals";
+import { computed, effect, type ReadonlySignal, untracked } from "@preact/signals";
 import { WHOLE_HOST } from "../protocol";
 import type { Host } from "./host";
 import { inView } from "./visibility";
@@ -10,11 +10,16 @@ const RENEW_MS = 60_000;
 
 /** Requests both whenever a workspace becomes reachable, and again while the app is in view. Returns a function that stops it. */
 export function followLiveState(host: Host, workspaces: ReadonlySignal<Workspace[]>): () => void {
+  // A string, so that the effect runs only when the set changes, and not with each state of a lease.
+  const connectedIds = computed(() =>
+    workspaces.value.flatMap((it) => (it.reachable.value && it.listener !== "offline" ? [it.id] : [])).join(),
+  );
   return effect(() => {
-    const reachable = workspaces.value.filter((it) => it.reachable.value);
+    const ids = connectedIds.value.split(",");
+    const reachable = workspaces.value.filter(({ id }) => ids.includes(id));
     for (const workspace of workspaces.value)
       if (!reachable.includes(workspace)) workspace.agents.current.value = undefined;
-    if (reachable.length === 0) host.presence.value = undefined;
+    if (host.status.value !== "online" || reachable.length === 0) host.presence.value = undefined;
     if (reachable.length === 0 || !inView.value) return;
 
     // After a failure nothing is shown, rather than a state that may be old.

@@ -1,5 +1,5 @@
 // Home's queue of open cards. Each is one row until it is opened.
-import { useEffect, useState } from "preact/hooks";
+import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
 import { CardEntry } from "../model/cards";
 import { openCards, queueOf, type WaitingCard, waitingSince } from "../model/queue";
 import type { Workspace } from "../model/workspace";
@@ -86,9 +86,15 @@ function Row({ waiting, isOpened, toggle }: { waiting: WaitingCard; isOpened: bo
   const mark = label ?? (!isOpened && entryOn(waiting) && "Draft");
   // A permission's title begins with its agent's name.
   const origin = originOf(workspace, card?.permission ? undefined : (card?.agent ?? thread.agent));
+  const row = useRef<HTMLElement>(null);
   useTapHold(isOpened);
+  // Opening a card closes another, which can move this one. Shows as much of it as fits, from its beginning.
+  useLayoutEffect(() => {
+    if (!isOpened) return;
+    for (const it of [row.current, row.current?.firstElementChild]) it?.scrollIntoView({ block: "nearest" });
+  }, [isOpened]);
   return (
-    <article class={`card ${name} ${label ? "closed" : ""}`} aria-label={title}>
+    <article ref={row} class={`card ${name} ${label ? "closed" : ""}`} aria-label={title}>
       <button class="summary" aria-expanded={isOpened} onClick={toggle}>
         <Icon name={icon} />
         <strong class="one-line" dir="auto">

@@ -12,6 +12,8 @@ const RECORDED = JSON.parse(
 export class Agent {
   readonly #session = randomUUID();
   readonly #pid: string;
+  /** More variables for its hooks. */
+  env: Record<string, string> = {};
   #turn = randomUUID();
 
   private constructor(
@@ -76,6 +78,7 @@ export class Agent {
   #fire(hook: string, event: string, fields: object = {}): Hook {
     const ids = { session_id: this.#session, prompt_id: this.#turn, cwd: this.folder };
     const env = {
+      ...this.env,
       CLAUDE_PID: this.#pid,
       CLAUDE_CODE_SESSION_ID: this.#session,
       CLAUDE_CODE_ENTRYPOINT: "cli",
