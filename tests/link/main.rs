@@ -3,6 +3,7 @@
 mod agents;
 mod docker;
 mod forwarding;
+mod requests;
 mod rig;
 mod scenarios;
 mod sealing;
