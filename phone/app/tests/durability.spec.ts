@@ -111,6 +111,7 @@ test("an answer that another device beat stays on screen with the reason", async
 
   host.network.stall();
   await phone.button("Production").click();
+  await other.openCard("Where?");
   await other.button("Staging").click();
   await expect.poll(() => host.written(thread)).toEqual(["Deploy", "Staging"]);
   host.network.recover();
@@ -118,9 +119,8 @@ test("an answer that another device beat stays on screen with the reason", async
   await expect(phone.mine.last()).toContainText("Not sent");
 
   await phone.page.reload();
-  await expect(phone.mine.last().getByRole("alert")).toContainText(/card/i);
-  await phone.button("Edit").click();
-  await expect(phone.composer).toHaveValue("Production");
+  await expect(phone.mine.last().getByRole("alert")).toHaveText("Already answered on another device.");
+  await phone.button("Discard").click();
   await expect(phone.mine).toHaveText([/Deploy/, /Staging/]);
 });
 
