@@ -72,7 +72,7 @@ impl Dispatcher {
         match operation {
             Hello(call) => it.write(call, |cx, _| Ok(cx.hello())).await,
             Sync(call) => it.read(call, |history, call| Ok(history.sync(&call)?)).await,
-            Threads(call) => it.read(call, |history, call| Ok(history.threads(&call)?)).await,
+            Threads(call) => it.read(call, |history, call| history.threads(&call)).await,
             Messages(call) => it.read(call, |history, call| history.messages(&call)).await,
             Seen(call) => it.write(call, |cx, call| cx.mailbox()?.see(&call)).await,
             Archive(call) => it.write(call, |cx, call| cx.mailbox()?.archive(&call)).await,

@@ -27,6 +27,9 @@ pub const OPTION_CHARS: usize = 1000;
 /// The most open cards in one thread. Every change to a thread lists them.
 pub const OPEN_CARDS: usize = 200;
 
+/// The most words in a search.
+pub const SEARCH_WORDS: usize = 32;
+
 /// How long a pairing code or link lasts.
 pub const PAIRING: Duration = Duration::from_mins(10);
 

@@ -15,6 +15,13 @@ pub struct Thread {
     pub created_at: Timestamp,
     #[cfg_attr(test, ts(type = "string"))]
     pub updated_at: Timestamp,
+    /// The time by which lists are ordered, where it is not `updated_at`, as after a clock step.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[cfg_attr(test, ts(type = "string"))]
+    pub listed_at: Option<Timestamp>,
+    /// The latest message was imported, and is older than one that was already there.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub backdated: bool,
     pub awaiting_reply: bool,
     pub needs_you: bool,
     pub needs_decision: bool,

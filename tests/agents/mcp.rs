@@ -91,8 +91,8 @@ fn an_agent_runs_the_whole_loop() {
     agent.call("ack", json!({"thread": thread})).unwrap();
     assert_eq!(agent.json("inbox", json!({})), json!({"threads": []}));
     assert_eq!(
-        agent.json("threads", json!({"search": "store"}))["threads"],
-        site.json(&["threads"])
+        agent.json("threads", json!({"search": "store"}))["threads"][0]["id"],
+        site.json(&["threads"])[0]["id"]
     );
     assert_eq!(
         agent.json("messages", json!({"thread": thread})),

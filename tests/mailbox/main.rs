@@ -8,6 +8,7 @@ mod input;
 mod lease;
 mod mosquitto;
 mod scripts;
+mod search;
 mod waking;
 mod workspaces;
 

@@ -1,16 +1,16 @@
 //! Reading a mailbox: threads, messages and changes, in pages that cost only what they return.
 
-use std::{collections::HashSet, iter};
+use std::iter;
 
 use mship_protocol::{
     Change, Cursor, Message, Reply, Seq, State, Thread, ThreadId, WorkspaceId,
-    requests::operator::{ChangePage, MessagePage, Messages, Sync, ThreadPage, Threads},
+    requests::operator::{ChangePage, MessagePage, Messages, Sync},
 };
 
 use super::page;
 use crate::{
     BridgeError,
-    schema::{CHANGED, Head, MESSAGES, Origin, RECENT, THREADS, ThreadRow},
+    schema::{CHANGED, Head, MESSAGES, Origin, THREADS, ThreadRow},
     store::{Order, Rows, StoreError},
 };
 
@@ -72,46 +72,6 @@ impl History<'_> {
         });
         let (changes, next) = page::fill(rows, None)?;
         Ok(ChangePage { epoch: self.head.epoch.clone(), seq: self.head.seq, changes, next })
-    }
-
-    pub fn threads(&self, call: &Threads) -> Result<ThreadPage, StoreError> {
-        let range = ..=call.through.unwrap_or(Seq::MAX);
-        let (threads, next) = match &call.search {
-            None => {
-                let ids = self.store.scan(RECENT.of(self.id), range, Order::Descending)?;
-                let rows = ids.map(|id| {
-                    let thread = self.store.need(THREADS.of(self.id), &id?)?;
-                    Ok((thread.last, Some(thread.into())))
-                });
-                page::fill(rows, call.limit)?
-            }
-            Some(words) => {
-                let (words, mut found) = (words.to_lowercase(), HashSet::new());
-                let messages = self.store.scan(MESSAGES.of(self.id), range, Order::Descending)?;
-                let rows = messages.map(|message| {
-                    let message = message?;
-                    let thread = self.thread_if_matching(&message, &words)?;
-                    let first_time = thread.filter(|thread| found.insert(thread.id.clone()));
-                    Ok((message.seq, first_time.map(Thread::from)))
-                });
-                page::fill(rows, call.limit)?
-            }
-        };
-        Ok(ThreadPage { threads, next })
-    }
-
-    /// The thread of `message` if its text has `words`, or it opens a thread whose subject has.
-    fn thread_if_matching(
-        &self,
-        message: &Message,
-        words: &str,
-    ) -> Result<Option<ThreadRow>, StoreError> {
-        let in_text = message.text.to_lowercase().contains(words);
-        if !in_text && message.follows != Seq(0) {
-            return Ok(None);
-        }
-        let thread = self.store.need(THREADS.of(self.id), &message.thread_id)?;
-        Ok((in_text || thread.subject.to_lowercase().contains(words)).then_some(thread))
     }
 
     pub fn messages(&self, call: &Messages) -> Result<MessagePage, BridgeError> {

@@ -9,7 +9,7 @@ use mship_protocol::{
 use super::Mailbox;
 use crate::{
     BridgeError, WorkspaceEvent,
-    schema::{HEAD, MESSAGES, RECENT, SCRUB_DUE, THREADS},
+    schema::{BY_TIME, HEAD, MESSAGES, SCRUB_DUE, THREADS},
     store::{Order, StoreError},
 };
 
@@ -100,7 +100,7 @@ impl Mailbox<'_> {
 
     /// Deletes some of the threads, and returns how many are left.
     pub fn purge(&mut self) -> Result<u64, BridgeError> {
-        let ids = self.store.scan(RECENT.of(self.id), .., Order::Ascending)?;
+        let ids = self.store.scan(BY_TIME.of(self.id), .., Order::Ascending)?;
         for id in ids.take(PURGED_AT_ONCE).collect::<Result<Vec<_>, _>>()? {
             self.delete(&id)?;
         }

@@ -10,11 +10,13 @@ mod cards;
 mod history;
 mod ids;
 mod inbox;
+mod listing;
 mod manage;
 mod ownership;
 mod page;
 mod questions;
 mod receive;
+mod search;
 mod thread;
 mod transfer;
 
@@ -26,7 +28,7 @@ use mship_protocol::{
 use crate::{
     Event, WorkspaceEvent,
     schema::{
-        CHANGED, HEAD, Head, LEASE_MAIL, MESSAGES, OWN_MAIL, Origin, Owner, RECENT, THREADS,
+        BY_TIME, CHANGED, HEAD, Head, LEASE_MAIL, MESSAGES, OWN_MAIL, Origin, Owner, THREADS,
         ThreadRow, UNSHOWN,
     },
     store::{Rows, Store, StoreError},
@@ -57,6 +59,7 @@ impl<'a> Mailbox<'a> {
         now: Timestamp,
     ) -> Result<Mailbox<'a>, StoreError> {
         let new = || Head {
+            newest: Timestamp::default(),
             epoch: Epoch::random(),
             seq: Seq(0),
             counts: Counts::default(),
@@ -114,6 +117,7 @@ impl<'a> Mailbox<'a> {
         origin: Origin,
     ) {
         thread.push(&message);
+        self.list_on_top(&mut thread);
         self.store_message(before, thread, message, origin);
     }
 
@@ -182,7 +186,7 @@ impl<'a> Mailbox<'a> {
             [before, after].map(|row| row.map(ThreadRow::index_keys).unwrap_or_default());
         for key in old.iter().filter(|key| !new.contains(key)) {
             match key {
-                IndexKey::Recent(seq) => self.store.remove(RECENT.of(self.id), seq),
+                IndexKey::ByTime(key) => self.store.remove(BY_TIME.of(self.id), key),
                 IndexKey::LeaseMail(seq) => self.store.remove(LEASE_MAIL.of(self.id), seq),
                 IndexKey::OwnMail(key) => self.store.remove(OWN_MAIL.of(self.id), key),
                 IndexKey::Unshown(key) => self.store.remove(UNSHOWN.of(self.id), key),
@@ -190,7 +194,7 @@ impl<'a> Mailbox<'a> {
         }
         for key in new.iter().filter(|key| !old.contains(key)) {
             match key {
-                IndexKey::Recent(seq) => self.store.put(RECENT.of(self.id), seq, id),
+                IndexKey::ByTime(key) => self.store.put(BY_TIME.of(self.id), key, id),
                 IndexKey::LeaseMail(seq) => self.store.put(LEASE_MAIL.of(self.id), seq, id),
                 IndexKey::OwnMail(key) => {
                     self.store.put(OWN_MAIL.of(self.id), key, &(key.1, id.clone()))

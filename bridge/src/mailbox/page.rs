@@ -7,7 +7,7 @@ use serde::Serialize;
 use crate::store::StoreError;
 
 /// The most rows that one page looks at, matching or not: a few milliseconds of work.
-const SCAN_ROWS: usize = 2000;
+pub(super) const SCAN_ROWS: usize = 2000;
 
 /// Fills a page from `rows`, each of which is a position and perhaps an item. Also returns the
 /// position of the first row left out.
@@ -15,12 +15,22 @@ pub(super) fn fill<T: Serialize>(
     rows: impl Iterator<Item = Result<(Seq, Option<T>), StoreError>>,
     limit: Option<usize>,
 ) -> Result<(Vec<T>, Option<Seq>), StoreError> {
+    fill_until(rows, limit, || false)
+}
+
+/// Like [`fill`], and also ends the page once `is_over_budget` says so, but not before its first row.
+pub(super) fn fill_until<T: Serialize>(
+    rows: impl Iterator<Item = Result<(Seq, Option<T>), StoreError>>,
+    limit: Option<usize>,
+    is_over_budget: impl Fn() -> bool,
+) -> Result<(Vec<T>, Option<Seq>), StoreError> {
     let (mut items, mut bytes) = (Vec::new(), 0);
     for (scanned, row) in rows.enumerate() {
         let (position, item) = row?;
         bytes += item.as_ref().map_or(0, |item| to_json(item).len());
         let is_full = bytes > limits::PAGE_BYTES && !items.is_empty();
-        if is_full || scanned == SCAN_ROWS || limit.is_some_and(|limit| items.len() >= limit) {
+        let is_late = scanned == SCAN_ROWS || scanned > 0 && is_over_budget();
+        if is_full || is_late || limit.is_some_and(|limit| items.len() >= limit) {
             return Ok((items, Some(position)));
         }
         items.extend(item);

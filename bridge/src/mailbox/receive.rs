@@ -108,6 +108,7 @@ impl Mailbox<'_> {
         }
         thread.see(after.unwrap_or(Seq::MAX));
         thread.push(&message);
+        self.list_on_top(&mut thread);
         let recipient = thread
             .deliveries
             .iter()

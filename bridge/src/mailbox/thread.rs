@@ -13,7 +13,7 @@ use crate::schema::{Origin, Owner, ThreadRow};
 /// A place that a thread has in one of the indexes.
 #[derive(PartialEq)]
 pub enum IndexKey {
-    Recent(Seq),
+    ByTime((Timestamp, Seq)),
     LeaseMail(Seq),
     OwnMail((AgentId, Seq)),
     Unshown((AgentId, Seq)),
@@ -38,6 +38,8 @@ impl ThreadRow {
             preview: String::new(),
             created_at: now,
             updated_at: now,
+            listed_at: None,
+            backdated: false,
             seq: none,
             first: none,
             opening: Origin::Written,
@@ -200,7 +202,7 @@ impl ThreadRow {
 
     /// A recipient with several deliveries has one place in each index, under the newest mail.
     pub fn index_keys(&self) -> Vec<IndexKey> {
-        let mut keys = vec![IndexKey::Recent(self.last)];
+        let mut keys = vec![IndexKey::ByTime(self.position())];
         for Delivery { recipient, last, .. } in &self.deliveries {
             let same = || self.deliveries.iter().filter(|it| it.recipient == *recipient);
             match recipient {
@@ -242,6 +244,8 @@ impl From<ThreadRow> for Thread {
             subject: row.subject,
             created_at: row.created_at,
             updated_at: row.updated_at,
+            listed_at: row.listed_at,
+            backdated: row.backdated,
             awaiting_reply: counts.awaiting_reply > 0,
             needs_you: counts.needs_you > 0,
             needs_decision: counts.needs_decision > 0,

@@ -94,6 +94,7 @@ impl Mailbox<'_> {
         // Agents belong to the mailbox that this came from, so unanswered mail goes to the lease.
         message.to.take_if(|_| !may_advance || progress != Progress::Answered);
         thread.push(&message);
+        self.list_imported(before.as_ref(), &mut thread);
         thread.askers.clear();
         if message.role == Role::Agent && progress >= Progress::Shown {
             thread.see(message.seq);

@@ -1,4 +1,5 @@
-//! From format 1 to 2. Agents get ids and their own mail, and pushes a log of their own.
+//! From format 1 to 2. Agents get ids and their own mail, pushes a log of their own, and threads
+//! are listed by time.
 
 use std::time::Duration;
 
@@ -17,6 +18,7 @@ use crate::{
 const OLD_AGENTS: Table<(), ()> = Table::new("agents");
 const OLD_LEASES: Table<WorkspaceId, Option<OldLease>> = Table::new("lease");
 const OLD_CAUGHT_UP: Table<(), ()> = Table::new("caught_up");
+const OLD_RECENT: Table<Seq, ThreadId> = Table::new("recent");
 const OLD_THREADS: Table<ThreadId, OldThread> = Table::new("thread");
 const OLD_APPROVALS: Table<ThreadId, Value> = Table::new("approval");
 
@@ -44,6 +46,7 @@ pub fn migrate(store: &mut Store) -> Result<(), StoreError> {
     for id in store.workspaces_with(HEAD)? {
         add_deliveries(store, &id)?;
         add_alerts(store, &id)?;
+        list_by_time(store, &id)?;
         store.remove(OLD_CAUGHT_UP.of(&id), &());
         for mut approval in store.all(OLD_APPROVALS.of(&id))? {
             approval["agent"] = Value::Null;
@@ -125,6 +128,22 @@ fn add_alerts(store: &mut Store, id: &WorkspaceId) -> Result<(), StoreError> {
     }
     alerts.iter().for_each(|alert| store.put(ALERTS.of(id), &alert.number, alert));
     head.alerts = head.seq;
+    store.put(HEAD.of(id), &(), &head);
+    Ok(())
+}
+
+/// Threads were listed by the sequence number of their latest message.
+fn list_by_time(store: &mut Store, id: &WorkspaceId) -> Result<(), StoreError> {
+    let (mut head, now) = (store.need(HEAD.of(id), &())?, Now::read().wall);
+    for thread in store.all(OLD_RECENT.of(id))? {
+        let mut row = store.need(THREADS.of(id), &thread)?;
+        row.list_at(row.updated_at.min(now), &mut head);
+        if row.backdated || row.listed_at.is_some() {
+            store.put(THREADS.of(id), &thread, &row);
+        }
+        store.remove(OLD_RECENT.of(id), &row.last);
+        store.put(BY_TIME.of(id), &row.position(), &thread);
+    }
     store.put(HEAD.of(id), &(), &head);
     Ok(())
 }

@@ -36,8 +36,8 @@ pub const MESSAGES: Table<Seq, Message> = Table::new("message");
 pub const THREADS: Table<ThreadId, ThreadRow> = Table::new("thread");
 /// Every message id ever used, but those of opening messages.
 pub const IDS: Table<MessageId, UsedId> = Table::new("id");
-/// Each thread under its latest message.
-pub const RECENT: Table<Seq, ThreadId> = Table::new("recent");
+/// Each thread in the order of lists.
+pub const BY_TIME: Table<(Timestamp, Seq), ThreadId> = Table::new("by_time");
 /// Each thread with unanswered mail for the lease, under the newest of that mail.
 pub const LEASE_MAIL: Table<Seq, ThreadId> = Table::new("unanswered");
 /// The same for each agent's own mail.
@@ -93,6 +93,9 @@ pub struct Head {
     pub epoch: Epoch,
     pub seq: Seq,
     pub counts: Counts,
+    /// The latest time at which a thread was listed.
+    #[serde(default)]
+    pub newest: Timestamp,
     /// The message that `reply` retains.
     pub reply: Option<Seq>,
     /// The number of the latest alert.
@@ -111,6 +114,10 @@ pub struct ThreadRow {
     pub preview: String,
     pub created_at: Timestamp,
     pub updated_at: Timestamp,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub listed_at: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub backdated: bool,
     /// The latest change.
     pub seq: Seq,
     /// The opening message.

@@ -2,6 +2,7 @@
 
 use std::{marker::PhantomData, ops::Bound};
 
+use jiff::Timestamp;
 use mship_protocol::{AgentId, DeviceName, MessageId, RequestId, Seq, ThreadId, WorkspaceId};
 
 /// Rows of JSON values `V`, ordered by `K`.
@@ -89,6 +90,16 @@ impl Key for (AgentId, Seq) {
     fn append_to(&self, bytes: &mut Vec<u8>) {
         self.0.append_to(bytes);
         bytes.push(0);
+        self.1.append_to(bytes);
+    }
+}
+
+impl Key for (Timestamp, Seq) {
+    fn append_to(&self, bytes: &mut Vec<u8>) {
+        let (seconds, nanoseconds) = (self.0.as_second(), self.0.subsec_nanosecond());
+        // With the sign bit flipped, times before 1970 sort first.
+        bytes.extend((seconds ^ i64::MIN).to_be_bytes());
+        bytes.extend((nanoseconds ^ i32::MIN).to_be_bytes());
         self.1.append_to(bytes);
     }
 }

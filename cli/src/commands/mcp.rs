@@ -74,7 +74,7 @@ struct ThreadArgs {
 #[derive(Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct ThreadsArgs {
-    /// List only threads that contain this text.
+    /// List only threads that have all of these words, in any order.
     search: Option<String>,
     /// List at most this many. The default is 50.
     limit: Option<usize>,

@@ -17,7 +17,7 @@ pub struct Args {
     #[arg(long, value_name = "N")]
     limit: Option<usize>,
 
-    /// List only threads whose subject or messages contain this, in any letter case
+    /// List only threads that have all of these words, in any order, case or accents
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     search: Option<String>,
 }
@@ -39,6 +39,9 @@ pub struct Summary {
     answered: Seq,
     cards: Vec<Card>,
     agent: Option<AgentId>,
+    /// What a search found in the messages.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    excerpt: String,
 }
 
 impl From<Thread> for Summary {
@@ -58,6 +61,7 @@ impl From<Thread> for Summary {
             answered: thread.answered,
             cards: thread.cards,
             agent: thread.agent,
+            excerpt: String::new(),
         }
     }
 }
@@ -74,18 +78,31 @@ pub fn list(
     search: Option<String>,
     limit: Option<usize>,
 ) -> Result<Vec<Summary>> {
+    let is_search = search.is_some();
     let mut call = Threads { search, limit, through: None };
-    let mut threads = HashMap::new();
+    let (mut threads, mut excerpts) = (HashMap::new(), HashMap::new());
     while call.limit != Some(0) {
         let page = client.call(&call)?;
         threads.extend(page.threads.into_iter().map(|thread| (thread.id.clone(), thread)));
-        call.limit = limit.map(|limit| limit.saturating_sub(threads.len()));
+        for found in page.matches {
+            excerpts.entry(found.thread_id).or_insert(found.excerpt);
+        }
+        // A search goes by sequence number, so newer threads can follow a backdated one.
+        let counted = || threads.values().filter(|it| !(is_search && it.backdated)).count();
+        let remaining = limit.map(|limit| limit.saturating_sub(counted()));
+        call.limit = remaining.filter(|remaining| *remaining == 0 || !is_search);
         call.through = page.next;
         if page.next.is_none() {
             break;
         }
     }
-    Ok(threads.into_values().sorted_by_key(|thread| Reverse(thread.last)).map_into().collect())
+    let position = |it: &Thread| Reverse((it.listed_at.unwrap_or(it.updated_at), it.last));
+    let newest = threads.into_values().sorted_by_key(position).take(limit.unwrap_or(usize::MAX));
+    let summarize = |thread: Thread| {
+        let excerpt = excerpts.remove(&thread.id).unwrap_or_default();
+        Summary { excerpt, ..thread.into() }
+    };
+    Ok(newest.map(summarize).collect())
 }
 
 fn text(thread: &Summary) -> String {
@@ -96,5 +113,9 @@ fn text(thread: &Summary) -> String {
     ];
     let flags = flags.iter().filter(|(is_set, _)| *is_set).map(|(_, label)| label).join("");
     let (time, subject) = (output::local_time(thread.updated_at), output::inline(&thread.subject));
-    format!("{:16}  {time}  {subject}{flags}", thread.id)
+    let line = format!("{:16}  {time}  {subject}{flags}", thread.id);
+    if thread.excerpt.is_empty() || thread.excerpt == thread.subject {
+        return line;
+    }
+    format!("{line}\n  {}", output::inline(&thread.excerpt))
 }

@@ -18,6 +18,7 @@ pub const FEATURES: &[&str] = &[
     "presence",
     "permissions",
     "withdraw",
+    "search_words",
 ];
 
 /// Asks who the host is and which workspaces the caller can reach.
@@ -61,8 +62,8 @@ pub struct ChangePage {
 #[serde(default)]
 #[cfg_attr(test, derive(ts_rs::TS), ts(optional_fields))]
 pub struct Threads {
-    /// Keeps the threads whose subject or messages contain this, in any letter case. They then
-    /// come in the order of their newest match, and one may stand on several pages.
+    /// Keeps the threads that have all of these words, whatever their case, accents or form. The
+    /// match that was stored last comes first, and a thread may stand on several pages.
     pub search: Option<String>,
     pub limit: Option<usize>,
     /// The `next` of the page before.
@@ -73,7 +74,21 @@ pub struct Threads {
 #[cfg_attr(test, derive(ts_rs::TS))]
 pub struct ThreadPage {
     pub threads: Vec<Thread>,
+    /// For a search, one for each thread.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub matches: Vec<Match>,
     pub next: Option<Seq>,
+}
+
+/// Where a search found its words.
+#[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub struct Match {
+    pub thread_id: ThreadId,
+    /// The message to show, or none if the words are in the subject alone.
+    pub seq: Option<Seq>,
+    /// The words with some text around them, on one line.
+    pub excerpt: String,
 }
 
 /// Reads a thread backwards from its end.

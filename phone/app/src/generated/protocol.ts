@@ -1,7 +1,7 @@
 // Generated from protocol/src. Do not edit: run `MSHIP_GENERATE=1 cargo test -p mship-protocol typescript`.
 
 export const PROTOCOL_VERSION = 1;
-export const FEATURES = ["error_codes", "agents", "no_answer", "reports", "stop", "presence", "permissions", "withdraw"] as const;
+export const FEATURES = ["error_codes", "agents", "no_answer", "reports", "stop", "presence", "permissions", "withdraw", "search_words"] as const;
 export const TEXT_BYTES = 262144;
 export const SUBJECT_CHARS = 500;
 export const PREVIEW_CHARS = 120;
@@ -175,6 +175,19 @@ export type Listener = { state: ListenerState,
 pid: number | null, since: string, };
 
 export type ListenerState = "listening" | "working" | "free" | "offline";
+
+/**
+ * Where a search found its words.
+ */
+export type Match = { thread_id: ThreadId,
+/**
+ * The message to show, or none if the words are in the subject alone.
+ */
+seq: Seq | null,
+/**
+ * The words with some text around them, on one line.
+ */
+excerpt: string, };
 
 /**
  * One message of a thread. It never changes once stored.
@@ -488,7 +501,15 @@ through?: Seq, };
 /**
  * Everything about a thread but its messages.
  */
-export type Thread = { id: ThreadId, subject: string, created_at: string, updated_at: string, awaiting_reply: boolean, needs_you: boolean, needs_decision: boolean, unseen: boolean, archived: boolean,
+export type Thread = { id: ThreadId, subject: string, created_at: string, updated_at: string,
+/**
+ * The time by which lists are ordered, where it is not `updated_at`, as after a clock step.
+ */
+listed_at?: string,
+/**
+ * The latest message was imported, and is older than one that was already there.
+ */
+backdated?: boolean, awaiting_reply: boolean, needs_you: boolean, needs_decision: boolean, unseen: boolean, archived: boolean,
 /**
  * The latest change to the thread. Of two copies, the higher is the newer.
  */
@@ -523,15 +544,19 @@ agent: AgentId | null, };
  */
 export type ThreadId = string;
 
-export type ThreadPage = { threads: Array<Thread>, next: Seq | null, };
+export type ThreadPage = { threads: Array<Thread>,
+/**
+ * For a search, one for each thread.
+ */
+matches?: Array<Match>, next: Seq | null, };
 
 /**
  * Lists threads, the one with the newest message first.
  */
 export type Threads = {
 /**
- * Keeps the threads whose subject or messages contain this, in any letter case. They then
- * come in the order of their newest match, and one may stand on several pages.
+ * Keeps the threads that have all of these words, whatever their case, accents or form. The
+ * match that was stored last comes first, and a thread may stand on several pages.
  */
 search?: string, limit?: number,
 /**

@@ -1,0 +1,110 @@
+//! Finds the threads that have all the words of a query, in their subject or any of their messages.
+//!
+//! There is no index. A page scans messages for the query's longest word, which is likely the
+//! rarest, and looks for the other words only in the threads that have it.
+
+mod fold;
+mod query;
+
+use std::{cell::Cell, collections::HashSet};
+
+use mship_protocol::{
+    Message, Seq, Thread, ThreadId,
+    requests::operator::{Match, ThreadPage},
+};
+
+use super::{History, page};
+use crate::{
+    BridgeError,
+    schema::{MESSAGES, THREADS, ThreadRow},
+    store::{Order, StoreError},
+};
+use query::{Query, WordSet};
+
+/// The state of one page of a search.
+struct Search<'a> {
+    history: History<'a>,
+    query: Query,
+    found: HashSet<ThreadId>,
+    /// The threads whose other messages were read.
+    walked: HashSet<ThreadId>,
+    /// How many messages those walks have read.
+    walked_rows: &'a Cell<usize>,
+}
+
+impl History<'_> {
+    pub(super) fn search(
+        &self,
+        query: &str,
+        through: Option<Seq>,
+        limit: Option<usize>,
+    ) -> Result<ThreadPage, BridgeError> {
+        let walked_rows = &Cell::new(0);
+        let (found, walked) = (HashSet::new(), HashSet::new());
+        let query = Query::new(query)?;
+        let mut search = Search { history: *self, query, found, walked, walked_rows };
+
+        let range = ..=through.unwrap_or(Seq::MAX);
+        let rows = self.store.scan(MESSAGES.of(self.id), range, Order::Descending)?.map(|row| {
+            let message = row?;
+            Ok((message.seq, search.try_message(message)?))
+        });
+        let is_over_budget = || walked_rows.get() > page::SCAN_ROWS;
+        let (results, next) = page::fill_until(rows, limit, is_over_budget)?;
+        let (threads, matches) = results.into_iter().unzip();
+        Ok(ThreadPage { threads, matches, next })
+    }
+}
+
+impl Search<'_> {
+    /// Returns the thread of `message` if it is a new result.
+    fn try_message(&mut self, message: Message) -> Result<Option<(Thread, Match)>, StoreError> {
+        let has_longest = self.query.has_longest_word(&message.text);
+        // The subject is searched together with the opening message.
+        if !has_longest && message.follows != Seq(0) || self.found.contains(&message.thread_id) {
+            return Ok(None);
+        }
+        let History { store, id, .. } = self.history;
+        let thread = store.need(THREADS.of(id), &message.thread_id)?;
+        if !has_longest && !self.query.has_longest_word(&thread.subject) {
+            return Ok(None);
+        }
+        let Some(messages) = self.messages_with_all_words(&thread, message)? else {
+            return Ok(None);
+        };
+        self.found.insert(thread.id.clone());
+        let found = Match {
+            thread_id: thread.id.clone(),
+            seq: messages.first().map(|message| message.seq),
+            excerpt: self.query.excerpt(messages.iter().map(|message| message.text.as_str())),
+        };
+        Ok(Some((thread.into(), found)))
+    }
+
+    /// Returns messages that have all the words that the subject lacks: one, if one has them all.
+    fn messages_with_all_words(
+        &mut self,
+        thread: &ThreadRow,
+        first: Message,
+    ) -> Result<Option<Vec<Message>>, StoreError> {
+        let in_subject = self.query.words_in(&thread.subject);
+        let in_first = self.query.words_in(&first.text);
+        let mut words: WordSet = in_subject | in_first;
+        let mut messages = if in_first == 0 { Vec::new() } else { vec![first] };
+        if !self.query.is_all(words) && self.walked.insert(thread.id.clone()) {
+            for message in self.history.walk_back(thread.last, Seq(0)).take(page::SCAN_ROWS) {
+                let message = message?;
+                self.walked_rows.update(|rows| rows + 1);
+                let in_message = self.query.words_in(&message.text);
+                if self.query.is_all(in_subject | in_message) {
+                    return Ok(Some(vec![message]));
+                }
+                if in_message & !words != 0 {
+                    words |= in_message;
+                    messages.push(message);
+                }
+            }
+        }
+        Ok(self.query.is_all(words).then_some(messages))
+    }
+}

@@ -1,0 +1,90 @@
+//! The words of a query, and where they are in a text.
+
+use std::{cmp::Reverse, ops::Range};
+
+use itertools::Itertools;
+use memchr::memmem::Finder;
+use mship_protocol::limits;
+
+use super::fold::{fold_into, original_offset};
+use crate::BridgeError;
+
+/// One bit for each word of a query.
+pub type WordSet = u64;
+
+/// An excerpt shows this many bytes before a word, and this many from its beginning on.
+const BYTES_BEFORE: usize = 24;
+const BYTES_AFTER: usize = 64;
+
+pub struct Query {
+    /// Folded, the longest first.
+    words: Vec<Finder<'static>>,
+    /// The text that was last searched. It is kept to save an allocation for each message.
+    folded: String,
+}
+
+impl Query {
+    pub fn new(query: &str) -> Result<Query, BridgeError> {
+        let mut folded = String::new();
+        fold_into(&mut folded, query);
+        let words = folded.split_whitespace().unique().take(limits::SEARCH_WORDS + 1);
+        let words = words.sorted_by_key(|word| Reverse(word.len()));
+        let words = words.map(|word| Finder::new(word).into_owned()).collect_vec();
+        if words.len() > limits::SEARCH_WORDS {
+            let rule = format!("a search can have at most {} words", limits::SEARCH_WORDS);
+            return Err(BridgeError::BadRequest(rule));
+        }
+        Ok(Query { words, folded })
+    }
+
+    /// A query with no words matches every text.
+    pub fn has_longest_word(&mut self, text: &str) -> bool {
+        fold_into(&mut self.folded, text);
+        self.words.first().is_none_or(|word| word.find(self.folded.as_bytes()).is_some())
+    }
+
+    pub fn words_in(&mut self, text: &str) -> WordSet {
+        self.find_words(text).map(|(word, _)| word).sum()
+    }
+
+    pub fn is_all(&self, words: WordSet) -> bool {
+        words.count_ones() as usize == self.words.len()
+    }
+
+    /// One line that shows each word where it first occurs in `texts`.
+    pub fn excerpt<'a>(&mut self, texts: impl Iterator<Item = &'a str>) -> String {
+        let mut shown: WordSet = 0;
+        let mut excerpt = String::new();
+        for text in texts {
+            let new = self.find_words(text).filter(|(word, _)| word & shown == 0).collect_vec();
+            shown |= new.iter().map(|(word, _)| word).sum::<WordSet>();
+            let passages = new
+                .into_iter()
+                .map(|(_, offset)| passage_around(text, original_offset(text, offset)))
+                .sorted_by_key(|passage| passage.start)
+                .coalesce(|a, b| if b.start <= a.end { Ok(a.start..b.end) } else { Err((a, b)) });
+            for passage in passages {
+                if (passage.start > 0 || !excerpt.is_empty()) && !excerpt.ends_with('…') {
+                    excerpt.push('…');
+                }
+                excerpt += &text[passage.clone()].split_whitespace().join(" ");
+                if passage.end < text.len() {
+                    excerpt.push('…');
+                }
+            }
+        }
+        excerpt
+    }
+
+    /// Each word that `text` has, and its first offset in the folded text.
+    fn find_words(&mut self, text: &str) -> impl Iterator<Item = (WordSet, usize)> {
+        fold_into(&mut self.folded, text);
+        let words = self.words.iter().enumerate();
+        words.filter_map(|(index, word)| Some((1 << index, word.find(self.folded.as_bytes())?)))
+    }
+}
+
+fn passage_around(text: &str, offset: usize) -> Range<usize> {
+    text.floor_char_boundary(offset.saturating_sub(BYTES_BEFORE))
+        ..text.ceil_char_boundary(offset + BYTES_AFTER)
+}
