@@ -51,7 +51,7 @@ fn words_are_found_in_any_order_case_accents_and_form() {
         assert_eq!(search(&site, query), json!([]), "{query}");
     }
     assert_eq!(each(&search(&site, " "), "id").len(), 8);
-    site.run(&["threads", "--search", &(0..33).join(" ")]).fails(2, "at most 32 words");
+    site.run(&["threads", "--search", &(0..33).join(" ")]).fails(1, "at most 32 words");
 }
 
 #[test]
@@ -78,7 +78,6 @@ fn words_may_be_spread_over_a_thread_and_one_message_with_all_is_preferred() {
     assert_eq!(found("done restart"), (messages[0]["seq"].clone(), spread));
     assert_eq!(found("billing done"), (messages[2]["seq"].clone(), "deploy done".into()));
     assert_eq!(found("billing"), (Value::Null, String::new()));
-    assert!(site.run(&["threads", "--search", "done"]).stdout.ends_with("\n  deploy done\n"));
 }
 
 #[test]

@@ -106,3 +106,64 @@ test("a wide table and a long line of code scroll inside their blocks", async ({
   await phone.button("Copy").click();
   await expect.poll(() => phone.page.evaluate(() => navigator.clipboard.readText())).toBe(line);
 });
+
+test("the operator's text, subjects and options are shown as typed", async ({ host, phone }) => {
+  const subject = "**/*.ts and `x`";
+  const typed =
+    "**a** `b` __init__.py 2*3*4 C:\\Users\\me\\.ssh\n\n    if x:\n        y\n# see https://docs.test/a_b_.";
+  const { thread_id } = await host.json<{ thread_id: string }>("send", "--subject", subject, typed);
+  await expect(phone.rows).toContainText("**a** `b` __init__.py");
+  await phone.open(subject);
+  expect(await phone.mine.locator(".markdown").innerText()).toBe(typed);
+  await expect(phone.mine.getByRole("link")).toHaveAttribute("href", "https://docs.test/a_b_");
+  await host.ask(thread_id, "Which?", ["**/*.ts", "__init__.py"]);
+  for (const option of ["**/*.ts", "__init__.py"]) await expect(phone.button(option)).toBeVisible();
+});
+
+test("a reply loses no character of a path, range or formula, and keeps its formatting", async ({
+  host,
+  phone,
+}) => {
+  const literal = [
+    "5~10 s, or 20~30 s",
+    "~/a and ~/b~",
+    "[config](/etc/x.toml) and ![plot](out/a.png) and handlers[0](event)",
+    "__init__.py, __main__ and pkg/_a_/b and _a_.py",
+    "2*3*4 and 2**8 or 3**2",
+    "**/*.ts, src/**/a/**/b",
+    "**/tests/** or *.min.*",
+    "C:\\Users\\me\\.ssh, \\\\server\\_share and dir\\*.txt",
+    "C:\\temp\\\nnext",
+    "&lt; &amp; &#65; a<b && c>d",
+    "| a |\n| - |\n| `x` | extra |",
+  ];
+  const formatted = "**bold**, *it*, _em_, ~~gone~~, **/etc/x.toml**, ***both***. **Note:** `a<b &amp;`";
+  await host.run("reply", await host.open("Text"), [...literal, formatted].join("\n\n"));
+  await phone.open("Text");
+  await expect(phone.theirs.locator("strong")).toHaveText(["bold", "/etc/x.toml", "both", "Note:"]);
+  await expect(phone.theirs.locator("em, del")).toHaveText(["it", "em", "gone", "both"]);
+  await expect(phone.theirs.locator("code").last()).toHaveText("a<b &amp;");
+  const shown = await phone.theirs.locator("p").allInnerTexts();
+  expect(shown.slice(0, -1)).toEqual(literal.map((it) => it.replaceAll("`", "")));
+});
+
+test("list numbers fit, table rows stay low, and Copy is easy to tap", async ({ host, phone }) => {
+  const prose = "a long remark in the last column ".repeat(8);
+  const wide = `|a|b|c|d|e|\n|-|-|-|-|-|\n|${"identifier_of_some_length|".repeat(4)}${prose}|`;
+  const narrow = `|a|b|\n|-|-|\n|${"path/".repeat(20)}|${prose}|`;
+  const text = `99999. one\n100000. two\n\n${wide}\n\n${narrow}\n\n\`\`\`\nls\n\`\`\``;
+  await host.run("reply", await host.open("Blocks"), text);
+  await phone.open("Blocks");
+  const [room, needed] = await phone.theirs.locator("ol").evaluate((list) => {
+    const context = document.createElement("canvas").getContext("2d");
+    const { font, paddingLeft } = getComputedStyle(list);
+    if (context) context.font = font;
+    return [parseFloat(paddingLeft), context?.measureText("100000. ").width ?? NaN] as const;
+  });
+  expect(room).toBeGreaterThanOrEqual(needed);
+  const tables = phone.theirs.locator("table");
+  expect((await tables.first().locator("tbody tr").boundingBox())?.height).toBeLessThan(44);
+  expect(await tables.last().evaluate((it) => it.scrollWidth - it.clientWidth)).toBe(0);
+  const copy = await phone.button("Copy").boundingBox();
+  expect(Math.min(copy?.width ?? 0, copy?.height ?? 0)).toBeGreaterThanOrEqual(44);
+});

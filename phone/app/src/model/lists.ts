@@ -9,9 +9,11 @@ export interface Listed {
   id: string;
   /** Missing while the thread exists only in the outbox. */
   thread?: Thread;
+  /** For a search result: its folded words, and the message that has them. */
+  found?: { words: string[]; seq?: number; excerpt?: string };
 }
 
-/** The first `count` threads that pass `keep`. Each workspace is ordered by sequence number, and the workspaces are merged by time. */
+/** The first `count` threads that pass `keep`. Each workspace keeps its own order, and the workspaces are merged by time. */
 export function newestThreads(
   workspaces: Workspace[],
   filter: (thread: Thread, workspace: Workspace) => boolean,
@@ -54,22 +56,4 @@ export function homeThreads(workspaces: Workspace[], count: number): Listed[] {
 /** How many threads are unread or have an open card. */
 export function attentionCount(workspaces: Workspace[]): number {
   return workspaces.flatMap(({ threads }) => threads.value.filter(needsAttention)).length;
-}
-
-/** Asks the host for the ids of threads that mention `search`, until there are `count`, no more, or `abort` fires. */
-export async function* searchHost(
-  workspace: Workspace,
-  search: string,
-  count: number,
-  abort: AbortSignal,
-): AsyncGenerator<Set<string>> {
-  const found = new Set<string>();
-  let through: number | undefined;
-  do {
-    const { threads, next } = await workspace.request("threads", { search, through });
-    if (abort.aborted) return;
-    for (const { id } of threads) found.add(id);
-    yield found;
-    through = next ?? undefined;
-  } while (through !== undefined && found.size < count);
 }

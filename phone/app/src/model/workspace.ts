@@ -30,7 +30,9 @@ export class Workspace {
     [...this.#latest.value.byThread.values()]
       .map(({ thread }) => thread)
       .filter((thread) => thread !== null)
-      .sort((a, b) => b.last - a.last),
+      .map((thread) => ({ thread, time: Date.parse(thread.listed_at ?? thread.updated_at) }))
+      .sort((a, b) => b.time - a.time || b.thread.last - a.thread.last)
+      .map(({ thread }) => thread),
   );
 
   /** The map is changed in place, since it can be large. Replacing the wrapper notifies the signal's subscribers. */

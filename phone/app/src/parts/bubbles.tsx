@@ -45,7 +45,7 @@ function Bubble({ text, time, receipt, byline, children }: BubbleProps) {
     >
       <div class="bubble">
         {byline}
-        <Markdown text={text} />
+        <Markdown text={text} asTyped={receipt !== undefined} />
         <footer>
           <time dateTime={time}>{timeOfDay(time)}</time>
           {receipt && (

@@ -32,9 +32,23 @@ export function Icon({ name }: { name: IconName }) {
   );
 }
 
-export function IconButton({ name, label, onClick }: { name: IconName; label: string; onClick: () => void }) {
+interface IconButtonProps {
+  name: IconName;
+  label: string;
+  disabled?: boolean;
+  onClick: () => void;
+}
+
+export function IconButton({ name, label, disabled, onClick }: IconButtonProps) {
   return (
-    <button type="button" class="icon-button" aria-label={label} title={label} onClick={onClick}>
+    <button
+      type="button"
+      class="icon-button"
+      aria-label={label}
+      title={label}
+      disabled={disabled}
+      onClick={onClick}
+    >
       <Icon name={name} />
     </button>
   );

@@ -1,31 +1,15 @@
 // Turns a message's Markdown into elements. Nothing in it can run, load or restyle anything.
 import DOMPurify from "dompurify";
-import { Marked } from "marked";
-
-const marked = new Marked({
-  breaks: true,
-  // HTML and link definitions stay text. If they were parsed, part of the message would disappear.
-  tokenizer: { html: () => undefined, tag: () => undefined, def: () => undefined },
-  renderer: {
-    checkbox: ({ checked }) => (checked ? "☑ " : "☐ "),
-    image(image) {
-      return this.link({
-        ...image,
-        type: "link",
-        tokens: [{ type: "text", raw: image.raw, text: `Image: ${image.text || image.href}` }],
-      });
-    },
-  },
-});
+import { FOLLOWABLE, marked } from "./markdown-syntax";
 
 const ALLOWED = {
   ALLOWED_TAGS:
     "a blockquote br code del em h1 h2 h3 h4 h5 h6 hr li ol p pre strong table tbody td th thead tr ul".split(
       " ",
     ),
-  ALLOWED_ATTR: ["href", "align", "start", "class"],
+  ALLOWED_ATTR: ["href", "title", "align", "start", "class"],
   ADD_URI_SAFE_ATTR: ["align", "start"],
-  ALLOWED_URI_REGEXP: /^(?:https?:\/\/|mailto:)/i,
+  ALLOWED_URI_REGEXP: FOLLOWABLE,
   ALLOW_DATA_ATTR: false,
   RETURN_DOM_FRAGMENT: true as const,
 };
@@ -56,8 +40,9 @@ function parse(text: string): DocumentFragment | null {
 export function renderMarkdown(text: string): Node | null {
   const content = parse(text);
   if (!content) return null;
-  for (const link of content.querySelectorAll("a"))
-    Object.assign(link, { target: "_blank", rel: "noopener noreferrer" });
+  // The style sheet leaves room for the longest number.
+  for (const list of content.querySelectorAll("ol"))
+    list.style.setProperty("--digits", String(String(list.start + list.children.length - 1).length));
   for (const table of content.querySelectorAll("table")) table.tabIndex = 0;
   for (const pre of content.querySelectorAll("pre")) {
     const button = element("button", "copy", "Copy");

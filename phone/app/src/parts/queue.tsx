@@ -6,7 +6,6 @@ import type { Workspace } from "../model/workspace";
 import { CardBody, cardStyle, cardTitle, closedLabel } from "./card";
 import { Elapsed } from "./elapsed";
 import { Icon } from "./icon";
-import { stripMarkdown } from "./markdown";
 import { originOf } from "./names";
 import { Gap } from "./paging";
 import { useTapHold } from "./tap-hold";
@@ -80,7 +79,7 @@ function Row({ waiting, isOpened, toggle }: { waiting: WaitingCard; isOpened: bo
   const { workspace, thread } = waiting;
   const card = workspace.history(thread.id).at(waiting.card.seq);
   const { name, icon, title } = cardStyle(waiting.card.kind, card);
-  const subject = stripMarkdown(thread.subject);
+  const subject = thread.subject;
   const summary = card ? cardTitle(card) : subject;
   const label = card && closedLabel({ workspace, thread, card });
   const mark = label ?? (!isOpened && entryOn(waiting) && "Draft");

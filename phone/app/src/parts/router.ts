@@ -1,18 +1,43 @@
 // The current address, and moving between addresses.
 import { signal } from "@preact/signals";
-import { HOME } from "../paths";
+import { ARCHIVE, HOME, SEARCH } from "../paths";
+import { randomId } from "../protocol";
+
+/** What is stored in a history entry, to survive a reload. */
+interface Entry {
+  id: string;
+  /** The path of the entry before, if that is the app's own. */
+  previous?: string;
+}
 
 export const path = signal(location.hash || HOME);
+let entry = readEntry();
 
-/** How many of the app's own history entries precede this one. It is stored in the entry, to survive a reload. */
-let depth = (history.state as number | null) ?? 0;
-history.replaceState(depth, "");
+function readEntry(previous?: string): Entry {
+  const stored = history.state as Partial<Entry> | null;
+  const read = stored?.id ? (stored as Entry) : { id: randomId(), previous };
+  history.replaceState(read, "");
+  return read;
+}
 
 addEventListener("hashchange", () => {
-  depth = (history.state as number | null) ?? depth + 1;
-  history.replaceState(depth, "");
-  path.value = location.hash || HOME;
+  entry = readEntry(path.value);
+  show(location.hash || HOME);
 });
+
+function show(to: string): void {
+  // A dialog belongs to the screen that opened it.
+  for (const dialog of document.querySelectorAll<HTMLDialogElement>("dialog[open]")) {
+    dialog.dispatchEvent(new Event("cancel"));
+    dialog.close();
+  }
+  path.value = to;
+}
+
+/** Identifies the current history entry. Back and Forward bring the same id again. */
+export function entryId(): string {
+  return entry.id;
+}
 
 export function go(to: string): void {
   location.hash = to;
@@ -20,12 +45,33 @@ export function go(to: string): void {
 
 /** Navigates, replacing the current history entry. */
 export function replace(to: string): void {
-  history.replaceState(depth, "", to);
-  path.value = to;
+  history.replaceState(entry, "", to);
+  show(to);
 }
 
 /** Goes back, or to Home if the app was opened right here. */
 export function back(): void {
-  if (depth > 0) history.back();
+  if (entry.previous) history.back();
   else replace(HOME);
+}
+
+/** If `from` is still open, returns to the list that led to it, or else to Home. */
+export function leave(from: string): void {
+  if (path.value !== from) return;
+  ignoreRepeatedTaps();
+  if (entry.previous && [HOME, SEARCH, ARCHIVE].includes(entry.previous)) history.back();
+  else replace(HOME);
+}
+
+/** The second tap of a double tap would hit whatever the next screen has in that place. */
+function ignoreRepeatedTaps(): void {
+  const ignore = (event: MouseEvent) => {
+    if (event.detail > 1) {
+      event.preventDefault();
+      event.stopPropagation();
+    } else {
+      removeEventListener("click", ignore, true);
+    }
+  };
+  addEventListener("click", ignore, true);
 }

@@ -6,7 +6,8 @@ import type { Workspace } from "../model/workspace";
 import { PREVIEW_CHARS } from "../protocol";
 import type { Outgoing } from "../storage/database";
 import { Icon } from "./icon";
-import { stripMarkdown } from "./markdown";
+import { previewOf } from "./markdown";
+import { chosenHit, Marked } from "./marks";
 import { folderOf, originOf } from "./names";
 import { useNear } from "./paging";
 import { REPORTS, useLastReport } from "./report";
@@ -49,38 +50,45 @@ function hueOf(workspace: Workspace): number {
   return 270 + workspaces.value.indexOf(workspace) * 137.5;
 }
 
-function Row({ workspace, id, thread }: Listed) {
+function Row({ workspace, id, thread, found }: Listed) {
   const href = workspace.pathOf(id);
   const isOpen = path.value === href;
   const unsent = workspace.outbox.of(id);
   const latest = unsent.at(-1);
   const draft = isOpen ? "" : draftAt(...workspace.key, id).text.value;
   const rejected = unsent.findLast(({ error }) => error !== undefined);
-  const [mark, text] = rejected
-    ? ["Not sent", rejected.display]
-    : draft
-      ? ["Draft", draft]
-      : latest
-        ? [workspace.outbox.queueStatus(latest), latest.display]
-        : [undefined, thread?.preview ?? ""];
+  const [mark, text] = found?.excerpt
+    ? [undefined, found.excerpt]
+    : rejected
+      ? ["Not sent", rejected.display]
+      : draft
+        ? ["Draft", draft]
+        : latest
+          ? [workspace.outbox.queueStatus(latest), latest.display]
+          : [undefined, thread ? previewOf(thread) : ""];
   const origin = originOf(workspace, thread?.agent);
   const report = useLastReport(workspace, thread);
   const time = latest?.createdAt ?? thread?.updated_at;
   return (
     <li>
-      <a class={thread?.unseen ? "row unread" : "row"} href={href} aria-current={isOpen ? "page" : undefined}>
+      <a
+        class={thread?.unseen ? "row unread" : "row"}
+        href={href}
+        onClick={() => (chosenHit.value = found && { ...found, path: href })}
+        aria-current={isOpen ? "page" : undefined}
+      >
         <span class="avatar" style={{ "--hue": hueOf(workspace) }} aria-hidden="true">
           {Array.from(folderOf(workspace)).slice(0, 2)}
         </span>
         <span class="subject one-line" dir="auto">
-          {stripMarkdown(thread?.subject ?? subjectOf(unsent))}
+          <Marked text={thread?.subject ?? subjectOf(unsent)} words={found?.words} />
         </span>
         <time dateTime={time}>{time && shortTime(time)}</time>
-        <span class="preview one-line">
+        <span class={found?.excerpt ? "preview found" : "preview one-line"}>
           {origin && <span class="where">{origin} </span>}
-          {!mark && report && <span class={`report ${report}`}>{REPORTS[report].label}: </span>}
+          {!mark && !found && report && <span class={`report ${report}`}>{REPORTS[report].label}: </span>}
           {mark && <span class={rejected ? "mark bad" : "mark"}>{mark}: </span>}
-          {stripMarkdown(text.slice(0, 200))}
+          <Marked text={text.slice(0, 400)} words={found?.words} />
         </span>
         <span class="flags">
           {thread && thread.cards.length > 0 && (

@@ -6,7 +6,7 @@ import { arrival } from "../model/session";
 import { hosts, workspaces } from "../model/hosts";
 import { Bar, Empty } from "../parts/frame";
 import { lazy } from "../parts/lazy";
-import { stripMarkdown } from "../parts/markdown";
+import { previewOf } from "../parts/markdown";
 import { Confirmation, toSentence, showToast, Toasts } from "../parts/overlays";
 import { path } from "../parts/router";
 import { announceLateWithdrawal, Undeliverable } from "../parts/unsent";
@@ -92,5 +92,5 @@ function announceArrival(): void {
   const thread = workspace.thread(message.thread_id);
   const isOnScreen = path.value === href || (path.value === HOME && !isFilteredOut(workspace));
   if (thread && !isOnScreen && !isOutcomeNote(message))
-    showToast({ title: stripMarkdown(thread.subject), text: stripMarkdown(thread.preview), href });
+    showToast({ title: thread.subject, text: previewOf(thread), href });
 }

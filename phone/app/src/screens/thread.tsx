@@ -1,6 +1,6 @@
 // One thread: its conversation, and the composer.
 import { Fragment } from "preact";
-import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
+import { useEffect, useState } from "preact/hooks";
 import { isOutcomeNote } from "../model/cards";
 import { draftAt, newThread } from "../model/drafts";
 import { inView } from "../model/visibility";
@@ -12,12 +12,13 @@ import { Card } from "../parts/card";
 import { NoComposer } from "../parts/composer";
 import { Bar, Empty, Presence } from "../parts/frame";
 import { Icon, IconButton } from "../parts/icon";
-import { stripMarkdown } from "../parts/markdown";
+import { chosenHit, type Hit, Marked, MarkedWords } from "../parts/marks";
 import { nameOf } from "../parts/names";
 import { runAction, confirm, showToast } from "../parts/overlays";
 import { Gap } from "../parts/paging";
 import { Reply } from "../parts/reply";
-import { back, replace } from "../parts/router";
+import { leave, replace } from "../parts/router";
+import { useThreadScroll } from "../parts/thread-scroll";
 import { subjectOf } from "../parts/threads";
 import { day } from "../parts/time";
 import { NEW_THREAD } from "../paths";
@@ -28,9 +29,6 @@ interface Props {
   thread: Thread;
 }
 
-/** How far from the end the operator can be and still count as reading the latest message. */
-const AT_END_PX = 120;
-
 export function Conversation({ workspace, id }: { workspace: Workspace; id: string }) {
   const thread = workspace.thread(id);
   const messages = workspace.history(id).messages.value;
@@ -39,21 +37,21 @@ export function Conversation({ workspace, id }: { workspace: Workspace; id: stri
     .filter(({ submission }) => !messages.some((it) => it.id === submission.id));
   const isOpening = workspace.outbox.queued.value.some(({ submission }) => submission.id === id);
 
-  // The scroller is laid out from its end, so that older pages move nothing.
-  const scroller = useRef<HTMLDivElement>(null);
-  const [atEnd, setAtEnd] = useState(true);
-  const toEnd = () => scroller.current?.scrollTo({ top: 0 });
-  useLayoutEffect(() => {
-    if (atEnd) toEnd();
-  }, [messages.at(-1), unsent.length]);
-  useMarkSeen(workspace, thread, atEnd);
+  const hit = useHit(workspace, id);
+  const latest = thread ? workspace.history(id).at(thread.last)?.seq : undefined;
+  const { scroller, atEnd, isLatestInView, toEnd } = useThreadScroll(
+    latest,
+    unsent.length,
+    hit?.seq !== undefined,
+  );
+  useMarkSeen(workspace, thread, isLatestInView);
 
   return (
     <section class="screen conversation" aria-label="Thread">
       <Bar>
         <div class="titles">
           <h1 class="one-line" dir="auto">
-            {stripMarkdown(thread?.subject ?? subjectOf(unsent)) || "Thread"}
+            <Marked text={(thread?.subject ?? subjectOf(unsent)) || "Thread"} words={hit?.words} />
           </h1>
           <p class="one-line">
             {nameOf(workspace)}{" "}
@@ -64,13 +62,9 @@ export function Conversation({ workspace, id }: { workspace: Workspace; id: stri
       </Bar>
       {thread && <ThreadAgent workspace={workspace} thread={thread} />}
       <HostBanner host={workspace.host} />
-      <div
-        ref={scroller}
-        class="scroller"
-        onScroll={(event) => setAtEnd(event.currentTarget.scrollTop > -AT_END_PX)}
-      >
+      <div class="scroller" {...scroller}>
         <div class="messages" role="log" aria-label="Messages">
-          {thread && <StoredMessages workspace={workspace} thread={thread} />}
+          {thread && <StoredMessages workspace={workspace} thread={thread} hit={hit} />}
           {!thread && !isOpening && <Empty title={missingThreadReason(workspace, thread)} />}
           {unsent.map((it) => (
             <OutgoingBubble key={it.submission.id} workspace={workspace} outgoing={it} />
@@ -98,10 +92,29 @@ export function Conversation({ workspace, id }: { workspace: Workspace; id: stri
   );
 }
 
+/** The search result that led to this thread, if one did. Loads its message. */
+function useHit(workspace: Workspace, id: string): Hit | undefined {
+  const [hit, setHit] = useState(() =>
+    chosenHit.peek()?.path === workspace.pathOf(id) ? chosenHit.peek() : undefined,
+  );
+  useEffect(() => {
+    chosenHit.value = undefined;
+    if (hit?.seq === undefined) return;
+    workspace
+      .history(id)
+      .load(hit.seq)
+      .catch(() => {
+        showToast({ text: "The message that matched could not be loaded." });
+        setHit(undefined);
+      });
+  }, []);
+  return hit;
+}
+
 /** Tells the host that the latest message was read, once it is really on screen. */
-function useMarkSeen(workspace: Workspace, thread: Thread | null | undefined, atEnd: boolean): void {
+function useMarkSeen(workspace: Workspace, thread: Thread | null | undefined, isOnScreen: boolean): void {
   const isRead =
-    thread && atEnd && inView.value && workspace.history(thread.id).at(thread.last) !== undefined;
+    thread && isOnScreen && inView.value && workspace.history(thread.id).at(thread.last) !== undefined;
   const reachable = workspace.reachable.value;
   useEffect(() => {
     if (!isRead) return;
@@ -120,7 +133,7 @@ function missingThreadReason(workspace: Workspace, thread: null | undefined): st
     : "Waiting for the host…";
 }
 
-function StoredMessages({ workspace, thread }: Props) {
+function StoredMessages({ workspace, thread, hit }: Props & { hit?: Hit }) {
   const history = workspace.history(thread.id);
   const messages = history.messages.value;
   const gap = (through: number) =>
@@ -129,18 +142,23 @@ function StoredMessages({ workspace, thread }: Props) {
     <>
       {messages.map((message, index) => {
         const before = messages[index - 1];
+        const isHit = message.seq === hit?.seq;
         const date = day(message.created_at);
         return (
           <Fragment key={message.seq}>
             {gap(message.follows)}
             {(!before || day(before.created_at) !== date) && <h2 class="day">{date}</h2>}
-            {message.kind === "note" ? (
-              !isOutcomeNote(message) && (
-                <StoredBubble workspace={workspace} thread={thread} message={message} />
-              )
-            ) : (
-              <Card workspace={workspace} thread={thread} card={message} />
-            )}
+            <div class={isHit ? "entry hit" : "entry"}>
+              <MarkedWords.Provider value={isHit ? hit.words : undefined}>
+                {message.kind === "note" ? (
+                  !isOutcomeNote(message) && (
+                    <StoredBubble workspace={workspace} thread={thread} message={message} />
+                  )
+                ) : (
+                  <Card workspace={workspace} thread={thread} card={message} />
+                )}
+              </MarkedWords.Provider>
+            </div>
           </Fragment>
         );
       })}
@@ -167,22 +185,29 @@ function Progress({ workspace, thread }: Props) {
 }
 
 function Actions({ workspace, thread: { id, archived } }: Props) {
+  const [isPending, setPending] = useState(false);
   const archive = async () => {
-    await workspace.request("archive", { thread: id, archived: !archived });
+    setPending(true);
+    try {
+      await workspace.request("archive", { thread: id, archived: !archived });
+    } finally {
+      setPending(false);
+    }
     showToast({ text: archived ? "Moved back to Home." : "Archived. A new message brings it back." });
-    if (!archived) back();
+    if (!archived) leave(workspace.pathOf(id));
   };
   const remove = async () => {
     const detail = "Its messages go from the host and from every device. This cannot be undone.";
     if (!(await confirm({ title: "Delete this thread for good?", detail, verb: "Delete" }))) return;
     await workspace.delete(id);
-    back();
+    leave(workspace.pathOf(id));
   };
   return (
     <>
       <IconButton
         name={archived ? "restore" : "archive"}
         label={archived ? "Unarchive" : "Archive"}
+        disabled={isPending}
         onClick={() => runAction(archive)}
       />
       <IconButton name="trash" label="Delete thread" onClick={() => runAction(remove)} />
