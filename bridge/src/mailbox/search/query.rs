@@ -12,9 +12,9 @@ use crate::BridgeError;
 /// One bit for each word of a query.
 pub type WordSet = u64;
 
-/// An excerpt shows this many bytes before a word, and this many from its beginning on.
+/// An excerpt shows about this many bytes before a word, and this many from its beginning on.
 const BYTES_BEFORE: usize = 24;
-const BYTES_AFTER: usize = 64;
+const BYTES_AFTER: usize = 48;
 
 pub struct Query {
     /// Folded, the longest first.
@@ -62,7 +62,9 @@ impl Query {
                 .into_iter()
                 .map(|(_, offset)| passage_around(text, original_offset(text, offset)))
                 .sorted_by_key(|passage| passage.start)
-                .coalesce(|a, b| if b.start <= a.end { Ok(a.start..b.end) } else { Err((a, b)) });
+                .coalesce(|a, b| {
+                    if b.start <= a.end { Ok(a.start..a.end.max(b.end)) } else { Err((a, b)) }
+                });
             for passage in passages {
                 if (passage.start > 0 || !excerpt.is_empty()) && !excerpt.ends_with('…') {
                     excerpt.push('…');
@@ -84,7 +86,15 @@ impl Query {
     }
 }
 
+/// The passage begins and ends at a space, if one is near.
 fn passage_around(text: &str, offset: usize) -> Range<usize> {
-    text.floor_char_boundary(offset.saturating_sub(BYTES_BEFORE))
-        ..text.ceil_char_boundary(offset + BYTES_AFTER)
+    let mut start = text.floor_char_boundary(offset.saturating_sub(BYTES_BEFORE));
+    if start > 0 {
+        start += text[start..offset].find(char::is_whitespace).unwrap_or(0);
+    }
+    let end = text.ceil_char_boundary(offset + BYTES_AFTER);
+    let longest = &text[end..text.ceil_char_boundary(end + BYTES_AFTER)];
+    let to_space = longest.find(char::is_whitespace);
+    let to_end = (end + longest.len() == text.len()).then_some(longest.len());
+    start..end + to_space.or(to_end).unwrap_or(0)
 }

@@ -36,7 +36,10 @@ function renderPlain(text: string): Node {
 
 /** A line of an agent's Markdown without its commonest marks, for a list. Only whole pairs are removed. */
 export function stripMarkdown(line: string): string {
-  return line.replace(/^#{1,6} |`([^`]+)`|(?<!\S)\*\*([\p{L}\p{N}][^*]*)\*\*(?![\w/])/gu, "$1$2");
+  return line.replace(
+    /^#{1,6} |^```+\w*$|`([^`\n]+)`|(?<!\S)\*\*([\p{L}\p{N}][^*]*)\*\*(?![\w/])/gmu,
+    "$1$2",
+  );
 }
 
 /** The beginning of a thread's latest message. The operator's stays as typed. */

@@ -6,6 +6,7 @@ import type { Workspace } from "../model/workspace";
 import { CardBody, cardStyle, cardTitle, closedLabel } from "./card";
 import { Elapsed } from "./elapsed";
 import { Icon } from "./icon";
+import { stripMarkdown } from "./markdown";
 import { originOf } from "./names";
 import { Gap } from "./paging";
 import { useTapHold } from "./tap-hold";
@@ -79,7 +80,7 @@ function Row({ waiting, isOpened, toggle }: { waiting: WaitingCard; isOpened: bo
   const { workspace, thread } = waiting;
   const card = workspace.history(thread.id).at(waiting.card.seq);
   const { name, icon, title } = cardStyle(waiting.card.kind, card);
-  const subject = thread.subject;
+  const { subject } = thread;
   const summary = card ? cardTitle(card) : subject;
   const label = card && closedLabel({ workspace, thread, card });
   const mark = label ?? (!isOpened && entryOn(waiting) && "Draft");
@@ -102,7 +103,9 @@ function Row({ waiting, isOpened, toggle }: { waiting: WaitingCard; isOpened: bo
         <Elapsed since={waitingSince(waiting)} />
         <span class="detail one-line">
           {mark && <span class="mark">{mark} · </span>}
-          {[origin, subject !== summary && subject].filter(Boolean).join(" · ")}
+          {[origin, ![subject, stripMarkdown(subject)].includes(summary) && subject]
+            .filter(Boolean)
+            .join(" · ")}
         </span>
       </button>
       {isOpened && (

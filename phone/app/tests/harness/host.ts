@@ -29,6 +29,7 @@ export class Host {
   brokerFlags?: string[];
   log = "";
   #root = "";
+  #fillers = 0;
   #serve?: ChildProcess;
   readonly #children: ChildProcess[] = [];
 
@@ -155,7 +156,13 @@ export class Host {
 
   /** Stores many messages quickly, as another operator's device. */
   async fill(messages: object[]): Promise<void> {
-    const credential = await this.json<object>("device", "add", "filler", "--role", "operator");
+    const credential = await this.json<object>(
+      "device",
+      "add",
+      `filler${this.#fillers++}`,
+      "--role",
+      "operator",
+    );
     const client = await mqtt.connectAsync(`mqtt://${this.addresses.mqtt}`, credential);
     const unsent = messages.map((it) => JSON.stringify(it));
     while (unsent.length > 0) {
