@@ -23,7 +23,7 @@ function storedSeq(): Promise<number | undefined> {
 
 test("10,000 threads are listed a page at a time, and all reach the device", async ({ host, page }) => {
   test.slow();
-  await host.fill(Array.from({ length: 10_000 }, (_, index) => ({ text: `Thread ${index}.` })));
+  await host.fill(Array.from({ length: 10_000 }, (_, index) => ({ text: `Thread #${index}.` })));
   const phone = new Phone(page);
   await page.goto((await host.json<{ link: string }>("pair")).link);
   await phone.button("Pair").click();
@@ -40,15 +40,15 @@ test("10,000 threads are listed a page at a time, and all reach the device", asy
     `first rows ${first} ms after pairing, all stored after ${whole} ms, reopened in ${reopened.join(", ")} ms`,
   );
 
-  await expect(phone.rows.first()).toContainText("Thread 9999.");
+  await expect(phone.rows.first()).toContainText("Thread #9999.");
   const drawn = await phone.rows.count();
   expect(drawn).toBeLessThan(200);
   await phone.rows.last().scrollIntoViewIfNeeded();
   await expect.poll(() => phone.rows.count()).toBeGreaterThan(drawn);
 
   await phone.button("Search").click();
-  await page.getByRole("searchbox").fill("thread 0.");
-  await expect(phone.rows).toHaveText([/Thread 0\./]);
+  await page.getByRole("searchbox").fill("thread #0.");
+  await expect(phone.rows).toHaveText([/Thread #0\./]);
 });
 
 test("a burst of changes reaches an open app whole", async ({ host, phone }) => {
