@@ -2,7 +2,8 @@
 //!
 //! - `routing` decides whose mail a message is.
 //! - `commands` has what an agent's commands may read and answer, and `questions` what they ask.
-//! - `turn` follows an agent's turns through its hooks, and `listen` decides when to ring.
+//! - `turn` follows an agent's turns through its hooks, and `turn_end` deals with their last text.
+//! - `listen` decides when to ring.
 //! - `approvals` has the cards that stand for its prompts, and `prompts` how those end.
 //! - `lifecycle` has an agent's beginning and end, and `deadlines` what happens when it is silent.
 //! - `reports` tells the operator about all that.
@@ -19,6 +20,7 @@ mod routing;
 #[cfg(test)]
 mod tests;
 mod turn;
+mod turn_end;
 
 use mship_protocol::{AgentId, AgentState, RequestId};
 
