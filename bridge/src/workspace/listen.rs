@@ -44,7 +44,9 @@ impl AgentView<'_> {
             Some(turn) if agent.row.is_stopped && !is_handing_over => {
                 ListenAction::Interrupt { turn: turn.id.clone() }
             }
-            Some(_) if call.only_when_idle => ListenAction::Wait,
+            turn if call.only_when_idle && (turn.is_some() || call.is_turn_beginning) => {
+                ListenAction::Wait
+            }
             _ if has_mail && may_ring && !is_handing_over => {
                 agent.ring = Some(call.waiter);
                 agent.unshown_since = Some(now);

@@ -160,7 +160,7 @@ impl AgentView<'_> {
                 self.workspace.agent(id)?.ring = None;
                 let directive = self.hand_over(Select::New, hook)?;
                 if matches!(directive, Directive::Nothing) {
-                    return Ok(Directive::CancelRing);
+                    return Ok(Directive::CancelRing { is_mid_turn });
                 }
                 if !is_mid_turn {
                     self.workspace

@@ -132,7 +132,11 @@ pub fn report(run: &Run, event: &HookEvent) -> Result<()> {
         Directive::Announce(threads) => start(Some(&announcement(threads))),
         Directive::HandOver(page) => hand_over(run, &mut client, event, page, false),
         Directive::Remind(page) => hand_over(run, &mut client, event, page, true),
-        Directive::CancelRing => {
+        // Such a harness would cancel the whole turn that the ring has come into.
+        Directive::CancelRing { is_mid_turn: true } if harness.profile().rings_only_when_idle => {
+            Ok(())
+        }
+        Directive::CancelRing { .. } => {
             output::json(&harness.cancel_output("mship: that mail has been shown already."))
         }
         Directive::Stop if !is_about_tool => output::json(&harness.cancel_output(STOPPED)),

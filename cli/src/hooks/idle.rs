@@ -25,6 +25,9 @@ pub const RING: &str = "mship has mail from the operator for you. `mship inbox` 
 pub const RENEWAL: &str = "There is no mail. mship's idle hook has run for long, and ending this turn \
     starts a fresh one. Nothing else needs doing.";
 
+/// How long the hook that hands mail over with a prompt may lag behind the idle hook beside it.
+const PROMPT_TIME: Duration = Duration::from_secs(3);
+
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
@@ -48,7 +51,10 @@ impl Args {
         waiter.interrupt_on_sigterm()?;
 
         let only_when_idle = run.harness.profile().rings_only_when_idle;
-        let mut call = Listen { waiter: waiter.id.clone(), is_first: true, only_when_idle };
+        let is_turn_beginning = only_when_idle && run.input.has("prompt");
+        let turn_is_known = Instant::now() + PROMPT_TIME;
+        let mut call =
+            Listen { waiter: waiter.id.clone(), is_first: true, only_when_idle, is_turn_beginning };
         let mut listened = waiter.client.call(&call).ok();
         waiter.client.close_store();
         watch(run)?;
@@ -76,7 +82,11 @@ impl Args {
                 }
             }
             // A change of the lease, or the return of `serve`, ends the sleep as mail does.
-            match waiter.sleep(deadline)? {
+            let is_woken =
+                waiter.sleep(if call.is_turn_beginning { turn_is_known } else { deadline })?;
+            let was_turn_beginning = call.is_turn_beginning;
+            call.is_turn_beginning &= Instant::now() < turn_is_known;
+            match is_woken || (was_turn_beginning && !waiter.interrupt.is_cancelled()) {
                 // An error, such as that of a `serve` that is stopping, passes too.
                 true => listened = waiter.client.call_serve(&call).ok().flatten(),
                 false if waiter.interrupt.is_cancelled() => break Exit::Success,

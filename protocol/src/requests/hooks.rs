@@ -64,7 +64,9 @@ pub enum Directive {
     /// The same for all unanswered mail.
     Remind(InboxPage),
     /// Keep the prompt from the model: the mail that it rang for has been shown meanwhile.
-    CancelRing,
+    CancelRing {
+        is_mid_turn: bool,
+    },
     /// The operator has stopped the agent: refuse the tool or the prompt, and end the turn.
     Stop,
 }
@@ -76,6 +78,8 @@ pub struct Listen {
     pub is_first: bool,
     /// It does not ring during a turn.
     pub only_when_idle: bool,
+    /// A turn is beginning, of which the bridge may not know yet.
+    pub is_turn_beginning: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -104,7 +104,12 @@ impl World {
 
     /// An idle hook asks whether to ring.
     fn listen(&mut self, session: &str, waiter: &RequestId) -> ListenAction {
-        let call = Listen { waiter: waiter.clone(), is_first: true, only_when_idle: false };
+        let call = Listen {
+            waiter: waiter.clone(),
+            is_first: true,
+            only_when_idle: false,
+            is_turn_beginning: false,
+        };
         let listened = self.view(Some(session), Evidence::Running).listen(call, live_process(0));
         self.commit();
         listened.unwrap().action

@@ -92,7 +92,12 @@ fn a_hook_that_rings_only_when_idle_waits_for_the_end_of_the_turn() {
     let mut world = World::new();
     let waiter = RequestId::random();
     let listen = |world: &mut World| {
-        let call = Listen { waiter: waiter.clone(), is_first: true, only_when_idle: true };
+        let call = Listen {
+            waiter: waiter.clone(),
+            is_first: true,
+            only_when_idle: true,
+            is_turn_beginning: false,
+        };
         world.view(Some("a"), Evidence::Running).listen(call, live_process(0)).unwrap().action
     };
     world.hook("a", typed("Build"));
@@ -129,4 +134,15 @@ fn a_process_that_resumes_a_conversation_is_one_agent() {
 
     world.hook("a", typed("Go on"));
     assert_eq!(world.core.agents.select(&world.id, |_| true), [agent_id("a")]);
+}
+
+#[test]
+fn an_idle_hook_that_is_ahead_of_its_prompts_hook_leaves_the_mail_to_that() {
+    let mut world = World::new();
+    world.send("deploy", None);
+    let waiter = RequestId::random();
+    let call = Listen { waiter, is_first: true, only_when_idle: true, is_turn_beginning: true };
+    let listened = world.view(Some("a"), Evidence::Running).listen(call, live_process(0));
+    assert_eq!(listened.unwrap().action, ListenAction::Wait);
+    assert_eq!(world.hook("a", typed("good morning"))[0].text, "deploy");
 }
