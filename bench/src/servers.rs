@@ -45,7 +45,14 @@ impl Mship {
     /// From a publish until the waiter that it wakes has exited.
     pub fn wakes(&self, message: &str) -> impl FnMut() -> Duration {
         let (mut sender, mut watcher) = (self.target().connect(), self.operator());
-        let cursor = text(&self.site.json(&["inbox", "wait", "--timeout", "0"]), "cursor");
+        // One wait prints only so much, and what is left would end the next at once.
+        let look =
+            |since: &str| self.site.json(&["inbox", "wait", "--timeout", "0", "--since", since]);
+        let mut woken = look("");
+        while woken["more"] == true {
+            woken = look(&text(&woken, "cursor"));
+        }
+        let cursor = text(&woken, "cursor");
         move || {
             let mut wait = self.site.command(&["inbox", "wait", "--since", &cursor]);
             let waiter = wait.stdout(Stdio::piped()).spawn().unwrap();
