@@ -19,7 +19,7 @@ export type Publication = { workspace: string } & (
   | { channel: "listener"; payload: Pick<wire.Listener, "state"> | null }
   | { channel: "activity"; payload: wire.AgentInfo[] }
   | { channel: "presence"; payload: Pick<wire.PresenceStatus, "mode"> | null }
-  | { channel: "response"; payload: wire.Response }
+  | { channel: "response"; payload: wire.Response; body: Uint8Array<ArrayBuffer> }
   /** Not a topic: an external broker has acknowledged this message. */
   | { channel: "broker_ack"; payload: IdentifiedSubmission }
 );

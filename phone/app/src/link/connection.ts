@@ -3,7 +3,7 @@ import type { IdentifiedSubmission, Publication, Request } from "../protocol";
 
 export interface Connection {
   submit(workspace: string, submission: IdentifiedSubmission): void;
-  request(workspace: string, request: Request): void;
+  request(workspace: string, request: Request, body?: Uint8Array): void;
   /** No event follows this. */
   close(): void;
 }

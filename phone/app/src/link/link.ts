@@ -6,7 +6,6 @@ import {
   type Publication,
   randomId,
   type Request,
-  type Response,
   type Welcome,
   WHOLE_HOST,
 } from "../protocol";
@@ -18,6 +17,7 @@ import { type HostVersion, outdatedSide, versionOf } from "./version";
 /** `connecting` is the first attempt after a loss. `offline` means that an attempt failed and more will follow. */
 export type LinkStatus = "connecting" | "online" | "offline" | "unpaired";
 export type HostEvent = Exclude<Publication, { channel: "response" }>;
+type HostResponse = Extract<Publication, { channel: "response" }>;
 
 export interface LinkTarget {
   name: string;
@@ -35,11 +35,18 @@ export interface LinkEvents {
   received?(event: HostEvent): void;
 }
 
+/** A result, and the raw bytes that came with it. `body` is empty if there were none. */
+export interface WithBody<Result> {
+  result: Result;
+  body: Uint8Array<ArrayBuffer>;
+}
+
 interface Pending {
   workspace: string;
   request: Request;
+  body?: Uint8Array;
   needs?: Feature[];
-  resolve(response: Response): void;
+  resolve(response: HostResponse): void;
   reject(error: Error): void;
 }
 
@@ -103,13 +110,24 @@ export class Link {
     args: Calls[Op]["args"],
     needs?: Feature[],
   ): Promise<Calls[Op]["result"]> {
+    return (await this.requestWithBody(workspace, op, args, undefined, needs)).result;
+  }
+
+  /** Like `request`, but sends `body` if it is given, and also returns the response's body. */
+  async requestWithBody<Op extends keyof Calls>(
+    workspace: string,
+    op: Op,
+    args: Calls[Op]["args"],
+    body?: Uint8Array,
+    needs?: Feature[],
+  ): Promise<WithBody<Calls[Op]["result"]>> {
     if (this.#status === "offline" || this.#status === "unpaired") throw new UnreachableError();
-    return (await this.#call(workspace, op, args, needs)) as Calls[Op]["result"];
+    return (await this.#call(workspace, op, args, body, needs)) as WithBody<Calls[Op]["result"]>;
   }
 
   /** Asks the host for its version and workspaces. Throws `VersionError` if it has another protocol. */
   async hello(): Promise<Welcome> {
-    const welcome = (await this.#call(WHOLE_HOST, "hello", {})) as Welcome;
+    const welcome = (await this.#call(WHOLE_HOST, "hello", {})).result as Welcome;
     const version = versionOf(welcome);
     if (JSON.stringify(version) !== JSON.stringify(this.#version)) {
       this.#version = version;
@@ -121,21 +139,28 @@ export class Link {
     return welcome;
   }
 
-  async #call(workspace: string, op: keyof Calls, args: object, needs?: Feature[]): Promise<unknown> {
+  async #call(
+    workspace: string,
+    op: keyof Calls,
+    args: object,
+    body?: Uint8Array,
+    needs?: Feature[],
+  ): Promise<WithBody<unknown>> {
     const request = { id: randomId(), op, args };
-    const { promise, resolve, reject } = Promise.withResolvers<Response>();
+    const { promise, resolve, reject } = Promise.withResolvers<HostResponse>();
     const timeout = setTimeout(() => reject(new UnreachableError()), REQUEST_TIMEOUT_MS);
-    const pending = { workspace, request, needs, resolve, reject };
+    const pending = { workspace, request, body, needs, resolve, reject };
     this.#pending.set(request.id, pending);
     this.#send(pending);
-    const { result, error, code } = await promise.finally(() => {
+    const response = await promise.finally(() => {
       clearTimeout(timeout);
       this.#pending.delete(request.id);
     });
+    const { result, error, code } = response.payload;
     // Every host up to the app's version knows `hello`, so one that does not is newer.
     if (code === "unknown_operation") throw new VersionError(op === "hello" ? "app" : "host", this.#hostName);
     if (typeof error === "string") throw new HostError(error, code);
-    return result;
+    return { result, body: response.body };
   }
 
   /** `hello` is sent to any host at once. Other requests wait until the link is online. */
@@ -148,7 +173,7 @@ export class Link {
         return;
       }
     }
-    this.#connection?.request(workspace, pending.request);
+    this.#connection?.request(workspace, pending.request, pending.body);
   }
 
   #connect(): void {
@@ -215,7 +240,7 @@ export class Link {
 
   #receive(publication: Publication): void {
     if (publication.channel === "response") {
-      this.#pending.get(publication.payload.id ?? "")?.resolve(publication.payload);
+      this.#pending.get(publication.payload.id ?? "")?.resolve(publication);
       return;
     }
     // Changes and receipts alter what is stored, so they are read only in the app's own protocol.

@@ -9,8 +9,9 @@ import {
   WHOLE_HOST,
 } from "../protocol";
 import { fromBase64 } from "./base64";
+import { decode, encode } from "./payload";
 import { Key } from "./seal";
-import { decode, openSocket, encode, type Login, type Socket } from "./socket";
+import { openSocket, type Login, type Socket } from "./socket";
 import type { Connection, ConnectionEvents } from "./connection";
 
 /** What the device stores after pairing through a broker. */
@@ -91,7 +92,7 @@ export class SealedConnection implements Connection {
     }
 
     const unconfirmed: UnconfirmedPublish = { probe: randomId(), state: "sent" };
-    const bytes = this.#publish(`ws/${workspace}/inbox/${id}`, submission, () => {
+    const bytes = this.#publish(`ws/${workspace}/inbox/${id}`, encode(submission), () => {
       unconfirmed.state = "acked";
       this.events.received({ workspace, channel: "broker_ack", payload: submission });
     });
@@ -100,10 +101,13 @@ export class SealedConnection implements Connection {
     this.request(workspace, { id: unconfirmed.probe, op: "hello", args: {} });
   }
 
-  request(workspace: string, request: Request): void {
+  request(workspace: string, request: Request, body?: Uint8Array): void {
     const target = workspace === WHOLE_HOST ? this.#defaultWorkspace : workspace;
     for (const it of target === undefined ? this.#workspaces.keys() : [target])
-      this.#publish(`ws/${it}/request/${this.#key.id}`, { ...request, ticket: this.#tickets.get(it) });
+      this.#publish(
+        `ws/${it}/request/${this.#key.id}`,
+        encode({ ...request, ticket: this.#tickets.get(it) }, body),
+      );
   }
 
   close(): void {
@@ -111,8 +115,8 @@ export class SealedConnection implements Connection {
   }
 
   /** Returns the sealed size. With the callback `onAck`, the payload is published as retained. */
-  #publish(topic: string, payload: object, onAck?: () => void): number {
-    const sealed = this.#key.seal("to_host", topic, encode(payload));
+  #publish(topic: string, payload: Uint8Array, onAck?: () => void): number {
+    const sealed = this.#key.seal("to_host", topic, payload);
     this.#socket.publish(topic, sealed, onAck !== undefined, onAck);
     return sealed.length;
   }
@@ -120,14 +124,14 @@ export class SealedConnection implements Connection {
   #receive(topic: string, payload: Uint8Array): void {
     const [, workspace = "", channel] = topic.split("/");
     if (channel === "state" || channel === "listener") {
-      this.#onHint(workspace, channel, decode(payload) as Record<string, unknown> | null);
+      this.#onHint(workspace, channel, decode(payload).payload as Record<string, unknown> | null);
       return;
     }
     const plain = this.#key.open("to_device", topic, payload);
     if (!plain) return;
-    const publication = { workspace, channel, payload: decode(plain) } as Publication;
+    const publication = { workspace, channel, ...decode(plain) } as Publication;
     if (publication.channel === "response") {
-      this.#onResponse(workspace, publication.payload);
+      this.#onResponse(workspace, publication.payload, publication.body);
       return;
     }
     if (publication.channel === "receipt" && publication.payload.id !== null) {
@@ -137,7 +141,7 @@ export class SealedConnection implements Connection {
     this.events.received(publication);
   }
 
-  #onResponse(workspace: string, response: SealedResponse): void {
+  #onResponse(workspace: string, response: SealedResponse, body: Uint8Array<ArrayBuffer>): void {
     this.#defaultWorkspace ??= workspace;
     for (const unconfirmed of this.#unconfirmed.values())
       if (unconfirmed.probe === response.id) unconfirmed.state = "overtaken";
@@ -148,7 +152,7 @@ export class SealedConnection implements Connection {
       this.#tickets.set(workspace, response.ticket);
       this.events.resend(workspace, response.id ?? undefined);
     } else {
-      this.events.received({ workspace, channel: "response", payload: response });
+      this.events.received({ workspace, channel: "response", payload: response, body });
     }
   }
 

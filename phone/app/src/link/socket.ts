@@ -87,16 +87,3 @@ export function openSocket(
     close,
   };
 }
-
-export function encode(payload: object): Uint8Array {
-  // Half a surrogate pair has no UTF-8 form, and would make the whole payload unreadable.
-  const json = JSON.stringify(payload, (_key, value: unknown) =>
-    typeof value === "string" ? value.toWellFormed() : value,
-  );
-  return new TextEncoder().encode(json);
-}
-
-/** Null is a cleared retained message. */
-export function decode(payload: Uint8Array): unknown {
-  return payload.length > 0 ? JSON.parse(new TextDecoder().decode(payload)) : null;
-}

@@ -1,8 +1,9 @@
 // Opens a direct or a sealed connection to a host. Its callers deal with neither MQTT nor bytes.
 import type { Publication } from "../protocol";
 import type { Connection, ConnectionEvents } from "./connection";
+import { decode, encode } from "./payload";
 import { SealedConnection, type Sealing } from "./sealed";
-import { decode, openSocket, encode, type Login } from "./socket";
+import { openSocket, type Login } from "./socket";
 
 /** How to reach a host. */
 export interface Credential extends Login {
@@ -21,13 +22,14 @@ export function connect(credential: Credential, events: ConnectionEvents): Conne
     opened: () => events.opened(),
     received(topic, payload) {
       const [, workspace, channel] = topic.split("/");
-      events.received({ workspace, channel, payload: decode(payload) } as Publication);
+      events.received({ workspace, channel, ...decode(payload) } as Publication);
     },
     closed: (isLoginRejected) => events.closed(isLoginRejected ? "unpaired" : "lost"),
   });
   return {
     submit: (workspace, submission) => socket.publish(`ws/${workspace}/inbox`, encode(submission)),
-    request: (workspace, request) => socket.publish(`ws/${workspace}/request/${client}`, encode(request)),
+    request: (workspace, request, body) =>
+      socket.publish(`ws/${workspace}/request/${client}`, encode(request, body)),
     close: () => socket.close(),
   };
 }
