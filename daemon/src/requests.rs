@@ -48,7 +48,7 @@ impl Dispatcher {
         sender: Sender,
         payload: &[u8],
     ) -> Response {
-        let Request { id, op, args, identity } = match serde_json::from_slice(payload) {
+        let Request { id, op, args, identity, .. } = match Request::from_payload(payload) {
             Ok(request) => request,
             Err(error) => {
                 return Response::new(
@@ -82,6 +82,9 @@ impl Dispatcher {
             Assign(call) => it.write(call, |cx, call| cx.workspace()?.assign(&call)).await,
             Stop(call) => it.write(call, |cx, call| cx.workspace()?.stop(&call)).await,
             Presence(call) => it.write(call, |cx, call| cx.presence(&call)).await,
+            Upload(_) | CancelUpload(_) | Download(_) => {
+                Err(BridgeError::NoOperation("files".into()))
+            }
 
             Unpair(call) => {
                 it.write(call, |cx, _| cx.core.revoke_device(cx.caller.device()?.name.clone()))

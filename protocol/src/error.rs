@@ -51,6 +51,12 @@ pub enum ErrorCode {
     Withdrawn,
     NoDevice,
     DeviceExists,
+    /// The host has no such file, or not all of it.
+    NoFile,
+    /// The host has no room for the file.
+    Quota,
+    /// The file's bytes are lost or damaged on the host's disk.
+    Damaged,
     /// A code of a later version.
     #[default]
     #[serde(other)]

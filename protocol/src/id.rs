@@ -86,6 +86,10 @@ name!(
     ThreadId, "a thread id", TOKEN
 );
 name!(
+    /// Names a file within its workspace. The sender chooses it.
+    FileId, "a file id", TOKEN
+);
+name!(
     /// Pairs a response with its request.
     RequestId, "a request id", TOKEN
 );

@@ -9,6 +9,7 @@
 
 mod agent;
 mod approval;
+mod attachment;
 mod cursor;
 mod delivery;
 mod device;
@@ -28,13 +29,14 @@ mod workspace;
 
 pub use agent::*;
 pub use approval::*;
+pub use attachment::{Attachment, BadAttachment};
 pub use cursor::{BadCursor, Cursor, Since};
 pub use delivery::{Delivery, Shown};
 pub use device::{Device, DeviceRole, Secret, SecretHash};
 pub use error::{ErrorCode, WireError};
 pub use id::*;
 pub use message::{Answer, BadDecision, Decision, Kind, Message, Reply, Report, Role};
-pub use requests::{Call, Request, Response};
+pub use requests::{Call, Request, Response, split_body};
 pub use submission::*;
 pub use thread::{Card, Change, Thread, abridge, preview};
 pub use topic::{Channel, ChannelSpec, External, Readers, Topic};

@@ -30,6 +30,18 @@ pub const OPEN_CARDS: usize = 200;
 /// The most words in a search.
 pub const SEARCH_WORDS: usize = 32;
 
+/// The most files on one message.
+pub const FILES: usize = 20;
+
+/// The largest file.
+pub const FILE_BYTES: u64 = 100 << 20;
+
+/// The longest name of a file, and the longest media type.
+pub const FILE_NAME_CHARS: usize = 255;
+
+/// The most bytes of a file in one request or response.
+pub const BODY_BYTES: usize = 256 * 1024;
+
 /// How long a pairing code or link lasts.
 pub const PAIRING: Duration = Duration::from_mins(10);
 

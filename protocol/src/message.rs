@@ -3,7 +3,9 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{AgentId, CardOutcome, MessageId, Permission, Seq, ThreadId, is_default, limits};
+use crate::{
+    AgentId, Attachment, CardOutcome, MessageId, Permission, Seq, ThreadId, is_default, limits,
+};
 
 /// Who wrote a message.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -41,6 +43,9 @@ pub struct Message {
     pub decision: Option<Decision>,
     /// The message before this one in its thread; 0 for the opening message.
     pub follows: Seq,
+    /// With files, the text may be empty.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub files: Vec<Attachment>,
     /// The card that this message closed.
     #[serde(default, skip_serializing_if = "is_default")]
     pub answer: Option<Answer>,
@@ -97,6 +102,7 @@ impl Message {
             created_at,
             decision: None,
             follows: Seq(0),
+            files: Vec::new(),
             answer: None,
             approval: false,
             permission: None,

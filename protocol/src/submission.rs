@@ -6,7 +6,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, value::RawValue};
 use sha2::{Digest, Sha256};
 
-use crate::{Answer, ErrorCode, MessageId, Seq, ThreadId, WireError, is_default, limits, to_json};
+use crate::{
+    Answer, Attachment, ErrorCode, MessageId, Seq, ThreadId, WireError, is_default, limits, to_json,
+};
 
 /// An operator's message before it is stored.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -18,6 +20,8 @@ pub struct Submission {
     pub thread_id: Option<ThreadId>,
     pub subject: Option<String>,
     pub text: Option<String>,
+    /// Each must have been uploaded whole.
+    pub files: Option<Vec<Attachment>>,
     /// The last change that the sender had seen.
     pub after: Option<Seq>,
     /// The sender's previous message, which should be stored first.
@@ -54,11 +58,12 @@ impl Malformed {
     }
 }
 
-const FIELDS: [&str; 10] = [
+const FIELDS: [&str; 11] = [
     "id",
     "thread_id",
     "subject",
     "text",
+    "files",
     "after",
     "prev",
     "answer",
@@ -121,11 +126,14 @@ impl Submission {
         let answer = self.answer.as_ref().map(|it| (&it.card, &it.options, it.dismiss));
         let mut content = to_json(&(&self.thread_id, &self.subject, &self.text, answer));
         content.extend(self.to.iter().flat_map(|to| to.bytes()));
+        if let Some(files) = self.files.as_ref().filter(|files| !files.is_empty()) {
+            content.extend(to_json(files));
+        }
         data_encoding::BASE64URL_NOPAD.encode(&Sha256::digest(content)[..16])
     }
 }
 
-/// The fields of `text` if it is a JSON object with `text` or `answer`, or a withdrawal.
+/// The fields of `text` if it is a JSON object with `text`, `answer` or files, or a withdrawal.
 ///
 /// Forms and flow editors spell keys their own way (`threadId`, `Text`). Dropping such a key would
 /// put the message into the wrong thread.
@@ -143,7 +151,14 @@ fn message_fields(text: &str) -> Option<Fields<'_>> {
         }
     }
     let withdraws = fields.get("withdraw").is_some_and(|value| value.get() == "true");
-    (fields.contains_key("text") || fields.contains_key("answer") || withdraws).then_some(fields)
+    // Other JSON, such as a build's result, can have a list of `files` too.
+    let is_attachments = |value: &&RawValue| {
+        serde_json::from_str::<Vec<Attachment>>(value.get()).is_ok_and(|files| !files.is_empty())
+    };
+    let has_content = fields.contains_key("text")
+        || fields.contains_key("answer")
+        || fields.get("files").is_some_and(is_attachments);
+    (has_content || withdraws).then_some(fields)
 }
 
 /// Bare text without what an editor or a pipe adds: carriage returns at the ends of lines, and

@@ -69,6 +69,10 @@ fn generate() -> String {
         format!("TEXT_BYTES = {}", limits::TEXT_BYTES),
         format!("SUBJECT_CHARS = {}", limits::SUBJECT_CHARS),
         format!("PREVIEW_CHARS = {}", limits::PREVIEW_CHARS),
+        format!("FILES = {}", limits::FILES),
+        format!("FILE_BYTES = {}", limits::FILE_BYTES),
+        format!("FILE_NAME_CHARS = {}", limits::FILE_NAME_CHARS),
+        format!("BODY_BYTES = {}", limits::BODY_BYTES),
     ];
     let text = format!(
         "// Generated from protocol/src. Do not edit: run `{COMMAND}`.\n\n{}\n{}\

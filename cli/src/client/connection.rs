@@ -60,7 +60,7 @@ impl Connection {
 
     /// The response is the acknowledgement, so the request goes at QoS 0.
     pub async fn request(&mut self, request: &Request) -> Result<Response, Lost> {
-        let payload = to_json(request);
+        let payload = request.to_payload();
         let queued = self.client.try_publish(&self.requests, QoS::AtMostOnce, false, payload);
         queued.map_err(|_| ConnectionError::RequestsDone)?;
         loop {
@@ -69,7 +69,7 @@ impl Connection {
             if !topic.is_some_and(|topic| matches!(topic.channel, Channel::Response(_))) {
                 self.buffered.retain(|older| older.topic != publish.topic);
                 self.buffered.push_back(publish);
-            } else if let Ok(response) = serde_json::from_slice::<Response>(&publish.payload)
+            } else if let Ok(response) = Response::from_payload(&publish.payload)
                 && response.id.as_ref().is_none_or(|id| *id == request.id)
             {
                 return Ok(response);

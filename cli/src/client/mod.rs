@@ -22,7 +22,6 @@ use mship_protocol::{
         agent::OwnWorkspace,
         host::{About, ServeInfo},
     },
-    to_json,
 };
 use rumqttc::ConnectionError;
 use tokio::{
@@ -152,7 +151,7 @@ impl Client {
                 return Ok(self.runtime.block_on(bridge.request(
                     self.workspace.clone(),
                     sender,
-                    &to_json(request),
+                    &request.to_payload(),
                 )));
             }
             let lost = match self.ask_serve(request)? {

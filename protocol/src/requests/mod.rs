@@ -4,6 +4,7 @@
 
 pub mod agent;
 mod envelope;
+pub mod files;
 pub mod hooks;
 pub mod host;
 pub mod link;
@@ -17,11 +18,11 @@ pub mod transfer;
 use serde::{Serialize, de::DeserializeOwned};
 
 use self::{
-    agent::*, hooks::*, host::*, link::*, operator::*, presence::*, push::*, scripts::*, store::*,
-    transfer::*,
+    agent::*, files::*, hooks::*, host::*, link::*, operator::*, presence::*, push::*, scripts::*,
+    store::*, transfer::*,
 };
 use crate::{AgentInfo, Device, Receipt, Thread, ThreadId, WorkspaceId};
-pub use envelope::{Request, Response};
+pub use envelope::{Request, Response, split_body};
 
 /// The arguments of one request, which name it and the type of its result.
 pub trait Call: Serialize + DeserializeOwned {
@@ -96,6 +97,9 @@ requests! {
     Trusted  "assign"           Assign          -> Thread;
     Trusted  "stop"             Stop            -> Stopped;
     Trusted  "presence"         Presence        -> PresenceStatus;
+    Trusted  "upload"           Upload          -> Uploaded;
+    Trusted  "cancel_upload"    CancelUpload    -> ();
+    Trusted  "download"         Download        -> Downloaded;
 
     Device   "unpair"           Unpair          -> ();
     Device   "push_key"         PushKey         -> VapidKey;

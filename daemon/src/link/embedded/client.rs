@@ -67,7 +67,7 @@ impl Client {
                     ),
                 };
                 let topic = Topic { workspace, channel: Channel::Response(client) };
-                Outcome::Response(Message::new(topic.to_string(), to_json(&response)))
+                Outcome::Response(Message::new(topic.to_string(), response.to_payload()))
             }
             (_, Ok(payload)) if payload.len() <= STATUS_BYTES => {
                 let sent = self.link.statuses.send(Status { payload: payload.to_vec(), retain });

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use mship_protocol::{
     Channel, RequestId, Response, WorkspaceId,
     seal::{Envelope, Key},
-    to_json,
+    split_body, to_json,
 };
 use rumqttc::Publish;
 use serde::Deserialize;
@@ -107,7 +107,7 @@ impl Requests {
         let (shared, workspace, request) =
             (self.shared.clone(), self.workspace.clone(), request.to_vec());
         let mut response = async move {
-            to_json(&shared.dispatcher.request(Some(workspace), sender, &request).await)
+            shared.dispatcher.request(Some(workspace), sender, &request).await.to_payload()
         }
         .boxed();
         // The first poll queues it, so that a message published after it cannot overtake it.
@@ -133,5 +133,5 @@ fn refuse(
 }
 
 fn heading(request: &[u8]) -> Heading {
-    serde_json::from_slice(request).unwrap_or_default()
+    serde_json::from_slice(split_body(request).0).unwrap_or_default()
 }

@@ -5,6 +5,10 @@ export const FEATURES = ["error_codes", "agents", "no_answer", "reports", "stop"
 export const TEXT_BYTES = 262144;
 export const SUBJECT_CHARS = 500;
 export const PREVIEW_CHARS = 120;
+export const FILES = 20;
+export const FILE_BYTES = 104857600;
+export const FILE_NAME_CHARS = 255;
+export const BODY_BYTES = 262144;
 
 /**
  * The tool that an agent is running. It is never stored.
@@ -76,6 +80,19 @@ thread: string,
 agent: string | null, };
 
 /**
+ * Describes a file. Its bytes travel in `upload` and `download` requests.
+ */
+export type Attachment = { id: FileId,
+/**
+ * Any text. It is never a path.
+ */
+name: string,
+/**
+ * The media type that the sender gave, which nothing has checked. It may be empty.
+ */
+type: string, size: number, };
+
+/**
  * How one push went.
  */
 export type Attempt = { at: string, outcome: PushOutcome,
@@ -83,6 +100,11 @@ export type Attempt = { at: string, outcome: PushOutcome,
  * The service's status and reason, or why there was no answer. It is outside text.
  */
 detail: string, };
+
+/**
+ * Removes a file that no message has yet.
+ */
+export type CancelUpload = { file: FileId, };
 
 /**
  * An open card: an agent's message that waits for the operator.
@@ -125,6 +147,17 @@ export type Delete = { thread: ThreadId, };
 export type DeviceName = string;
 
 /**
+ * Reads part of a file, which comes as the response's body.
+ */
+export type Download = { file: FileId, offset: number, length: number, };
+
+export type Downloaded = {
+/**
+ * Of the whole file.
+ */
+size: number, };
+
+/**
  * Tells one run of sequence numbers from another, as after a store was replaced.
  */
 export type Epoch = string;
@@ -132,9 +165,14 @@ export type Epoch = string;
 /**
  * For programs. A code keeps its meaning, and later versions may add more.
  */
-export type ErrorCode = "unavailable" | "forbidden" | "revoked" | "unsealed" | "stale_ticket" | "bad_pairing_code" | "unknown_operation" | "invalid" | "too_large" | "no_workspace" | "no_thread" | "ambiguous_thread" | "no_message" | "no_agent" | "ambiguous_agent" | "other_workspace" | "cannot_stop" | "no_card" | "card_closed" | "bad_answer" | "id_taken" | "deleted" | "rejected_before" | "withdrawn" | "no_device" | "device_exists" | "unknown";
+export type ErrorCode = "unavailable" | "forbidden" | "revoked" | "unsealed" | "stale_ticket" | "bad_pairing_code" | "unknown_operation" | "invalid" | "too_large" | "no_workspace" | "no_thread" | "ambiguous_thread" | "no_message" | "no_agent" | "ambiguous_agent" | "other_workspace" | "cannot_stop" | "no_card" | "card_closed" | "bad_answer" | "id_taken" | "deleted" | "rejected_before" | "withdrawn" | "no_device" | "device_exists" | "no_file" | "quota" | "damaged" | "unknown";
 
 export type FileChange = "create" | "edit" | "overwrite" | "delete";
+
+/**
+ * Names a file within its workspace. The sender chooses it.
+ */
+export type FileId = string;
 
 export type HeldPush = { at: string, reason: HoldReason, };
 
@@ -197,6 +235,10 @@ export type Message = { id: MessageId, seq: Seq, thread_id: ThreadId, role: Role
  * The message before this one in its thread; 0 for the opening message.
  */
 follows: Seq,
+/**
+ * With files, the text may be empty.
+ */
+files?: Array<Attachment>,
 /**
  * The card that this message closed.
  */
@@ -462,6 +504,10 @@ export type Submission = { id?: MessageId,
  */
 thread_id?: ThreadId, subject?: string, text?: string,
 /**
+ * Each must have been uploaded whole.
+ */
+files?: Array<Attachment>,
+/**
  * The last change that the sender had seen.
  */
 after?: Seq,
@@ -569,6 +615,17 @@ through?: Seq, };
  */
 export type Unpair = Record<symbol, never>;
 
+/**
+ * Writes the request's body at `offset`. With no body, it begins the upload or asks where to resume.
+ */
+export type Upload = { file: Attachment, offset: number, };
+
+export type Uploaded = {
+/**
+ * How many bytes from the start the host has. At the file's size, the file is synced.
+ */
+received: number, };
+
 export type VapidKey = { key: string, };
 
 /**
@@ -608,6 +665,9 @@ export type Calls = {
   assign: { args: Assign, result: Thread },
   stop: { args: Stop, result: Stopped },
   presence: { args: Presence, result: PresenceStatus },
+  upload: { args: Upload, result: Uploaded },
+  cancel_upload: { args: CancelUpload, result: null },
+  download: { args: Download, result: Downloaded },
   unpair: { args: Unpair, result: null },
   push_key: { args: PushKey, result: VapidKey },
   push_subscribe: { args: Subscription, result: Attempt | null },

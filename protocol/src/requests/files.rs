@@ -1,0 +1,44 @@
+//! The requests that move a file's bytes.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Attachment, FileId};
+
+/// Writes the request's body at `offset`. With no body, it begins the upload or asks where to resume.
+#[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub struct Upload {
+    pub file: Attachment,
+    #[serde(default)]
+    pub offset: u64,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub struct Uploaded {
+    /// How many bytes from the start the host has. At the file's size, the file is synced.
+    pub received: u64,
+}
+
+/// Removes a file that no message has yet.
+#[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub struct CancelUpload {
+    pub file: FileId,
+}
+
+/// Reads part of a file, which comes as the response's body.
+#[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub struct Download {
+    pub file: FileId,
+    pub offset: u64,
+    pub length: usize,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub struct Downloaded {
+    /// Of the whole file.
+    pub size: u64,
+}
