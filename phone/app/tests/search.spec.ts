@@ -82,6 +82,8 @@ test("a long reply or approval is shown from its beginning", async ({ host, phon
   await host.run("reply", thread, "Meanwhile");
   await expect(phone.theirs).toHaveCount(2);
   await expect(phone.thread.getByText("Opening")).toBeInViewport();
+  await expect(phone.button("Go to the latest message")).toHaveClass(/news/);
+  expect(await host.json("threads")).toMatchObject([{ unseen: true }]);
   await phone.send("Go on");
   await expect(phone.mine.last()).toBeInViewport();
   await host.run("reply", thread, `Second\n\n${paragraphs(80)}`);

@@ -97,7 +97,8 @@ for (const canReopen of [true, false]) {
     const thread = await host.open("Deploy");
     await phone.open("Deploy");
     await phone.composer.fill("Ship it");
-    await phone.page.evaluate((canReopen) => {
+    // The failure and the tap are one step, or a write in the background could meet the failure first.
+    await phone.button("Send").evaluate((send: HTMLElement, canReopen) => {
       const fail = () => {
         throw new DOMException("Connection to Indexed Database server lost", "UnknownError");
       };
@@ -107,8 +108,8 @@ for (const canReopen of [true, false]) {
       else
         IDBDatabase.prototype.close = () =>
           Object.defineProperty(IDBDatabase.prototype, "transaction", transaction);
+      send.click();
     }, canReopen);
-    await phone.button("Send").click();
     if (!canReopen) {
       await expect(phone.page.getByRole("status")).toContainText("restarted");
       await phone.button("Send").click();

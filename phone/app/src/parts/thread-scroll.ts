@@ -20,13 +20,16 @@ export function useThreadScroll(latest: number | undefined, unsent: number, hasH
   /** Tells the scroll events that `restore` causes from the operator's. */
   const restoredTop = useRef(0);
   const [atEnd, setAtEnd] = useState(!hasHit);
-  const [isLatestInView, setLatestInView] = useState(false);
+  /** The value of `latest` when the last entry was found on screen. A newer message needs its own measurement. */
+  const [latestInView, setLatestInView] = useState<number>();
+  const rendered = useRef(latest);
 
   const measure = (scroller: HTMLElement) => {
     const last = entriesOf(scroller).at(-1);
     const isWaiting = anchor.current === "hit" && !scroller.querySelector(".hit");
     setAtEnd(!isWaiting && scroller.scrollTop > -AT_END_PX);
-    setLatestInView(!isWaiting && last !== undefined && topIn(scroller, last) < scroller.clientHeight);
+    const isInView = !isWaiting && last !== undefined && topIn(scroller, last) < scroller.clientHeight;
+    setLatestInView(isInView ? rendered.current : undefined);
   };
 
   const restore = () => {
@@ -73,6 +76,7 @@ export function useThreadScroll(latest: number | undefined, unsent: number, hasH
   const followed = useRef<Element>(undefined);
   useLayoutEffect(() => {
     const scroller = ref.current;
+    rendered.current = latest;
     if (!scroller || latest === undefined) return;
     const last = entriesOf(scroller).at(-1);
     if (atEnd && (anchor.current !== "hit" || followed.current)) {
@@ -85,6 +89,7 @@ export function useThreadScroll(latest: number | undefined, unsent: number, hasH
     restore();
   }, [latest, unsent]);
 
+  const isLatestInView = latest !== undefined && latestInView === latest;
   return { scroller: { ref, onScroll }, atEnd, isLatestInView, toEnd };
 }
 

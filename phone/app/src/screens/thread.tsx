@@ -113,8 +113,7 @@ function useHit(workspace: Workspace, id: string): Hit | undefined {
 
 /** Tells the host that the latest message was read, once it is really on screen. */
 function useMarkSeen(workspace: Workspace, thread: Thread | null | undefined, isOnScreen: boolean): void {
-  const isRead =
-    thread && isOnScreen && inView.value && workspace.history(thread.id).at(thread.last) !== undefined;
+  const isRead = thread && isOnScreen && inView.value;
   const reachable = workspace.reachable.value;
   useEffect(() => {
     if (!isRead) return;
