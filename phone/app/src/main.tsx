@@ -15,6 +15,7 @@ import "./styles/thread.css";
 import "./styles/card.css";
 import "./styles/home.css";
 import "./styles/markdown.css";
+import "./styles/diff.css";
 import "./styles/permission.css";
 import "./styles/unsent.css";
 

@@ -3,7 +3,7 @@ import { useState } from "preact/hooks";
 import { CardEntry, type CardInThread, isPermission } from "../model/cards";
 import { DraftField } from "./composer";
 import { runAction } from "./overlays";
-import { escapeInvisible } from "./permission";
+import { escapeInvisible } from "./invisible";
 import { tapsHeld, useTapHold } from "./tap-hold";
 
 export function Controls(place: CardInThread) {

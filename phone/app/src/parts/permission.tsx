@@ -1,5 +1,7 @@
 // What an approval card asks to allow. Every part is shown whole, since all of it is approved.
 import type { FileChange, Permission, PermissionPart } from "../protocol";
+import { Diff } from "./diff";
+import { escapeInvisible } from "./invisible";
 import { Markdown } from "./markdown";
 
 const CHANGES = {
@@ -9,20 +11,6 @@ const CHANGES = {
   delete: "Delete",
 } satisfies Record<FileChange, string>;
 const PART_TYPES: PermissionPart["type"][] = ["command", "diff", "plan", "description", "field"];
-const LINE_CLASSES: Partial<Record<string, string>> = {
-  "+": "added",
-  "-": "removed",
-  "@": "hunk",
-  "\\": "hunk",
-};
-
-/** Spells out characters that are invisible or reorder text: what is approved must be what is seen. An emoji stays. */
-export function escapeInvisible(text: string): string {
-  return text.replace(
-    /(?![\n\t]|(?<=\p{ExtPict})\uFE0F)[\p{Cc}\p{Cf}\p{Zl}\p{Zp}\p{DI}]/gu,
-    (it) => `<U+${(it.codePointAt(0) ?? 0).toString(16).toUpperCase().padStart(4, "0")}>`,
-  );
-}
 
 /** `text` is the card's own, which says the same in Markdown. It is shown if a newer host sends an unknown part. */
 export function PermissionDetails({ permission, text }: { permission: Permission; text: string }) {
@@ -40,7 +28,13 @@ export function PermissionDetails({ permission, text }: { permission: Permission
 }
 
 function Part({ part }: { part: PermissionPart }) {
-  if (part.type === "diff") return <Diff {...part} />;
+  if (part.type === "diff") {
+    return (
+      <Diff diff={part.diff}>
+        <strong>{CHANGES[part.change]}</strong> {escapeInvisible(part.path)}
+      </Diff>
+    );
+  }
   const text = escapeInvisible(part.text);
   switch (part.type) {
     case "command":
@@ -62,29 +56,4 @@ function Part({ part }: { part: PermissionPart }) {
         </div>
       );
   }
-}
-
-function Diff({ path, change, diff }: PermissionPart & { type: "diff" }) {
-  const lines = diff ? escapeInvisible(diff).replace(/\n$/, "").split("\n") : [];
-  const count = (sign: string) => lines.filter((it) => it.startsWith(sign)).length;
-  return (
-    <figure class="diff">
-      <figcaption>
-        <span>
-          <strong>{CHANGES[change]}</strong> {escapeInvisible(path)}
-        </span>
-        {count("+") > 0 && <span class="added">+{count("+")}</span>}
-        {count("-") > 0 && <span class="removed">−{count("-")}</span>}
-      </figcaption>
-      {lines.length > 0 && (
-        <pre>
-          {lines.map((line, index) => (
-            <span key={index} class={LINE_CLASSES[line.charAt(0)]}>
-              {line}
-            </span>
-          ))}
-        </pre>
-      )}
-    </figure>
-  );
 }
