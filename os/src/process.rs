@@ -39,9 +39,9 @@ impl Process {
         environment(self.pid).iter().any(|entry| entry.starts_with(&prefix))
     }
 
-    /// The program and arguments of the process.
-    pub fn command_line(self) -> Vec<String> {
-        command_line(self.pid)
+    /// The program and arguments of the process with this PID. Empty if there is none.
+    pub fn command_line(pid: u32) -> Vec<String> {
+        command_line(pid)
     }
 
     /// Whether no live process has this PID. The PID 0 stands for a process in a namespace that

@@ -59,10 +59,10 @@ impl Harness for Gemini {
         json!({"type": "command", "command": command, "timeout": timeout_seconds * 1000})
     }
 
-    fn is_one_shot(&self, process: Option<Process>) -> bool {
+    fn is_one_shot(&self, pid: Option<u32>) -> bool {
         let is_prompt =
             |word: &String| word == "-p" || word == "--prompt" || word.starts_with("--prompt=");
-        process.is_some_and(|process| process.command_line().iter().any(is_prompt))
+        pid.is_some_and(|pid| Process::command_line(pid).iter().any(is_prompt))
     }
 
     fn notice(&self, input: &Input) -> Option<HookEvent> {
@@ -78,8 +78,7 @@ impl Harness for Gemini {
 
     /// Only an interrupted shell command fires a hook.
     fn was_interrupted(&self, input: &Input) -> bool {
-        let ending = r#""returnDisplay":"Command cancelled by user."}"#;
-        input.raw("tool_response").is_some_and(|response| response.ends_with(ending))
+        input.response_ends_with(r#""returnDisplay":"Command cancelled by user."}"#)
     }
 
     /// `AfterAgent` also follows an API error and an empty response. Only the transcript says which.

@@ -2,18 +2,19 @@
 
 use std::{
     collections::HashMap,
-    fmt,
     fs::File,
     io::{self, BufRead, BufReader, IsTerminal, Read, Seek, SeekFrom},
     path::PathBuf,
 };
 
 use anyhow::{Context, Result};
-use serde::{
-    Deserialize, Deserializer,
-    de::{DeserializeOwned, IgnoredAny, MapAccess, Visitor},
-};
+use serde::de::DeserializeOwned;
 use serde_json::{Value, value::RawValue};
+
+use super::json_stream::JsonStream;
+
+/// How much of the end of a tool's result is kept.
+const RESPONSE_BYTES: usize = 256;
 
 /// How much of a transcript's end is read.
 const TRANSCRIPT_BYTES: u64 = 64 << 10;
@@ -22,8 +23,10 @@ const TRANSCRIPT_BYTES: u64 = 64 << 10;
 /// surrogate pair in any text, and that must not keep mail from the agent.
 #[derive(Default)]
 pub struct Input {
-    fields: HashMap<String, &'static RawValue>,
-    /// The field `tool_calls`. It can be megabytes, so it is taken apart in the same pass.
+    fields: HashMap<String, Box<RawValue>>,
+    /// The end of the JSON text of the field `tool_response`, which can be megabytes.
+    response_end: Vec<u8>,
+    /// The field `tool_calls`.
     batch: Option<Vec<Input>>,
 }
 
@@ -36,20 +39,39 @@ impl Input {
         Input::read_from(BufReader::with_capacity(64 << 10, io::stdin()))
     }
 
-    /// Reads one object. If that comes at once, a harness may leave the stream open.
-    pub fn read_from(mut stdin: impl BufRead) -> Result<Input> {
-        let mut bytes = stdin.fill_buf().context("cannot read the hook's input")?.to_vec();
-        stdin.consume(bytes.len());
-        if serde_json::from_slice::<IgnoredAny>(&bytes).is_err_and(|error| error.is_eof()) {
-            stdin.read_to_end(&mut bytes).context("cannot read the hook's input")?;
-        }
-        // The input can be megabytes, and is needed until the process ends, so fields borrow from it.
-        let first = serde_json::Deserializer::from_slice(bytes.leak()).into_iter().next();
-        Ok(first.transpose().context("cannot read the hook's input")?.unwrap_or_default())
+    /// Reads one object and no more, since a harness may leave the stream open.
+    pub fn read_from(stdin: impl BufRead) -> Result<Input> {
+        let mut json = JsonStream(stdin);
+        let input = json.peek().and_then(|first| match first {
+            Some(_) => Input::read_object(&mut json, true),
+            None => Ok(Input::default()),
+        });
+        input.context("cannot read the hook's input")
+    }
+
+    fn read_object(json: &mut JsonStream<impl BufRead>, is_outermost: bool) -> Result<Input> {
+        let mut input = Input::default();
+        json.object(|json, key| {
+            if key == "tool_response" {
+                input.response_end = json.end_of_value(RESPONSE_BYTES)?;
+            } else if key == "tool_calls" && is_outermost && json.peek()? == Some(b'[') {
+                input.batch = Some(Input::read_objects(json)?);
+            } else if let Some(value) = serde_json::from_slice(&json.value()?)? {
+                input.fields.insert(key, value);
+            }
+            Ok(())
+        })?;
+        Ok(input)
+    }
+
+    fn read_objects(json: &mut JsonStream<impl BufRead>) -> Result<Vec<Input>> {
+        let mut objects = Vec::new();
+        json.array(|json| Input::read_object(json, false).map(|object| objects.push(object)))?;
+        Ok(objects)
     }
 
     /// A field's JSON text, unless it is missing or null.
-    pub fn raw(&self, field: &str) -> Option<&'static str> {
+    pub fn raw(&self, field: &str) -> Option<&str> {
         Some(self.fields.get(field)?.get())
     }
 
@@ -66,7 +88,13 @@ impl Input {
 
     /// The objects in a field's list.
     pub fn objects(&self, field: &str) -> Vec<Input> {
-        self.raw(field).and_then(|list| serde_json::from_str(list).ok()).unwrap_or_default()
+        let list = self.raw(field).unwrap_or_default();
+        Input::read_objects(&mut JsonStream(list.as_bytes())).unwrap_or_default()
+    }
+
+    /// Whether the JSON text of the tool's result has this short ending.
+    pub fn response_ends_with(&self, ending: &str) -> bool {
+        self.response_end.trim_ascii_end().ends_with(ending.as_bytes())
     }
 
     pub fn has(&self, field: &str) -> bool {
@@ -103,30 +131,5 @@ impl Input {
     pub fn tools(&self) -> Option<Vec<(String, Value)>> {
         let tools = self.batch.iter().flatten().chain([self]).filter_map(Input::tool);
         (self.is_batch() || self.has("tool_name")).then(|| tools.collect())
-    }
-}
-
-impl Deserialize<'static> for Input {
-    fn deserialize<D: Deserializer<'static>>(deserializer: D) -> Result<Input, D::Error> {
-        deserializer.deserialize_map(Input::default())
-    }
-}
-
-impl Visitor<'static> for Input {
-    type Value = Input;
-
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'static>>(mut self, mut map: A) -> Result<Input, A::Error> {
-        while let Some(key) = map.next_key::<String>()? {
-            if key == "tool_calls" {
-                self.batch = map.next_value()?;
-            } else if let Some(value) = map.next_value()? {
-                self.fields.insert(key, value);
-            }
-        }
-        Ok(self)
     }
 }

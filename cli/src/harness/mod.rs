@@ -9,6 +9,7 @@ mod cursor;
 pub mod dialog;
 mod gemini;
 mod input;
+mod json_stream;
 mod opencode;
 mod questions;
 pub mod setup;
@@ -22,7 +23,6 @@ use std::{
 use anyhow::{Context as _, Result};
 use clap::{ValueEnum, builder::PossibleValue};
 use itertools::Itertools;
-use mship_os::Process;
 use mship_protocol::{
     abridge,
     requests::hooks::{HookEvent, PromptSource},
@@ -88,8 +88,8 @@ pub trait Harness: Sync {
         input.get("session_id")
     }
 
-    /// Whether this run ends with its task, and so is no agent. A hook also knows the `process`.
-    fn is_one_shot(&self, _process: Option<Process>) -> bool {
+    /// Whether this run ends with its task, and so is no agent. A hook also knows its `pid`.
+    fn is_one_shot(&self, _pid: Option<u32>) -> bool {
         false
     }
 

@@ -184,7 +184,7 @@ impl Caller {
         // Only an install writes `--harness-pid`. A hook without it may be any program's.
         let is_replaced =
             !self.global && self.harness_pid.is_some() && install::has_global_hooks(harness);
-        if is_foreign || is_replaced || harness.is_one_shot(hook.pid.and_then(Process::find)) {
+        if is_foreign || is_replaced || harness.is_one_shot(hook.pid) {
             return Ok(None);
         }
         let is_inside = |folder: &&PathBuf| {

@@ -8,7 +8,6 @@ use std::{env, fs, path::PathBuf};
 use anyhow::Result;
 use jsonc_parser::cst::CstRootNode;
 use mship_config::in_main_checkout;
-use mship_os::Process;
 use mship_protocol::{
     preview,
     requests::hooks::{HookEvent, PromptSource},
@@ -102,7 +101,7 @@ impl Harness for Claude {
 
     /// Only the environment marks a run such as `claude -p`. `claude --bg` is unattended too, but
     /// has the entry point of a terminal.
-    fn is_one_shot(&self, _: Option<Process>) -> bool {
+    fn is_one_shot(&self, _: Option<u32>) -> bool {
         let entry = env::var("CLAUDE_CODE_ENTRYPOINT").unwrap_or_default();
         let is_unattended = env::var("CLAUDE_CODE_SESSION_ATTENDED").is_ok_and(|it| it == "0");
         entry.starts_with("sdk-") || entry.ends_with("-action") || (is_unattended && entry != "cli")

@@ -91,8 +91,8 @@ impl Harness for Codex {
     }
 
     /// `codex exec` runs its hooks itself. Nothing in their input or environment marks it.
-    fn is_one_shot(&self, process: Option<Process>) -> bool {
-        let words = process.map(Process::command_line).unwrap_or_default();
+    fn is_one_shot(&self, pid: Option<u32>) -> bool {
+        let words = pid.map(Process::command_line).unwrap_or_default();
         words.iter().skip(1).any(|word| word == "exec")
             || words.get(1).is_some_and(|word| word == "e")
     }

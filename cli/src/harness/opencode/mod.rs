@@ -54,14 +54,14 @@ impl Harness for Opencode {
     /// Before the first prompt, only the command line says which conversation the terminal shows.
     fn session(&self, input: &Input) -> Option<String> {
         input.get("session_id").or_else(|| {
-            let process = identity::pid_in(PID_VARIABLE).and_then(Process::find)?;
-            resumed_session(&process.command_line(), input.get("latest_session_id"))
+            let words = Process::command_line(identity::pid_in(PID_VARIABLE)?);
+            resumed_session(&words, input.get("latest_session_id"))
         })
     }
 
-    fn is_one_shot(&self, process: Option<Process>) -> bool {
-        let process = process.or_else(|| Process::find(identity::pid_in(PID_VARIABLE)?));
-        process.is_some_and(|it| it.command_line().iter().skip(1).any(|word| word == "run"))
+    fn is_one_shot(&self, pid: Option<u32>) -> bool {
+        let pid = pid.or_else(|| identity::pid_in(PID_VARIABLE));
+        pid.is_some_and(|pid| Process::command_line(pid).iter().skip(1).any(|word| word == "run"))
     }
 
     fn turn_id(&self, input: &Input) -> Option<String> {
