@@ -58,7 +58,7 @@ impl Bridge {
         let (report, ended) = watch::channel(None);
         let run = move || {
             let outcome = catch_unwind(AssertUnwindSafe(|| writer.run()));
-            report.send_replace(Some(outcome.map_err(|_| panicked)));
+            report.send_replace(Some(outcome.unwrap_or(Err(panicked))));
             // Dropping what comes from now on is what tells its senders that nobody will answer.
             inputs.iter().for_each(drop);
         };

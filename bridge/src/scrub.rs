@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::{
     schema::{SCRUB_BEGUN, SCRUB_DUE},
-    store::{Store, StoreError},
+    store::{Store, StoreError, StoreErrorKind},
 };
 
 /// A file of this size is rewritten before the deletion is confirmed, in a few tens of milliseconds.
@@ -24,23 +24,34 @@ impl Scrubber {
         self.deadline = Some(Duration::ZERO);
     }
 
-    /// Begins or finishes a rewrite, as far as one is due. If it `waits`, none is left to do.
-    /// `wake` must lead to another call. Call this right after a commit.
+    /// Begins or finishes a rewrite, if one is due. `wake` must lead to another call. Call this
+    /// right after a commit.
     pub fn run(
         &mut self,
         store: &mut Store,
         now: Duration,
-        waits: bool,
         wake: impl Fn() + Clone + Send + 'static,
     ) {
-        let is_requested = self.deadline.take_if(|deadline| waits || *deadline <= now).is_some();
+        let is_requested = self.deadline.take_if(|deadline| *deadline <= now).is_some();
         if (is_requested || store.is_rewriting())
-            && let Err(error) = advance(store, waits, wake)
+            && let Err(error) = advance(store, false, wake)
         {
-            tracing::warn!("deleted text may remain in the file for now: {error}");
+            tracing::warn!("{}", still_has_text(error));
             self.deadline = Some(now + RETRY_PAUSE);
         }
     }
+
+    /// Does all the work that is left, before the store is closed.
+    pub fn finish(self, store: &mut Store) -> Result<(), StoreError> {
+        if self.deadline.is_some() || store.is_rewriting() {
+            advance(store, true, || {}).map_err(still_has_text)?;
+        }
+        Ok(())
+    }
+}
+
+fn still_has_text(StoreError { path, kind }: StoreError) -> StoreError {
+    StoreError { path, kind: StoreErrorKind::NotRewritten(kind.into()) }
 }
 
 fn advance(

@@ -74,7 +74,7 @@ impl Writer {
         }
     }
 
-    pub fn run(mut self) {
+    pub fn run(mut self) -> Result<(), StoreError> {
         let mut running = true;
         while running {
             self.watch_agents();
@@ -90,7 +90,7 @@ impl Writer {
             }
             self.commit();
         }
-        self.scrub(true);
+        self.core.scrubber.finish(&mut self.core.store)
     }
 
     /// Sleeps until there is input, or until a deadline and then returns none.
@@ -207,7 +207,7 @@ impl Writer {
         if events.iter().any(Event::is_deletion) {
             self.core.scrubber.request();
         }
-        self.scrub(false);
+        self.scrub();
         if !events.is_empty() {
             self.subscribers.iter_mut().for_each(|subscriber| subscriber(&events));
         }
@@ -219,13 +219,13 @@ impl Writer {
         }
     }
 
-    fn scrub(&mut self, waits: bool) {
+    fn scrub(&mut self) {
         let queue = self.own_queue.clone();
         // A queue that is full wakes the writer anyway.
         let wake = move || {
             drop(queue.upgrade().map(|it| it.try_send(Input::Job(Box::new(|_| Box::new(|_| {}))))))
         };
-        self.core.scrubber.run(&mut self.core.store, self.core.now.uptime, waits, wake);
+        self.core.scrubber.run(&mut self.core.store, self.core.now.uptime, wake);
     }
 
     fn watch_agents(&mut self) {

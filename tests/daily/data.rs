@@ -86,6 +86,7 @@ fn an_import_that_waits_for_its_input_leaves_the_store_to_other_commands() {
     assert_eq!(site.json(&["threads"]).as_array().unwrap().len(), 13);
 }
 
+/// Each released format has a folder with a store, its export, and a credential that it knows.
 #[test]
 fn a_store_of_every_released_format_opens_whole() {
     for format in ["store-1"].map(fixture) {

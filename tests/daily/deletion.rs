@@ -100,7 +100,20 @@ fn a_folder_inside_a_workspace_does_not_name_it_for_removal() {
     remove().ok();
 }
 
-/// Each released format has a folder with a store, its export, and a credential that it knows.
+#[test]
+fn a_deletion_that_cannot_rewrite_the_file_fails_and_serve_finishes_it() {
+    let site = Site::new();
+    let thread = site.send("my password is hunter2");
+    let obstacle = site.home.join("store.redb.new");
+    fs::create_dir(&obstacle).unwrap();
+    site.run(&["delete", &thread]).fails(1, "still has deleted text");
+    assert_eq!(site.json(&["threads"]), json!([]));
+
+    fs::remove_dir(obstacle).unwrap();
+    site.serve().stop();
+    assert!(!store_has(&site, "hunter2"));
+}
+
 #[test]
 fn a_large_store_is_rewritten_behind_its_link_while_mail_flows() {
     let site = Site::new();

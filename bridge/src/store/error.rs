@@ -33,6 +33,10 @@ pub enum StoreErrorKind {
     Bug,
     #[error("cannot be read or written: {0}")]
     Io(String),
+    #[error(
+        "still has deleted text in its free space, which 'mship serve' will remove: a copy {0}"
+    )]
+    NotRewritten(Box<StoreErrorKind>),
 }
 
 impl<E: Into<redb::Error>> From<E> for StoreErrorKind {

@@ -189,10 +189,14 @@ impl Client {
 
     /// Lets go of the store, if this process has it. Do this before waiting or printing.
     pub fn close_store(&mut self) {
-        if let Some(Dispatcher { bridge, .. }) = self.bridge.take() {
-            // Every response has already reported any failure.
-            self.runtime.block_on(bridge.stop()).ok();
-        }
+        // Every response has already reported any failure.
+        self.finish_deleting().ok();
+    }
+
+    /// The same after a deletion. Fails if this process could not remove the text from the file.
+    pub fn finish_deleting(&mut self) -> Result<(), StoreError> {
+        let Some(Dispatcher { bridge, .. }) = self.bridge.take() else { return Ok(()) };
+        self.runtime.block_on(bridge.stop())
     }
 
     /// The inner error says why there was no answer.

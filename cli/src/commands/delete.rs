@@ -1,6 +1,6 @@
 //! `mship delete`
 
-use anyhow::Result;
+use anyhow::{Context as _, Result};
 use mship_protocol::{
     Seq,
     requests::operator::{Delete, Messages},
@@ -18,13 +18,11 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, context: &Context) -> Result<()> {
-        // With no `serve`, this process rewrites the store, and has to say if that fails.
-        let _log = mship_daemon::log::start();
         let mut client = context.client()?;
         let head = Messages { thread: self.thread, through: None, after: Seq::MAX, limit: None };
         let thread = client.call(&head)?.thread.id;
         client.call(&Delete { thread: thread.clone() })?;
-        drop(client);
+        client.finish_deleting().with_context(|| format!("deleted {thread}"))?;
         context.print(&json!({"deleted": thread}), |_| format!("deleted {thread}"))
     }
 }

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Context as _, Result};
 use mship_config::{Registry, Workspace};
 use mship_protocol::requests::{host::Serve, store::Mailboxes, transfer::Purge};
 
@@ -66,8 +66,6 @@ fn unregistered(context: &Context, id: &str) -> Result<Option<Workspace>> {
 }
 
 fn remove(context: &Context, workspace: &Workspace, delete_history: bool) -> Result<()> {
-    // With no `serve`, this process rewrites the store, and has to say if that fails.
-    let _log = mship_daemon::log::start();
     let mut client = context.client_of(Some(workspace))?;
     client.call(&Serve { workspace: workspace.id.clone(), served: true })?;
     while delete_history && client.call(&Purge {})? > 0 {}
@@ -75,5 +73,6 @@ fn remove(context: &Context, workspace: &Workspace, delete_history: bool) -> Res
         registry.workspaces.retain(|other| other != workspace);
         Ok(())
     })?;
-    client.call(&Serve { workspace: workspace.id.clone(), served: false })
+    client.call(&Serve { workspace: workspace.id.clone(), served: false })?;
+    client.finish_deleting().with_context(|| format!("removed {}", workspace.id))
 }
