@@ -14,12 +14,13 @@ mod progress;
 
 use std::{env, process::ExitCode};
 
-use clap::{CommandFactory, Parser};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::{
     commands::{Command, Usage},
     context::{Context, Globals},
     exit::Exit,
+    hooks::Hook,
     output::{Closed, warn},
 };
 
@@ -33,8 +34,28 @@ struct Cli {
     globals: Globals,
 }
 
+/// The same for hooks alone. They run around every tool call, and need not build the other commands.
+#[derive(Parser)]
+#[command(name = "mship")]
+struct HookCli {
+    #[command(subcommand)]
+    hook: Hook,
+    #[command(flatten)]
+    globals: Globals,
+}
+
+impl Cli {
+    fn from_args() -> Result<Cli, clap::Error> {
+        if env::args_os().nth(1).is_some_and(|it| Hook::has_subcommand(&it.to_string_lossy())) {
+            let HookCli { hook, globals } = HookCli::try_parse()?;
+            return Ok(Cli { command: Command::Hook(hook), globals });
+        }
+        Cli::try_parse()
+    }
+}
+
 fn main() -> ExitCode {
-    let cli = match Cli::try_parse() {
+    let cli = match Cli::from_args() {
         Ok(cli) => cli,
         // A harness reads exit 2 from a hook as an order to block.
         Err(error) if hooks::is_hook(&Cli::command(), env::args_os().skip(1)) => {

@@ -1,15 +1,24 @@
 //! One MQTT connection to `serve`, over its Unix socket.
+//!
+//! It uses rumqttc's codec alone. That crate's event loop, which also speaks TLS and WebSocket, would
+//! add a tenth to the time of every hook.
 
-use std::{collections::VecDeque, path::Path, time::Duration};
+use std::{collections::VecDeque, io, path::Path, time::Duration};
 
-use mship_protocol::{Channel, Request, Response, Topic, WorkspaceId, limits, to_json};
-use rumqttc::{
-    AsyncClient, ConnectionError, Event, EventLoop, LastWill, MqttOptions, Packet, Publish, QoS,
-    Transport,
+use futures_util::{SinkExt, StreamExt};
+use itertools::Itertools;
+use mship_protocol::{Channel, Request, Response, Topic, WorkspaceId, limits};
+use rumqttc::{Codec, Connect, ConnectReturnCode, LastWill, Packet, Publish, QoS, Subscribe};
+use tokio::{
+    net::UnixStream,
+    time::{Instant, timeout, timeout_at},
 };
+use tokio_util::codec::Framed;
 
 /// A frozen waiter loses the lease after one and a half of these.
-const KEEP_ALIVE: Duration = Duration::from_secs(4);
+const KEEP_ALIVE_SECONDS: u16 = 4;
+/// The time between pings, and the longest that `serve` may take to accept or answer a packet.
+const KEEP_ALIVE: Duration = Duration::from_secs(KEEP_ALIVE_SECONDS as u64);
 
 /// Responses come back on the asking connection alone, so every command can use one name.
 const CLIENT: &str = "cli";
@@ -24,14 +33,16 @@ pub struct ConnectOptions {
 }
 
 pub struct Connection {
-    client: AsyncClient,
-    events: EventLoop,
+    packets: Framed<UnixStream, Codec>,
+    next_ping: Instant,
+    awaits_ping_response: bool,
     requests: String,
     /// The latest publish on each followed topic that came while we waited for a response.
     buffered: VecDeque<Publish>,
 }
 
-pub type Lost = Box<ConnectionError>;
+/// Why there is no connection.
+pub type Lost = io::Error;
 
 impl Connection {
     pub async fn open(
@@ -41,28 +52,40 @@ impl Connection {
     ) -> Result<Connection, Lost> {
         let requests =
             Topic { workspace: workspace.clone(), channel: Channel::Request(CLIENT) }.to_string();
-        let mut options = MqttOptions::new("", socket.to_string_lossy(), 0);
-        options.set_transport(Transport::Unix).set_keep_alive(KEEP_ALIVE);
-        options.set_max_packet_size(limits::PACKET_BYTES, limits::PACKET_BYTES);
-        if let Some(will) = &connect_options.will {
-            options.set_last_will(LastWill::new(&requests, to_json(will), QoS::AtMostOnce, false));
+        let will = |it: &Request| LastWill::new(&requests, it.to_payload(), QoS::AtMostOnce, false);
+        let connect = Connect {
+            keep_alive: KEEP_ALIVE_SECONDS,
+            last_will: connect_options.will.as_ref().map(will),
+            ..Connect::new("")
+        };
+        let size = limits::PACKET_BYTES;
+        let codec = Codec { max_incoming_size: size, max_outgoing_size: size };
+        let mut connection = Connection {
+            packets: Framed::new(UnixStream::connect(socket).await?, codec),
+            next_ping: Instant::now() + KEEP_ALIVE,
+            awaits_ping_response: false,
+            requests,
+            buffered: VecDeque::new(),
+        };
+
+        // No request goes before the CONNACK: a frozen `serve` would apply it after we had given up.
+        connection.send(Packet::Connect(connect)).await?;
+        match timeout(KEEP_ALIVE, connection.receive()).await?? {
+            Packet::ConnAck(ack) if ack.code == ConnectReturnCode::Success => {}
+            _ => return Err(io::ErrorKind::ConnectionRefused.into()),
         }
-        let (client, mut events) = AsyncClient::new(options, 4);
-        events.poll().await?;
-        for filter in
-            workspace.iter().flat_map(|id| connect_options.follow.iter().map(|it| it.of(id)))
-        {
-            let queued = client.try_subscribe(filter, QoS::AtMostOnce);
-            queued.map_err(|_| ConnectionError::RequestsDone)?;
+        for (id, channel) in workspace.iter().cartesian_product(&connect_options.follow) {
+            let subscribe =
+                Subscribe { pkid: 1, ..Subscribe::new(channel.of(id), QoS::AtMostOnce) };
+            connection.send(Packet::Subscribe(subscribe)).await?;
         }
-        Ok(Connection { client, events, requests, buffered: VecDeque::new() })
+        Ok(connection)
     }
 
     /// The response is the acknowledgement, so the request goes at QoS 0.
     pub async fn request(&mut self, request: &Request) -> Result<Response, Lost> {
-        let payload = request.to_payload();
-        let queued = self.client.try_publish(&self.requests, QoS::AtMostOnce, false, payload);
-        queued.map_err(|_| ConnectionError::RequestsDone)?;
+        let publish = Publish::new(&self.requests, QoS::AtMostOnce, request.to_payload());
+        self.send(Packet::Publish(publish)).await?;
         loop {
             let publish = self.next_publish().await?;
             let topic = Topic::parse(&publish.topic);
@@ -78,7 +101,7 @@ impl Connection {
     }
 
     /// The next publish on a followed topic. Of those that came during requests, only each topic's
-    /// latest is given. Cancel safe, except in the midst of writing a ping.
+    /// latest is given. Cancel safe.
     pub async fn followed(&mut self) -> Result<Publish, Lost> {
         match self.buffered.pop_front() {
             Some(publish) => Ok(publish),
@@ -88,9 +111,25 @@ impl Connection {
 
     async fn next_publish(&mut self) -> Result<Publish, Lost> {
         loop {
-            if let Event::Incoming(Packet::Publish(publish)) = self.events.poll().await? {
-                return Ok(publish);
+            match timeout_at(self.next_ping, self.receive()).await {
+                Ok(Ok(Packet::Publish(publish))) => return Ok(publish),
+                Ok(Ok(Packet::PingResp)) => self.awaits_ping_response = false,
+                Ok(other) => _ = other?,
+                Err(elapsed) if self.awaits_ping_response => return Err(elapsed.into()),
+                Err(_) => {
+                    self.next_ping = Instant::now() + KEEP_ALIVE;
+                    self.awaits_ping_response = true;
+                    self.send(Packet::PingReq).await?;
+                }
             }
         }
+    }
+
+    async fn send(&mut self, packet: Packet) -> Result<(), Lost> {
+        timeout(KEEP_ALIVE, self.packets.send(packet)).await?.map_err(io::Error::other)
+    }
+
+    async fn receive(&mut self) -> Result<Packet, Lost> {
+        self.packets.next().await.ok_or(io::ErrorKind::UnexpectedEof)?.map_err(io::Error::other)
     }
 }

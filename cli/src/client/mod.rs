@@ -23,7 +23,6 @@ use mship_protocol::{
         host::{About, ServeInfo},
     },
 };
-use rumqttc::ConnectionError;
 use tokio::{
     runtime::{self, Runtime},
     time::timeout_at,
@@ -223,7 +222,7 @@ impl Client {
             }
             None => self.runtime.block_on(ask),
         };
-        if let Err(ConnectionError::Io(error)) = answer.as_ref().map_err(Box::as_ref)
+        if let Err(error) = &answer
             && error.kind() == io::ErrorKind::PermissionDenied
         {
             bail!(
