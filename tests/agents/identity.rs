@@ -57,7 +57,8 @@ fn an_agent_keeps_to_the_workspace_in_which_it_began() {
     for folder in [other, site.mkdir("no-workspace")] {
         agent.folder = folder;
         let thread = scene.write_to("api", "stop");
-        let handed = agent.uses_tool().unwrap();
+        // Outside any workspace a hook waits only a moment for `serve`, and leaves the mail to the next.
+        let handed = (0..20).find_map(|_| agent.uses_tool()).unwrap();
         assert!(handed.contains("> stop") && !handed.contains("not yours"), "{handed}");
         assert_eq!(agent.run(&["inbox"]).json()[0]["pending"], "stop");
         agent.run(&["ack", &thread]).ok();

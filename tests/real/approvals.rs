@@ -6,7 +6,7 @@ use mship_harness::{Peer, text, topic};
 use serde_json::{Value, json};
 
 use crate::rig::{
-    Agent, Claude, Codex, FILE_TEXT, Opencode, Rig, Step, call, computed, eventually, fail, say,
+    Agent, Claude, Codex, FILE_TEXT, Opencode, Rig, Step, call, computed, fail, say,
     shell, write,
 };
 
@@ -69,21 +69,6 @@ fn start_claude_with_npm(rig: &Rig) -> Agent {
     agent
 }
 
-/// Claude Code ignores a key that comes just as its prompt appears.
-#[track_caller]
-fn answer_at_terminal(agent: &Agent, key: &str) {
-    const PROMPT: &str = "Do you want to proceed?";
-    agent.terminal.expect(PROMPT);
-    let is_answered = eventually(|| {
-        let is_open = agent.terminal.screen().contains(PROMPT);
-        if is_open {
-            agent.terminal.press(key);
-        }
-        !is_open
-    });
-    assert!(is_answered, "the prompt is still on the screen");
-}
-
 /// The content of each file in which Claude Code could store a rule.
 fn settings(rig: &Rig, agent: &Agent) -> Vec<Option<String>> {
     let folders = [rig.site.root(), rig.site.folder.clone(), agent.folder.clone()];
@@ -116,7 +101,7 @@ fn commands_in_claude_code() {
     agent.model.script([shell("npm install"), shell("npm publish"), shell("npm pack")]);
     agent.enter("Install");
     let card = phone.card("alice: Run npm install");
-    answer_at_terminal(&agent, "Enter");
+    agent.terminal.answer("Do you want to proceed?", "Enter");
     phone.expect_outcome(&card, "terminal");
     write(&agent.folder.join("done"), "");
     agent.model.until("npm has run install");
@@ -128,7 +113,7 @@ fn commands_in_claude_code() {
 
     agent.enter("Pack");
     let card = phone.card("alice: Run npm pack");
-    answer_at_terminal(&agent, "Escape");
+    agent.terminal.answer("Do you want to proceed?", "Escape");
     phone.expect_outcome(&card, "terminal");
     assert_eq!(card["thread_id"], denied["thread_id"]);
     assert!(!agent.model.requests().last().unwrap().all.contains("npm has run publish"));
@@ -201,8 +186,7 @@ fn a_command_and_a_patch_in_codex() {
     agent.model.script([escalated("touch typed"), say("Touched.")]);
     agent.enter("Touch it");
     assert!(phone.expect_report("blocked").contains("Run `touch typed`"));
-    agent.terminal.expect("Would you like to run");
-    agent.terminal.press("y");
+    agent.terminal.answer("Would you like to run", "y");
     phone.expect_report("finished");
 
     // The sandbox lets nothing write in `.codex` unasked.

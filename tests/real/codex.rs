@@ -60,6 +60,7 @@ fn conversations_in_one_daemon_have_their_own_mail() {
     bob.clear("Sent.");
     bob.model.script([say("Fresh."), say("Still Bob")]);
     bob.enter("Begin again");
+    bob.model.until("Begin again");
     rig.expect_agent("bob", |it| it["id"] != old_id && it["state"] == "idle");
     rig.send_in(&for_bob, "Who is there?");
     assert!(!bob.model.until("Who is there?").all.contains("> For Bob"));

@@ -88,8 +88,7 @@ fn a_desk_task_finishes_fails_blocks_is_interrupted_and_is_stopped() {
     agent.enter("Write b.txt");
     rig.expect_state("alice", "blocked");
     assert!(desk::last_line(&rig, "blocked: ").contains("touch b.txt"));
-    agent.terminal.expect("Allow once");
-    agent.terminal.press("Enter");
+    agent.terminal.answer("Allow once", "Enter");
     desk::last_line(&rig, "finished: Written.");
     agent.terminal.press("C-y");
 

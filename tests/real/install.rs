@@ -7,7 +7,7 @@ use serde_json::json;
 
 use crate::{
     rig::{
-        Agent, Claude, Codex, Gemini, Harness, Rig, Step, call, computed, eventually, say, shell,
+        Agent, Claude, Codex, Gemini, Harness, Rig, Step, call, computed, say, shell,
         write,
     },
     scenarios::{reply_by_mcp, reply_by_shell},
@@ -46,9 +46,7 @@ fn asks_for_the_rest(agent: &Agent, prompt: &str) {
     for (number, command) in commands.into_iter().enumerate() {
         agent.model.script([shell(command)]);
         agent.enter(&format!("Try number {number}"));
-        agent.terminal.expect(prompt);
-        agent.terminal.press("Escape");
-        assert!(eventually(|| !agent.terminal.screen().contains(prompt)));
+        agent.terminal.answer(prompt, "Escape");
     }
 }
 

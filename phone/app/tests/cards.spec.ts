@@ -80,6 +80,7 @@ test("ticks and a comment outlast Back, a reload and Dismiss", async ({ host, ph
   await phone.button("Add a comment").click();
   await phone.page.getByLabel("Comment").fill("Arm only");
   await phone.button("Back").click();
+  await expect(phone.home).toBeVisible();
   await phone.page.reload();
   await expect(phone.card("Which ones?")).toContainText("Draft");
 
@@ -117,6 +118,7 @@ test("an answer to a card that has closed says how it closed, and only typed tex
   await phone.page.getByLabel("Comment").fill("For now");
   host.network.stall();
   await phone.button("SQLite").click();
+  await expect(phone.card("Which database?")).toContainText("Answer queued");
   await phone.openCard("make");
   await phone.button("Allow").click();
   await host.run("send", "--thread", thread, "Postgres");

@@ -108,6 +108,7 @@ test("a host that would take the text as an answer is not sent it", async ({ hos
   host.network.rewrite = ['"no_answer"', '"no_______"'];
   await phone.page.reload();
   await phone.open("Storage");
+  await expect(phone.button("SQLite")).toBeVisible();
   await phone.send("Which is smaller?");
   await expect(phone.mine.getByRole("alert")).toContainText("Update mship on");
   expect(await host.written(thread)).toEqual(["Storage"]);

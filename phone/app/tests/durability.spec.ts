@@ -158,6 +158,7 @@ test("two tabs share the outbox and the draft, and send each message once", asyn
   await host.kill();
   await phone.send("From the first");
   await expect(tab.mine.last()).toContainText("From the first");
+  await expect(tab.composer).toHaveValue("");
   await tab.send("From the second");
   await tab.composer.fill("A draft");
   await expect(phone.composer).toHaveValue("A draft");

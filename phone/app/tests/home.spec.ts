@@ -20,6 +20,7 @@ test("the queue is oldest first across workspaces, whatever follows a card", asy
 
 test("a card that a filter hides is announced and counted", async ({ host, phone }) => {
   await host.addWorkspace("web");
+  await expect(phone.button("web absent")).toBeVisible();
   for (const [filter, text] of [
     ["api absent", "Sign in"],
     [/^Unread/, "Plug in the key"],

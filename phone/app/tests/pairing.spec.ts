@@ -124,6 +124,7 @@ test("an app on HTTPS says why it cannot use a ws:// broker", async ({ host, pag
   await page.goto(`https://app.test/#pair=${Buffer.from(JSON.stringify(invitation)).toString("base64url")}`);
   await new Phone(page).button("Pair").click();
   await expect(page.getByRole("alert")).toContainText("wss:// address in --phone-broker");
+  await page.unrouteAll({ behavior: "ignoreErrors" });
 });
 
 test("pairing after the host's store was reset leaves one entry, and keeps what was not sent", async ({

@@ -77,6 +77,7 @@ test("a long history comes a page at a time, back to its first message", async (
 
   // A reply neither moves what is being read, nor counts as read itself.
   await phone.mine.nth(100).scrollIntoViewIfNeeded();
+  await expect(phone.mine.nth(100)).toBeInViewport();
   await host.run("reply", thread, "A long reply.\n\n".repeat(40));
   await expect(page).toHaveTitle("(1) mship");
   await expect(phone.mine.nth(100)).toBeInViewport();

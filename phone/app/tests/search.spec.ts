@@ -85,6 +85,7 @@ test("a long reply or approval is shown from its beginning", async ({ host, phon
   await expect(phone.button("Go to the latest message")).toHaveClass(/news/);
   expect(await host.json("threads")).toMatchObject([{ unseen: true }]);
   await phone.send("Go on");
+  await expect(phone.mine.last()).toHaveAttribute("data-receipt", "Stored");
   await expect(phone.mine.last()).toBeInViewport();
   await host.run("reply", thread, `Second\n\n${paragraphs(80)}`);
   await expect(phone.thread.getByText("Second")).toBeInViewport();

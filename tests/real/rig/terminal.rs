@@ -4,7 +4,7 @@ use std::{
     path::PathBuf,
     process::{Command, Output},
     thread,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use rustix::process::Pid;
@@ -16,6 +16,9 @@ pub const EXITED: &str = "[the program has exited]";
 
 /// The programs take an Enter that closely follows text for part of a paste.
 const PAUSE_BEFORE_ENTER: Duration = Duration::from_millis(800);
+
+/// A second Escape that closely follows the first is a command of its own.
+const PAUSE_BETWEEN_ANSWERS: Duration = Duration::from_secs(2);
 
 pub struct Terminal {
     socket: PathBuf,
@@ -61,6 +64,23 @@ impl Terminal {
     #[track_caller]
     pub fn press(&self, key: &str) {
         self.send_keys(&[key]);
+    }
+
+    /// Waits for `prompt`, and presses `key` until it has gone. A program may ignore a key that
+    /// comes just as its prompt appears.
+    #[track_caller]
+    pub fn answer(&self, prompt: &str, key: &str) {
+        self.expect(prompt);
+        let mut next_press = Instant::now();
+        let is_answered = eventually(|| {
+            let is_open = self.screen().contains(prompt);
+            if is_open && Instant::now() >= next_press {
+                self.press(key);
+                next_press = Instant::now() + PAUSE_BETWEEN_ANSWERS;
+            }
+            !is_open
+        });
+        assert!(is_answered, "{prompt:?} is still on the screen");
     }
 
     /// Types one short line, and presses Enter.

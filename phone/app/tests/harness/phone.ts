@@ -71,9 +71,13 @@ export class Phone {
     await this.page.waitForFunction(() => navigator.serviceWorker.controller?.state === "activated");
   }
 
+  /** A tap is lost if a new card moves the row in the middle of it, so it is repeated until the thread opens. */
   async open(subject: string): Promise<void> {
-    await this.rows.filter({ hasText: subject }).click();
-    await expect(this.thread.getByRole("heading", { name: subject })).toBeVisible();
+    const heading = this.thread.getByRole("heading", { name: subject });
+    await expect(async () => {
+      if (!(await heading.isVisible())) await this.rows.filter({ hasText: subject }).click({ timeout: 5_000 });
+      await expect(heading).toBeVisible({ timeout: 5_000 });
+    }).toPass({ timeout: 45_000 });
   }
 
   async send(text: string): Promise<void> {
