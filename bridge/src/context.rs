@@ -150,6 +150,7 @@ impl Context<'_> {
             host: gethostname::gethostname().to_string_lossy().into_owned(),
             device: sender.device().map(|device| device.name.clone()),
             workspaces: self.core.workspaces().filter(is_reached).cloned().collect(),
+            folders: Default::default(),
         }
     }
 

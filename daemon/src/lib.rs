@@ -61,7 +61,13 @@ impl Daemon {
             bridge.spawn(move |core| core.begin_serving(reports)).await;
             let pusher = Pusher::start(&bridge, push).await?;
             let phone_access = link.as_ref().and_then(|link| link.phone.clone());
-            let services = Arc::new(Services { info, pusher, links: Arc::default(), phone_access });
+            let services = Arc::new(Services {
+                home: home.clone(),
+                info,
+                pusher,
+                links: Arc::default(),
+                phone_access,
+            });
             let dispatcher =
                 Dispatcher { bridge: bridge.clone(), services: Some(services.clone()) };
             let link = match link {

@@ -4,6 +4,7 @@
 use std::sync::Arc;
 
 use mship_bridge::{Bridge, BridgeError, Caller, Context, History, Sender, push};
+use mship_config::{Home, Registry};
 use mship_phone::push::Pusher;
 use mship_protocol::{
     Call, Request, Response, WorkspaceId,
@@ -11,11 +12,13 @@ use mship_protocol::{
         Operation,
         host::{ServeInfo, WorkspaceStatus},
         link::Invitation,
+        operator::Welcome,
         push::PushTest,
     },
     to_raw_json,
 };
 use serde_json::value::RawValue;
+use tokio::task::spawn_blocking;
 
 use crate::{link_status::LinkStatuses, options::PhoneAccess};
 
@@ -29,6 +32,7 @@ pub struct Dispatcher {
 
 /// What only a running `serve` has.
 pub(crate) struct Services {
+    pub home: Home,
     pub info: ServeInfo,
     pub pusher: Arc<Pusher>,
     pub links: Arc<LinkStatuses>,
@@ -70,7 +74,7 @@ impl Dispatcher {
         let it = Handler { bridge: &self.bridge, caller };
         let services = || self.services.as_deref().ok_or(BridgeError::Stopped);
         match operation {
-            Hello(call) => it.write(call, |cx, _| Ok(cx.hello())).await,
+            Hello(call) => result(&call, it.hello(self.services.as_deref()).await?),
             Sync(call) => it.read(call, |history, call| Ok(history.sync(&call)?)).await,
             Threads(call) => it.read(call, |history, call| history.threads(&call)).await,
             Messages(call) => it.read(call, |history, call| history.messages(&call)).await,
@@ -206,6 +210,21 @@ impl Handler<'_> {
     ) -> Outcome {
         let pusher = services.pusher.clone();
         self.write(call, move |cx, call| handle(&pusher, cx, call)).await
+    }
+
+    /// The bridge knows no folders, so their names are added here.
+    async fn hello(self, services: Option<&Services>) -> Result<Welcome, BridgeError> {
+        let mut welcome = self.bridge.handle(self.caller, |cx| Ok(cx.hello())).await?;
+        if let Some(home) = services.map(|it| it.home.clone())
+            && let Ok(Ok(registry)) = spawn_blocking(move || Registry::load(&home)).await
+        {
+            let name = |id: &WorkspaceId| {
+                let name = registry.by_id(id.as_str())?.path.file_name()?;
+                Some((id.clone(), name.to_string_lossy().into_owned()))
+            };
+            welcome.folders = welcome.workspaces.iter().filter_map(name).collect();
+        }
+        Ok(welcome)
     }
 
     async fn test_push(self, services: &Services, call: PushTest) -> Outcome {

@@ -6,8 +6,7 @@ use mship_harness::{Peer, text, topic};
 use serde_json::{Value, json};
 
 use crate::rig::{
-    Agent, Claude, Codex, FILE_TEXT, Opencode, Rig, Step, call, computed, fail, say,
-    shell, write,
+    Agent, Claude, Codex, FILE_TEXT, Opencode, Rig, Step, call, computed, fail, say, shell, write,
 };
 
 /// Stands in for npm. Any command but `npm test` runs until the file `done` exists.

@@ -6,10 +6,7 @@ use mship_harness::text;
 use serde_json::json;
 
 use crate::{
-    rig::{
-        Agent, Claude, Codex, Gemini, Harness, Rig, Step, call, computed, say, shell,
-        write,
-    },
+    rig::{Agent, Claude, Codex, Gemini, Harness, Rig, Step, call, computed, say, shell, write},
     scenarios::{reply_by_mcp, reply_by_shell},
 };
 

@@ -80,7 +80,6 @@ test("a draft for an agent that has ended asks who gets it", async ({ host, phon
 test("a workspace is called by its folder's name", async ({ host, phone }) => {
   await mkdir(host.folderOf("Café Site"));
   await host.runIn("Café Site", "init");
-  await Agent.start(host, "pricing", "Café Site");
   await expect(phone.button("Café Site absent")).toBeVisible();
   await expect(phone.home).not.toContainText("cafe-site-");
 });

@@ -1,5 +1,7 @@
 //! Requests open to operators and to commands on the host: reading and managing conversations.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use crate::{Change, DeviceName, Epoch, HostId, Message, Seq, Thread, ThreadId, WorkspaceId};
@@ -36,6 +38,10 @@ pub struct Welcome {
     pub host: String,
     pub device: Option<DeviceName>,
     pub workspaces: Vec<WorkspaceId>,
+    /// The name of each workspace's folder.
+    #[serde(default)]
+    #[cfg_attr(test, ts(optional, as = "Option<BTreeMap<String, String>>"))]
+    pub folders: BTreeMap<WorkspaceId, String>,
 }
 
 /// Asks for the latest change of each thread that changed after `since`, newest first.

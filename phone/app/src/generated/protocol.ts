@@ -637,7 +637,11 @@ export type Welcome = {
 /**
  * [`PROTOCOL_VERSION`] and [`FEATURES`] of the host.
  */
-protocol: number, features: Array<string>, host_id: HostId, host: string, device: DeviceName | null, workspaces: Array<WorkspaceId>, };
+protocol: number, features: Array<string>, host_id: HostId, host: string, device: DeviceName | null, workspaces: Array<WorkspaceId>,
+/**
+ * The name of each workspace's folder.
+ */
+folders?: { [key in string]: string }, };
 
 /**
  * The failure of a request, or the rejection of a message.

@@ -81,7 +81,8 @@ export class Session {
 
   /** Updates the list of workspaces, and syncs each one. */
   async #refresh(welcome?: Welcome): Promise<void> {
-    const { host: name, workspaces: served } = welcome ?? (await this.host.link.hello());
+    welcome ??= await this.host.link.hello();
+    const served = welcome.workspaces;
     this.#served = served;
     const ids = new Set([...served].sort());
     const removed = this.workspaces.value.filter(({ id }) => !ids.has(id));
@@ -95,9 +96,15 @@ export class Session {
       ...this.workspaces.value.map((it) => it.sync()),
       this.#rejectUndeliverable(ids),
       ...removed.map(({ key }) => dropReplica(...key)),
-      name !== this.host.pairing.value.name && updatePairing(this.host.id, { name }),
+      this.#storeNames(welcome),
     ]);
     await this.#closeStaleNotifications();
+  }
+
+  async #storeNames(welcome: Welcome): Promise<void> {
+    const names = { name: welcome.host, folders: Object.entries(welcome.folders ?? {}) };
+    const { name, folders } = this.host.pairing.value;
+    if (JSON.stringify(names) !== JSON.stringify({ name, folders })) await updatePairing(this.host.id, names);
   }
 
   /** Marks the messages for workspaces that are gone as not sent. */

@@ -4,7 +4,7 @@ import type { Workspace } from "../model/workspace";
 
 /** The name of the workspace's folder. It is the id if that is unknown, or if the host has two such folders. */
 export function folderOf(workspace: Workspace): string {
-  const nameOf = ({ agents, id }: Workspace) => agents.folderName.value ?? id;
+  const nameOf = ({ host, id }: Workspace) => new Map(host.pairing.value.folders).get(id) ?? id;
   const name = nameOf(workspace);
   const isShared = workspaces.value.some(
     (it) => it !== workspace && it.host === workspace.host && nameOf(it) === name,

@@ -11,6 +11,8 @@ export interface Pairing {
   credential: Credential;
   /** Whether the operator wants notifications from it. Unset until they have chosen. */
   push?: boolean;
+  /** The id of each workspace, and the name of its folder. */
+  folders?: [string, string][];
   /** From the host's last response to `hello`. Read it with `versionOf`. */
   version?: HostVersion;
   /** Says that an earlier credential of this device may still be valid, until the operator dismisses it. */

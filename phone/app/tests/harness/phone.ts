@@ -75,7 +75,8 @@ export class Phone {
   async open(subject: string): Promise<void> {
     const heading = this.thread.getByRole("heading", { name: subject });
     await expect(async () => {
-      if (!(await heading.isVisible())) await this.rows.filter({ hasText: subject }).click({ timeout: 5_000 });
+      if (!(await heading.isVisible()))
+        await this.rows.filter({ hasText: subject }).click({ timeout: 5_000 });
       await expect(heading).toBeVisible({ timeout: 5_000 });
     }).toPass({ timeout: 45_000 });
   }
