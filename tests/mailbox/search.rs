@@ -38,9 +38,11 @@ fn words_are_found_in_any_order_case_accents_and_form() {
         ("请把服务部署到生产环境", vec!["部署", "环境 服务"]),
         ("本番のデータベースを更新", vec!["ﾃﾞｰﾀ", "更新 本番"]),
         ("don't use a.*b", vec!["don’t", ".*"]),
+        (r#"open "C:\Users\me""#, vec![r"c:\users\ME", "“c:", "\\"]),
     ];
     for (text, _) in &cases {
-        site.send(text);
+        // A message that opens no thread is passed over unless its JSON has the word.
+        site.run(&["send", "--thread", &site.send("+"), text]).ok();
     }
     for (text, queries) in cases {
         for query in queries {
@@ -50,7 +52,7 @@ fn words_are_found_in_any_order_case_accents_and_form() {
     for query in ["deploy zebra", "cafe api", "テータ"] {
         assert_eq!(search(&site, query), json!([]), "{query}");
     }
-    assert_eq!(each(&search(&site, " "), "id").len(), 8);
+    assert_eq!(each(&search(&site, " "), "id").len(), 9);
     site.run(&["threads", "--search", &(0..33).join(" ")]).fails(1, "at most 32 words");
 }
 
@@ -104,6 +106,8 @@ fn imported_threads_are_listed_by_their_own_time() {
     for flags in [&["--limit", "3"][..], &["--limit", "3", "--search", "deploy"]] {
         assert_eq!(each(&site.json(&[&["threads"], flags].concat()), "id"), ids[..3]);
     }
+
+    assert_eq!(each(&search(&site, "OLD1400"), "id"), ["old1400"]);
 
     site.run(&["reply", "old1400", "back"]).ok();
     assert_eq!(each(&site.json(&["threads", "--limit", "2"]), "id"), ["old1400", &today]);

@@ -15,21 +15,22 @@ pub(super) fn fill<T: Serialize>(
     rows: impl Iterator<Item = Result<(Seq, Option<T>), StoreError>>,
     limit: Option<usize>,
 ) -> Result<(Vec<T>, Option<Seq>), StoreError> {
-    fill_until(rows, limit, || false)
+    fill_until(rows, limit, |scanned| scanned == SCAN_ROWS)
 }
 
-/// Like [`fill`], and also ends the page once `is_over_budget` says so, but not before its first row.
+/// Like [`fill`], with a budget of the caller's own. `is_over_budget` gets the number of rows so far.
+/// A page takes its first row in any case.
 pub(super) fn fill_until<T: Serialize>(
     rows: impl Iterator<Item = Result<(Seq, Option<T>), StoreError>>,
     limit: Option<usize>,
-    is_over_budget: impl Fn() -> bool,
+    is_over_budget: impl Fn(usize) -> bool,
 ) -> Result<(Vec<T>, Option<Seq>), StoreError> {
     let (mut items, mut bytes) = (Vec::new(), 0);
     for (scanned, row) in rows.enumerate() {
         let (position, item) = row?;
         bytes += item.as_ref().map_or(0, |item| to_json(item).len());
         let is_full = bytes > limits::PAGE_BYTES && !items.is_empty();
-        let is_late = scanned == SCAN_ROWS || scanned > 0 && is_over_budget();
+        let is_late = scanned > 0 && is_over_budget(scanned);
         if is_full || is_late || limit.is_some_and(|limit| items.len() >= limit) {
             return Ok((items, Some(position)));
         }

@@ -92,7 +92,10 @@ impl Folded {
                 let entry = if order == Order::Ascending { open.next() } else { open.prev() };
                 let Some(row) = Row::new(entry?)? else { return Ok(None) };
                 check_order(is_past(row.key(), &start, order))?;
-                start = Bound::Excluded(row.key().to_vec());
+                match &mut start {
+                    Bound::Excluded(key) => row.key().clone_into(key),
+                    other => *other = Bound::Excluded(row.key().to_vec()),
+                }
                 Ok(is_past(row.key(), &end, backwards).then_some(row))
             });
             cursor.take_if(|_| !matches!(row, Ok(Some(_))));

@@ -11,7 +11,11 @@ use itertools::{Either, EitherOrBoth, Itertools};
 use mship_protocol::WorkspaceId;
 use serde::de::DeserializeOwned;
 
-use super::{Key, StoreError, StoreErrorKind, Table, disk::Overlay, folded::Folded};
+use super::{
+    Key, StoreError, StoreErrorKind, Table,
+    disk::Overlay,
+    folded::{Folded, Row},
+};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Order {
@@ -82,6 +86,23 @@ impl Rows {
         range: R,
         order: Order,
     ) -> Result<impl Iterator<Item = Result<V, StoreError>> + use<'a, K, V, R>, StoreError> {
+        self.scan_where(table, range, order, |_| true)
+    }
+
+    /// The same, but parses only the values whose JSON `is_wanted`.
+    pub fn scan_where<
+        'a,
+        K: Key,
+        V: DeserializeOwned,
+        R: RangeBounds<K>,
+        F: FnMut(&[u8]) -> bool,
+    >(
+        &'a self,
+        table: Table<'a, K, V>,
+        range: R,
+        order: Order,
+        mut is_wanted: F,
+    ) -> Result<impl Iterator<Item = Result<V, StoreError>> + use<'a, K, V, R, F>, StoreError> {
         let [low, high] = table.bounds(range.start_bound(), range.end_bound());
         let bounds = ordered(low.as_ref().map(Vec::as_slice), high.as_ref().map(Vec::as_slice));
         let recent = in_order(self.overlay.range::<[u8], _>(bounds), order);
@@ -92,12 +113,14 @@ impl Rows {
             (Ok(row), Order::Descending) => row.key().cmp(key).reverse(),
             (Err(_), _) => std::cmp::Ordering::Less,
         });
-        Ok(merged.filter_map(move |row| match row {
-            EitherOrBoth::Left(Err(error)) => Some(Err(self.fail(error))),
-            EitherOrBoth::Left(Ok(row)) => Some(self.decode(table, row.value())),
-            EitherOrBoth::Right((_, write)) | EitherOrBoth::Both(_, (_, write)) => {
-                write.value().map(|value| self.decode(table, Ok(value)))
-            }
+        Ok(merged.filter_map(move |row| {
+            let json = match &row {
+                EitherOrBoth::Left(row) => row.as_ref().map_err(Clone::clone).and_then(Row::value),
+                EitherOrBoth::Right((_, write)) | EitherOrBoth::Both(_, (_, write)) => {
+                    Ok(write.value()?)
+                }
+            };
+            json.as_deref().map_or(true, &mut is_wanted).then(|| self.decode(table, json))
         }))
     }
 

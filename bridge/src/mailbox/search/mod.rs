@@ -8,6 +8,8 @@ mod query;
 
 use std::{cell::Cell, collections::HashSet};
 
+use itertools::Itertools;
+use memchr::memmem::Finder;
 use mship_protocol::{
     Message, Seq, Thread, ThreadId,
     requests::operator::{Match, ThreadPage},
@@ -21,6 +23,12 @@ use crate::{
 };
 use query::{Query, WordSet};
 
+/// The most messages that one page passes over: a few tenths of a second of work.
+const PASSED_ROWS: usize = 1_000_000;
+
+/// After this many look-ups of a subject, it is quicker to read all threads in order.
+const SUBJECT_LOOK_UPS: usize = 1000;
+
 /// The state of one page of a search.
 struct Search<'a> {
     history: History<'a>,
@@ -28,8 +36,11 @@ struct Search<'a> {
     found: HashSet<ThreadId>,
     /// The threads whose other messages were read.
     walked: HashSet<ThreadId>,
-    /// How many messages those walks have read.
-    walked_rows: &'a Cell<usize>,
+    /// How many messages those walks have read, and how many others had the longest word.
+    examined_rows: &'a Cell<usize>,
+    subject_look_ups: usize,
+    /// The threads whose subject may have the longest word, once all have been read.
+    likely_subjects: Option<HashSet<ThreadId>>,
 }
 
 impl History<'_> {
@@ -39,18 +50,33 @@ impl History<'_> {
         through: Option<Seq>,
         limit: Option<usize>,
     ) -> Result<ThreadPage, BridgeError> {
-        let walked_rows = &Cell::new(0);
-        let (found, walked) = (HashSet::new(), HashSet::new());
-        let query = Query::new(query)?;
-        let mut search = Search { history: *self, query, found, walked, walked_rows };
+        let (passed_rows, examined_rows) = (&Cell::new(0), &Cell::new(0));
+        let is_over_budget =
+            || passed_rows.get() > PASSED_ROWS || examined_rows.get() > page::SCAN_ROWS;
+        let mut search = Search {
+            history: *self,
+            query: Query::new(query)?,
+            found: HashSet::new(),
+            walked: HashSet::new(),
+            examined_rows,
+            subject_look_ups: 0,
+            likely_subjects: None,
+        };
 
+        let (mut filter, opening) = (search.query.row_filter(), Finder::new(r#""follows":0"#));
+        let is_wanted = |json: &[u8]| {
+            passed_rows.update(|rows| rows + 1);
+            // The message at which a page ends is parsed for its position.
+            is_over_budget() || opening.find(json).is_some() || filter.may_have_longest_word(json)
+        };
         let range = ..=through.unwrap_or(Seq::MAX);
-        let rows = self.store.scan(MESSAGES.of(self.id), range, Order::Descending)?.map(|row| {
+        let rows =
+            self.store.scan_where(MESSAGES.of(self.id), range, Order::Descending, is_wanted)?;
+        let rows = rows.map(|row| {
             let message = row?;
             Ok((message.seq, search.try_message(message)?))
         });
-        let is_over_budget = || walked_rows.get() > page::SCAN_ROWS;
-        let (results, next) = page::fill_until(rows, limit, is_over_budget)?;
+        let (results, next) = page::fill_until(rows, limit, |_| is_over_budget())?;
         let (threads, matches) = results.into_iter().unzip();
         Ok(ThreadPage { threads, matches, next })
     }
@@ -61,7 +87,10 @@ impl Search<'_> {
     fn try_message(&mut self, message: Message) -> Result<Option<(Thread, Match)>, StoreError> {
         let has_longest = self.query.has_longest_word(&message.text);
         // The subject is searched together with the opening message.
-        if !has_longest && message.follows != Seq(0) || self.found.contains(&message.thread_id) {
+        let is_likely = has_longest
+            || message.follows == Seq(0) && self.subject_may_match(&message.thread_id)?;
+        self.examined_rows.update(|rows| rows + usize::from(has_longest));
+        if !is_likely || self.found.contains(&message.thread_id) {
             return Ok(None);
         }
         let History { store, id, .. } = self.history;
@@ -81,6 +110,17 @@ impl Search<'_> {
         Ok(Some((thread.into(), found)))
     }
 
+    fn subject_may_match(&mut self, thread: &ThreadId) -> Result<bool, StoreError> {
+        self.subject_look_ups += 1;
+        if self.subject_look_ups == SUBJECT_LOOK_UPS {
+            let (History { store, id, .. }, mut filter) = (self.history, self.query.row_filter());
+            let is_wanted = |json: &[u8]| filter.may_have_longest_word(json);
+            let threads = store.scan_where(THREADS.of(id), .., Order::Ascending, is_wanted)?;
+            self.likely_subjects = Some(threads.map_ok(|thread| thread.id).try_collect()?);
+        }
+        Ok(self.likely_subjects.as_ref().is_none_or(|threads| threads.contains(thread)))
+    }
+
     /// Returns messages that have all the words that the subject lacks: one, if one has them all.
     fn messages_with_all_words(
         &mut self,
@@ -94,7 +134,7 @@ impl Search<'_> {
         if !self.query.is_all(words) && self.walked.insert(thread.id.clone()) {
             for message in self.history.walk_back(thread.last, Seq(0)).take(page::SCAN_ROWS) {
                 let message = message?;
-                self.walked_rows.update(|rows| rows + 1);
+                self.examined_rows.update(|rows| rows + 1);
                 let in_message = self.query.words_in(&message.text);
                 if self.query.is_all(in_subject | in_message) {
                     return Ok(Some(vec![message]));

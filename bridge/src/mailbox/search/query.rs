@@ -43,6 +43,16 @@ impl Query {
         self.words.first().is_none_or(|word| word.find(self.folded.as_bytes()).is_some())
     }
 
+    pub fn row_filter(&self) -> RowFilter {
+        let longest = self.words.first().map(Finder::needle).unwrap_or_default();
+        let is_escaped_in_json = |byte: &u8| matches!(byte, b'"' | b'\\' | ..b' ');
+        let piece = longest.split(is_escaped_in_json).max_by_key(|piece| piece.len());
+        RowFilter {
+            piece: Finder::new(piece.unwrap_or_default()).into_owned(),
+            folded: String::new(),
+        }
+    }
+
     pub fn words_in(&mut self, text: &str) -> WordSet {
         self.find_words(text).map(|(word, _)| word).sum()
     }
@@ -83,6 +93,21 @@ impl Query {
         fold_into(&mut self.folded, text);
         let words = self.words.iter().enumerate();
         words.filter_map(|(index, word)| Some((1 << index, word.find(self.folded.as_bytes())?)))
+    }
+}
+
+/// Rules out most rows from their JSON, which is much quicker than parsing them.
+pub struct RowFilter {
+    /// A part of the longest word that JSON writes as it is.
+    piece: Finder<'static>,
+    folded: String,
+}
+
+impl RowFilter {
+    pub fn may_have_longest_word(&mut self, json: &[u8]) -> bool {
+        let Ok(json) = str::from_utf8(json) else { return true };
+        fold_into(&mut self.folded, json);
+        self.piece.find(self.folded.as_bytes()).is_some()
     }
 }
 
