@@ -16,7 +16,9 @@ use mship_protocol::{
 use tokio::sync::{Semaphore, oneshot, watch};
 
 use crate::{
-    BridgeError, Caller, Context, Core, Event, History, Keyring, Now, Sender, incident,
+    BridgeError, Caller, Context, Core, Event, History, Keyring, Now, Sender,
+    files::{self, Files},
+    incident,
     schema::{HEAD, MIGRATIONS},
     store::{Rows, Store, StoreError, StoreErrorKind},
     writer::{Delivery, Input, Writer},
@@ -37,6 +39,7 @@ pub struct Bridge {
     queue: flume::Sender<Input>,
     keyring: Arc<Keyring>,
     readers: Arc<Semaphore>,
+    pub(crate) files: Arc<Files>,
     ended: watch::Receiver<Option<Result<(), StoreError>>>,
 }
 
@@ -63,8 +66,10 @@ impl Bridge {
             inputs.iter().for_each(drop);
         };
         let spawned = thread::Builder::new().name("writer".into()).spawn(run);
-        spawned.map_err(|error| StoreError { path: path.to_owned(), kind: error.into() })?;
-        Ok(Some(Bridge { queue, keyring, readers: Semaphore::new(READERS).into(), ended }))
+        let files = spawned.and_then(|_| Files::start(path, queue.clone()));
+        let files =
+            files.map_err(|error| StoreError { path: path.to_owned(), kind: error.into() })?.into();
+        Ok(Some(Bridge { queue, keyring, readers: Semaphore::new(READERS).into(), files, ended }))
     }
 
     pub fn keyring(&self) -> &Keyring {
@@ -170,9 +175,18 @@ impl Bridge {
         self.read_snapshot(|core| Ok(core.now.wall), verify).await
     }
 
-    /// Writes a consistent copy of the store to `path`.
+    /// Writes a consistent copy of the store to `path`, and of its files beside that.
     pub async fn back_up(&self, path: PathBuf) -> Result<(), BridgeError> {
-        self.read_snapshot(|_| Ok(()), move |(), rows| Ok(rows.copy_to(&path)?)).await
+        let paused = self.files.pause_removals().await;
+        // The store comes last, so a backup that has one is whole.
+        let copy = move |(), rows: &Rows| {
+            let _paused = paused;
+            files::back_up(rows, &path)?;
+            Ok(rows.copy_to(&path)?)
+        };
+        let copied = self.read_snapshot(|_| Ok(()), copy).await;
+        self.sweep_files().await;
+        copied
     }
 
     async fn read_snapshot<A: Send + 'static, T: Send + 'static>(
@@ -186,22 +200,14 @@ impl Bridge {
         tokio::task::spawn_blocking(move || read(prepared, &rows)).await.map_err(|_| panicked)?
     }
 
-    /// `finish` gets the result of `job` and the rows, after the commit.
     async fn queue<A: Send + 'static, T: Send + 'static>(
         &self,
         job: impl FnOnce(&mut Core) -> Result<A, BridgeError> + Send + 'static,
         finish: fn(A, &Rows) -> T,
     ) -> Pending<T> {
-        let (done, outcome) = oneshot::channel();
-        let job = Input::Job(Box::new(move |core| {
-            let result = core.transact(job);
-            Box::new(move |commit| {
-                let commit = commit.map_err(|error| error.clone().into());
-                done.send(commit.and_then(|rows| Ok(finish(result?, rows)))).ok();
-            })
-        }));
-        self.send(job).await;
-        Pending(outcome)
+        let (input, outcome) = self::job(job, finish);
+        self.send(input).await;
+        outcome
     }
 
     /// Calls `subscriber` with the retained events, and from then on with the events of each
@@ -217,6 +223,7 @@ impl Bridge {
 
     /// Finishes the queued work and closes the store.
     pub async fn stop(&self) -> Result<(), StoreError> {
+        self.files.stop().await;
         self.send(Input::Stop).await;
         self.stopped().await
     }
@@ -234,6 +241,22 @@ impl Bridge {
     }
 }
 
+/// `work` as the writer's input. `finish` gets its result and the rows, after the commit.
+pub(crate) fn job<A: Send + 'static, T: Send + 'static>(
+    work: impl FnOnce(&mut Core) -> Result<A, BridgeError> + Send + 'static,
+    finish: fn(A, &Rows) -> T,
+) -> (Input, Pending<T>) {
+    let (done, outcome) = oneshot::channel();
+    let input = Input::Job(Box::new(move |core| {
+        let result = core.transact(work);
+        Box::new(move |commit| {
+            let commit = commit.map_err(|error| error.clone().into());
+            done.send(commit.and_then(|rows| Ok(finish(result?, rows)))).ok();
+        })
+    }));
+    (input, Pending(outcome))
+}
+
 fn with_history<T>(
     rows: &Rows,
     id: &WorkspaceId,
@@ -244,6 +267,13 @@ fn with_history<T>(
 
 /// The outcome of queued work, known after its commit. Cancel safe.
 pub struct Pending<T>(oneshot::Receiver<Result<T, BridgeError>>);
+
+impl<T> Pending<T> {
+    /// Blocks the thread, which must not be the runtime's.
+    pub(crate) fn wait(self) -> Result<T, BridgeError> {
+        self.0.blocking_recv().unwrap_or(Err(BridgeError::Stopped))
+    }
+}
 
 impl<T> Future for Pending<T> {
     type Output = Result<T, BridgeError>;

@@ -16,7 +16,7 @@ use crate::{
     BridgeError, Event, Keyring, Mailbox, Now, Workspace, WorkspaceEvent,
     agents::Agents,
     presence::Presence,
-    schema::{HEAD, HEALTH, HOST, LEASES, PRESENCE},
+    schema::{FILE_QUOTA, HEAD, HEALTH, HOST, LEASES, PRESENCE},
     scrub::Scrubber,
     served::Served,
     store::{Store, StoreError, StoreErrorKind},
@@ -150,8 +150,13 @@ impl Core {
         })
     }
 
-    /// Does what is left to `serve`. Whether it `reports` turns holds until the next one says otherwise.
-    pub fn begin_serving(&mut self, reports: bool) {
+    /// Does what is left to `serve`. Its settings hold until the next one says otherwise.
+    pub fn begin_serving(&mut self, reports: bool, file_quota: Option<u64>) {
+        match file_quota {
+            _ if self.store.get(FILE_QUOTA, &()).is_ok_and(|it| it == file_quota) => {}
+            Some(bytes) => self.store.put(FILE_QUOTA, &(), &bytes),
+            None => self.store.remove(FILE_QUOTA, &()),
+        }
         self.presence.set_reports(reports);
         self.scrubber.request();
         self.log_incident();

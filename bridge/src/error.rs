@@ -1,8 +1,8 @@
 //! Why the bridge did not do what it was asked.
 
 use mship_protocol::{
-    BadDecision, BadText, DeviceName, ErrorCode, Malformed, MessageId, ReceiptStatus, Seq,
-    ThreadId, WireError, WorkspaceId, limits,
+    BadAttachment, BadDecision, BadText, DeviceName, ErrorCode, FileId, Malformed, MessageId,
+    ReceiptStatus, Seq, ThreadId, WireError, WorkspaceId, limits,
 };
 
 use crate::store::StoreError;
@@ -82,6 +82,36 @@ pub enum BridgeError {
     NoMessage(ThreadId, Seq),
 
     #[error(transparent)]
+    Attachment(#[from] BadAttachment),
+    #[error("a body can have at most {} KiB", limits::BODY_BYTES / 1024)]
+    LongBody,
+    #[error("the host does not have the file '{0}', or not all of it")]
+    NoFile(FileId),
+    #[error("the id '{0}' belongs to another file, or its file to another message")]
+    FileIdTaken(FileId),
+    #[error(
+        "the file does not fit: files take {} MiB of the host's quota of {} MiB; delete threads \
+        that have files, or raise file_quota_mib",
+        used.div_ceil(1 << 20), quota >> 20
+    )]
+    Quota { used: u64, quota: u64 },
+    #[error(
+        "the host has {} uploads that were never sent; each expires after a day",
+        limits::UPLOADS
+    )]
+    TooManyUploads,
+    #[error("the file does not fit: the host's disk is full")]
+    DiskFull,
+    #[error(
+        "the file '{0}' is lost or damaged on the host's disk; restore a backup, or send it again"
+    )]
+    DamagedFile(FileId),
+    #[error("the host's files cannot be read or written: {0}")]
+    FileIo(std::io::Error),
+    #[error("this answer goes to a waiting process, which takes no files; send them as a message")]
+    FilesOnApproval,
+
+    #[error(transparent)]
     Decision(#[from] BadDecision),
     #[error("the thread already has {} open cards", limits::OPEN_CARDS)]
     TooManyCards,
@@ -114,7 +144,7 @@ impl BridgeError {
     pub fn code(&self) -> ErrorCode {
         use BridgeError::*;
         match self {
-            Store(_) | Stopped => ErrorCode::Unavailable,
+            Store(_) | Stopped | FileIo(_) => ErrorCode::Unavailable,
             NoWorkspace(_) => ErrorCode::NoWorkspace,
             Forbidden | OnlyPair | NeedsOperator => ErrorCode::Forbidden,
             NoOperation(_) => ErrorCode::UnknownOperation,
@@ -131,7 +161,14 @@ impl BridgeError {
             BadRequest(_) | NotItsThread(_) | Anonymous | Text(BadText::Empty) | Decision(_) => {
                 ErrorCode::Invalid
             }
-            IdTaken(_) => ErrorCode::IdTaken,
+            Attachment(BadAttachment::TooMany | BadAttachment::TooLarge(_)) | LongBody => {
+                ErrorCode::TooLarge
+            }
+            Attachment(_) => ErrorCode::Invalid,
+            NoFile(_) => ErrorCode::NoFile,
+            Quota { .. } | TooManyUploads | DiskFull => ErrorCode::Quota,
+            DamagedFile(_) => ErrorCode::Damaged,
+            IdTaken(_) | FileIdTaken(_) => ErrorCode::IdTaken,
             Deleted(_) => ErrorCode::Deleted,
             NoThread(_) => ErrorCode::NoThread,
             AmbiguousThread(_) => ErrorCode::AmbiguousThread,
@@ -142,9 +179,8 @@ impl BridgeError {
             NoMessage(..) => ErrorCode::NoMessage,
             NoCard(_) | CardElsewhere(..) => ErrorCode::NoCard,
             CardClosed(_) => ErrorCode::CardClosed,
-            NoOption(_) | OneOption | NoFreeText(_) | NoChoice(_) | DismissedWithOptions => {
-                ErrorCode::BadAnswer
-            }
+            NoOption(_) | OneOption | NoFreeText(_) | NoChoice(_) | DismissedWithOptions
+            | FilesOnApproval => ErrorCode::BadAnswer,
         }
     }
 

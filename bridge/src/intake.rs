@@ -51,6 +51,10 @@ impl Core {
     ) -> Result<(ThreadId, Seq), BridgeError> {
         self.check_served(workspace)?;
         let submission = submission?;
+        let has_files = submission.files.as_ref().is_some_and(|files| !files.is_empty());
+        if has_files && !sender.has(Access::Trusted, Some(workspace)) {
+            return Err(BridgeError::Forbidden);
+        }
         let id = submission.id.clone();
         if submission.withdraw == Some(true) {
             // Only a device's ids are checked against the rejected ones.
@@ -66,7 +70,10 @@ impl Core {
         }
         let stored = self.transact(store);
         if let Err(error) = &stored
-            && !matches!(error, BridgeError::Store(_) | BridgeError::IdTaken(_))
+            && !matches!(
+                error,
+                BridgeError::Store(_) | BridgeError::IdTaken(_) | BridgeError::NoFile(_)
+            )
             && self.keyring.has_key(device)
         {
             self.store.put(REJECTED.of(workspace), &id, &error.code());

@@ -8,7 +8,7 @@
 //! - [`Bridge::read`] reads a snapshot of a mailbox's [`History`] on another thread.
 //!
 //! A [`Mailbox`] has one workspace's threads, and a [`Workspace`] joins it to the `agents` and the
-//! `lease`. `presence` decides when a report is pushed.
+//! `lease`. `presence` decides when a report is pushed. `files` keeps the bytes of attachments.
 //!
 //! The writer commits all waiting work with one fsync. Only then does it answer the callers and
 //! give its subscribers the [`Event`]s. `schema` lists all that the `store` holds.
@@ -21,6 +21,7 @@ mod core;
 mod devices;
 mod error;
 mod event;
+mod files;
 mod incident;
 mod intake;
 mod lease;
@@ -47,6 +48,7 @@ pub use crate::{
     devices::{Holder, Keyring, Opened},
     error::BridgeError,
     event::{Event, WorkspaceEvent},
+    files::{AgentCopy, COPIES, StoredFile, open_folder},
     mailbox::{History, Mailbox},
     salvage::{Salvaged, salvage},
     schema::RedeliveryId,

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
 use mship_protocol::{
-    Message, MessageId, Seq, ThreadId, WorkspaceId, preview, requests::transfer::Record,
+    Message, MessageId, Seq, ThreadId, WorkspaceId, headline, requests::transfer::Record,
 };
 
 use crate::{
@@ -43,7 +43,7 @@ pub fn salvage(file: &[u8], workspace: &WorkspaceId) -> Salvaged {
         threads.entry(message.thread_id.clone()).or_insert_with_key(|id| {
             losses
                 .push(format!("the subject of thread {id}, and how far it was read and answered"));
-            ThreadRow::new(id.clone(), preview(&message.text), message.created_at)
+            ThreadRow::new(id.clone(), headline(&message.text, &message.files), message.created_at)
         });
     }
     let found: BTreeSet<_> = messages.iter().map(|message| message.seq).chain([Seq(0)]).collect();

@@ -98,7 +98,8 @@ pub fn message(message: &Message) -> String {
         (Role::Agent, Kind::Decision) => "agent asks",
     };
     let mut lines = vec![format!("  {author}, {}", local_time(message.created_at))];
-    lines.push(quote(&message.text, "  | "));
+    lines.extend(Some(quote(&message.text, "  | ")).filter(|text| !text.is_empty()));
+    lines.extend(message.files.iter().map(|file| format!("[Attached file {:?}]", file.name)));
     if let Some(decision) = &message.decision {
         for (index, option) in decision.options.iter().enumerate() {
             let mark = if decision.recommended == Some(index) { " (recommended)" } else { "" };

@@ -65,6 +65,10 @@ pub struct Settings {
     #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     pub reports: Option<bool>,
 
+    /// The most that the files of all messages may take, in MiB [default: 10240]
+    #[arg(long, env = "MSHIP_FILE_QUOTA_MIB", value_name = "MIB")]
+    pub file_quota_mib: Option<u32>,
+
     /// Announce each workspace to Home Assistant as a device
     #[arg(long, env = "MSHIP_HOME_ASSISTANT", value_name = "BOOL", value_parser = BoolishValueParser::new())]
     #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]

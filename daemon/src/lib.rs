@@ -58,7 +58,10 @@ impl Daemon {
         runtime.block_on(async {
             let stop = stop_on_signal()?;
             let reports = settings.reports != Some(false);
-            bridge.spawn(move |core| core.begin_serving(reports)).await;
+            let file_quota = settings.file_quota_mib.map(|mib| u64::from(mib) << 20);
+            bridge.spawn(move |core| core.begin_serving(reports, file_quota)).await;
+            let sweeper = bridge.clone();
+            tokio::spawn(async move { sweeper.sweep_files().await });
             let pusher = Pusher::start(&bridge, push).await?;
             let phone_access = link.as_ref().and_then(|link| link.phone.clone());
             let services = Arc::new(Services {

@@ -1,7 +1,7 @@
 //! The handler of every request in `protocol/src/requests/mod.rs`. Both links dispatch here, and so
 //! does a command that finds no `serve`.
 
-use std::sync::Arc;
+use std::{mem, sync::Arc};
 
 use mship_bridge::{Bridge, BridgeError, Caller, Context, History, Sender, push};
 use mship_config::{Home, Registry};
@@ -10,6 +10,7 @@ use mship_protocol::{
     Call, Request, Response, WorkspaceId,
     requests::{
         Operation,
+        files::{Download, Upload},
         host::{ServeInfo, WorkspaceStatus},
         link::Invitation,
         operator::Welcome,
@@ -23,6 +24,12 @@ use tokio::task::spawn_blocking;
 use crate::{link_status::LinkStatuses, options::PhoneAccess};
 
 type Outcome = Result<Box<RawValue>, BridgeError>;
+
+/// The raw bytes that follow the JSON of a request and of its response.
+struct Bodies {
+    request: Vec<u8>,
+    response: Vec<u8>,
+}
 
 #[derive(Clone)]
 pub struct Dispatcher {
@@ -52,7 +59,7 @@ impl Dispatcher {
         sender: Sender,
         payload: &[u8],
     ) -> Response {
-        let Request { id, op, args, identity, .. } = match Request::from_payload(payload) {
+        let Request { id, op, args, identity, body } = match Request::from_payload(payload) {
             Ok(request) => request,
             Err(error) => {
                 return Response::new(
@@ -62,14 +69,16 @@ impl Dispatcher {
             }
         };
         let caller = Caller { sender, request: id.clone(), workspace, identity };
+        let mut bodies = Bodies { request: body, response: Vec::new() };
         let outcome = match authorize(&caller, &op, args.as_deref()) {
-            Ok(operation) => self.dispatch(caller, operation).await,
+            Ok(operation) => self.dispatch(caller, operation, &mut bodies).await,
             Err(error) => Err(error),
         };
-        Response::new(Some(id), outcome.map_err(|error| error.to_wire()))
+        let response = Response::new(Some(id), outcome.map_err(|error| error.to_wire()));
+        Response { body: bodies.response, ..response }
     }
 
-    async fn dispatch(&self, caller: Caller, operation: Operation) -> Outcome {
+    async fn dispatch(&self, caller: Caller, operation: Operation, bodies: &mut Bodies) -> Outcome {
         use Operation::*;
         let it = Handler { bridge: &self.bridge, caller };
         let services = || self.services.as_deref().ok_or(BridgeError::Stopped);
@@ -80,15 +89,18 @@ impl Dispatcher {
             Messages(call) => it.read(call, |history, call| history.messages(&call)).await,
             Seen(call) => it.write(call, |cx, call| cx.mailbox()?.see(&call)).await,
             Archive(call) => it.write(call, |cx, call| cx.mailbox()?.archive(&call)).await,
-            Delete(call) => it.write(call, |cx, call| cx.mailbox()?.delete(&call.thread)).await,
+            Delete(call) => it.delete(call, |cx, call| cx.mailbox()?.delete(&call.thread)).await,
             Agents(call) => it.write(call, |cx, _| cx.agents()).await,
 
             Assign(call) => it.write(call, |cx, call| cx.workspace()?.assign(&call)).await,
             Stop(call) => it.write(call, |cx, call| cx.workspace()?.stop(&call)).await,
             Presence(call) => it.write(call, |cx, call| cx.presence(&call)).await,
-            Upload(_) | CancelUpload(_) | Download(_) => {
-                Err(BridgeError::NoOperation("files".into()))
+            Upload(call) => it.upload(call, mem::take(&mut bodies.request)).await,
+            CancelUpload(call) => {
+                let workspace = it.caller.workspace()?.clone();
+                result(&call, self.bridge.cancel_upload(workspace, call.file.clone()).await?)
             }
+            Download(call) => it.download(call, &mut bodies.response).await,
 
             Unpair(call) => {
                 it.write(call, |cx, _| cx.core.revoke_device(cx.caller.device()?.name.clone()))
@@ -107,6 +119,12 @@ impl Dispatcher {
             OwnWorkspace(call) => it.write(call, |cx, _| cx.own_workspace()).await,
             Inbox(call) => it.write(call, |cx, call| cx.agent_view()?.inbox(&call)).await,
             MarkShown(call) => it.write(call, |cx, call| cx.agent_view()?.mark_shown(&call)).await,
+            NoteCopy(call) => {
+                it.write(call, |cx, call| {
+                    cx.core.note_copy(cx.caller.workspace()?, &call.file, call.folder)
+                })
+                .await
+            }
             Respond(call) => it.write(call, |cx, call| cx.agent_view()?.respond(call)).await,
             Ack(call) => it.write(call, |cx, call| cx.agent_view()?.ack(&call)).await,
             Claim(call) => it.write(call, |cx, call| cx.agent_view()?.claim(call)).await,
@@ -152,7 +170,7 @@ impl Dispatcher {
             }
             Export(call) => it.read(call, |history, call| Ok(history.export(call.after)?)).await,
             Import(call) => it.write(call, |cx, call| cx.mailbox()?.import(call)).await,
-            Purge(call) => it.write(call, |cx, _| cx.mailbox()?.purge()).await,
+            Purge(call) => it.delete(call, |cx, _| cx.mailbox()?.purge()).await,
             Verify(call) => result(&call, self.bridge.verify().await?),
             Backup(call) => result(&call, self.bridge.back_up(call.path.clone()).await?),
             Mailboxes(call) => it.write(call, |cx, _| cx.core.mailboxes()).await,
@@ -190,6 +208,27 @@ impl Handler<'_> {
         handle: impl FnOnce(&mut Context, C) -> Result<C::Output, BridgeError> + Send + 'static,
     ) -> Outcome {
         self.bridge.handle(self.caller, move |cx| Ok(to_raw_json(&handle(cx, call)?))).await
+    }
+
+    /// Like `write`, and then removes the files of the threads that have gone. Both are queued at
+    /// once, so the files go even if the caller does not wait.
+    async fn delete<C: Call + Send + 'static>(
+        self,
+        call: C,
+        handle: fn(&mut Context, C) -> Result<C::Output, BridgeError>,
+    ) -> Outcome {
+        let sweep = self.bridge.sweep_files();
+        futures_util::future::join(self.write(call, handle), sweep).await.0
+    }
+
+    async fn upload(self, call: Upload, body: Vec<u8>) -> Outcome {
+        Ok(to_raw_json(&self.bridge.upload(self.caller.workspace()?.clone(), call, body).await?))
+    }
+
+    async fn download(self, call: Download, body: &mut Vec<u8>) -> Outcome {
+        let (output, bytes) = self.bridge.download(self.caller.workspace()?.clone(), call).await?;
+        *body = bytes;
+        Ok(to_raw_json(&output))
     }
 
     async fn read<C: Call + Send + 'static>(

@@ -12,7 +12,7 @@ mod lines;
 mod mothership;
 
 use anyhow::Result;
-use mship_protocol::{requests::transfer::Record, to_json};
+use mship_protocol::{requests::transfer::{FilePart, Record}, to_json};
 
 /// Has what the readers use of the command's own importer.
 #[derive(Default)]
@@ -36,6 +36,11 @@ impl Progress {
 }
 
 impl Importer {
+    fn take_part(&mut self, _place: &str, part: &FilePart) -> Result<()> {
+        assert_eq!(serde_json::from_slice::<FilePart>(&to_json(part)).unwrap().data, part.data);
+        Ok(())
+    }
+
     /// A record that `serve` could not read back would fail its whole batch.
     fn take(&mut self, _place: &str, records: Result<Vec<Record>>) -> Result<()> {
         self.tally.failed += u64::from(records.is_err());

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{FileId, limits};
+use crate::{FileId, limits, preview};
 
 /// Describes a file. Its bytes travel in `upload` and `download` requests.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -31,7 +31,24 @@ pub enum BadAttachment {
     Repeated(FileId),
 }
 
+/// What stands for a message in a list or as its subject: its first line, or else its files.
+pub fn headline(text: &str, files: &[Attachment]) -> String {
+    if text.trim().is_empty() { Attachment::summary(files) } else { preview(text) }
+}
+
 impl Attachment {
+    /// Names `files` in one short line.
+    pub fn summary(files: &[Attachment]) -> String {
+        let Some(first) = files.first() else { return String::new() };
+        let name = Some(preview(&first.name)).filter(|name| !name.is_empty());
+        let name = name.unwrap_or_else(|| "A file".to_owned());
+        match files.len() - 1 {
+            0 => name,
+            1 => format!("{name} and 1 more file"),
+            more => format!("{name} and {more} more files"),
+        }
+    }
+
     pub fn check(&self) -> Result<(), BadAttachment> {
         let is_printable = self.media_type.bytes().all(|byte| matches!(byte, b' '..=b'~'));
         if !(1..=limits::FILE_NAME_CHARS).contains(&self.name.chars().count()) {

@@ -5,6 +5,8 @@ use std::{fmt, str::FromStr, sync::Arc};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+use crate::{Attachment, to_json};
+
 /// A name that breaks its type's rule.
 #[derive(Debug, thiserror::Error)]
 #[error("{what} must be {rule}")]
@@ -90,6 +92,10 @@ name!(
     FileId, "a file id", TOKEN
 );
 name!(
+    /// Names a file on disk: in the host's folder, and among an agent's copies.
+    FileKey, "a file key", SLUG
+);
+name!(
     /// Pairs a response with its request.
     RequestId, "a request id", TOKEN
 );
@@ -121,6 +127,15 @@ impl AgentId {
     /// The id of an agent that is known only by its process.
     pub fn of_process(pid: u32, started: u64) -> AgentId {
         AgentId(format!("pid-{pid}-{started}").into())
+    }
+}
+
+impl FileKey {
+    /// An id alone would not do: some file systems ignore letter case.
+    pub fn of(workspace: &WorkspaceId, file: &Attachment) -> FileKey {
+        let Attachment { id, name, media_type, size } = file;
+        let digest = Sha256::digest(to_json(&(workspace, id, name, media_type, size)));
+        FileKey(data_encoding::BASE32_DNSSEC.encode(&digest[..10]).into())
     }
 }
 

@@ -29,7 +29,7 @@ mod workspace;
 
 pub use agent::*;
 pub use approval::*;
-pub use attachment::{Attachment, BadAttachment};
+pub use attachment::{Attachment, BadAttachment, headline};
 pub use cursor::{BadCursor, Cursor, Since};
 pub use delivery::{Delivery, Shown};
 pub use device::{Device, DeviceRole, Secret, SecretHash};

@@ -36,6 +36,12 @@ pub const FILES: usize = 20;
 /// The largest file.
 pub const FILE_BYTES: u64 = 100 << 20;
 
+/// What all files on a host may take, unless a setting says otherwise.
+pub const FILE_QUOTA_BYTES: u64 = 10 << 30;
+
+/// The most files on a host that no message has yet.
+pub const UPLOADS: usize = 500;
+
 /// The longest name of a file, and the longest media type.
 pub const FILE_NAME_CHARS: usize = 255;
 

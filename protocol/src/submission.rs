@@ -189,6 +189,14 @@ pub fn check_text(text: &str) -> Result<(), BadText> {
     }
 }
 
+/// The same for a message that has this many `files`, with which it needs no text.
+pub fn check_text_beside(text: &str, files: usize) -> Result<(), BadText> {
+    match check_text(text) {
+        Err(BadText::Empty) if files > 0 => Ok(()),
+        checked => checked,
+    }
+}
+
 /// The payload of `receipt`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(ts_rs::TS))]

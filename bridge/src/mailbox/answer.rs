@@ -3,7 +3,8 @@
 
 use itertools::Itertools;
 use mship_protocol::{
-    AgentId, Decision, Kind, Message, MessageId, Role, Seq, ThreadId, check_text, limits,
+    AgentId, Attachment, Decision, Kind, Message, MessageId, Role, Seq, ThreadId,
+    check_text_beside, limits,
     requests::agent::{Mark, Respond, ShownBy},
 };
 
@@ -13,6 +14,9 @@ use crate::{
     schema::{Origin, THREADS},
     store::StoreError,
 };
+
+/// Enough for a file's name and type, or for its path.
+const FILE_LINE_BYTES: usize = 1200;
 
 /// The mail in a thread that an answer has not covered.
 #[derive(Default)]
@@ -63,7 +67,7 @@ impl Mailbox<'_> {
             return Ok((self.history().thread(&used.thread)?.id, false));
         }
         let before = self.history().find(&call.thread)?;
-        check_message(&call.text, call.kind, call.decision.as_ref())?;
+        check_message(&call.text, &call.files, call.kind, call.decision.as_ref())?;
         if call.kind != Kind::Note && before.cards.len() >= limits::OPEN_CARDS {
             return Err(BridgeError::TooManyCards);
         }
@@ -78,10 +82,12 @@ impl Mailbox<'_> {
         let message = Message {
             kind: call.kind,
             decision: call.decision,
+            files: call.files,
             agent: reader.agent.cloned(),
             approval: purpose == Purpose::AnswerAndWait,
             ..draft
         };
+        self.attach_files(&message)?;
         let seq = message.seq;
         self.append(Some(&before), thread, message, Origin::Written);
         self.alert(seq)?;
@@ -120,7 +126,7 @@ impl Mailbox<'_> {
         }
         left.unread.sort_by_key(|message| message.seq);
         let sizes = left.unread.iter().scan(0, |bytes, message| {
-            *bytes += message.text.len();
+            *bytes += message.text.len() + message.files.len() * FILE_LINE_BYTES;
             Some(*bytes)
         });
         let fitting = sizes.take_while(|bytes| *bytes <= limits::WAIT_BYTES).count();
@@ -131,10 +137,12 @@ impl Mailbox<'_> {
 
 pub(super) fn check_message(
     text: &str,
+    files: &[Attachment],
     kind: Kind,
     decision: Option<&Decision>,
 ) -> Result<(), BridgeError> {
-    check_text(text)?;
+    check_text_beside(text, files.len())?;
+    Attachment::check_all(files)?;
     match (kind, decision) {
         (Kind::Decision, Some(decision)) => Ok(decision.check()?),
         (Kind::Note | Kind::NeedsYou, None) => Ok(()),

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 use mship_protocol::{
-    Answer, CardOutcome, Decision, Kind, Message, OutcomeStatus, Seq, ThreadId, preview,
+    Answer, CardOutcome, Decision, Kind, Message, OutcomeStatus, Seq, ThreadId, headline,
 };
 
 use super::Mailbox;
@@ -89,7 +89,7 @@ fn close(card: &Message, mut answer: Answer, comment: &str) -> Result<Closing, B
             return Err(BridgeError::DismissedWithOptions);
         }
         _ if answer.dismiss => {
-            Some(format!("Dismissed without an answer: {}", preview(&card.text)))
+            Some(format!("Dismissed without an answer: {}", headline(&card.text, &card.files)))
         }
         Some(decision) => choose(decision, &answer.options, comment.is_some())?,
         None => match answer.options.first() {

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 use mship_protocol::{
-    AgentId, Delivery, Message, Role, Seq, ThreadId, abridge,
+    AgentId, Attachment, Delivery, Message, Role, Seq, ThreadId, abridge,
     requests::agent::{Inbox, InboxPage, Scope, Select, Unanswered},
 };
 
@@ -251,6 +251,9 @@ impl Mailbox<'_> {
 
 /// The agent knows its own tool call, so a permission card's first line is enough.
 fn quote_of(message: &Message) -> String {
+    if message.text.trim().is_empty() {
+        return Attachment::summary(&message.files);
+    }
     let headline = message.text.lines().next().filter(|_| message.permission.is_some());
     abridge(headline.unwrap_or(&message.text), QUOTE_BYTES, " […] ")
 }

@@ -8,7 +8,7 @@ use mship_protocol::{
 
 use super::Mailbox;
 use crate::{
-    BridgeError, WorkspaceEvent,
+    BridgeError, WorkspaceEvent, files,
     schema::{BY_TIME, HEAD, MESSAGES, SCRUB_DUE, THREADS},
     store::{Order, StoreError},
 };
@@ -69,8 +69,9 @@ impl Mailbox<'_> {
     pub fn delete(&mut self, id: &ThreadId) -> Result<(), BridgeError> {
         let Some(thread) = self.store.get(THREADS.of(self.id), id)? else { return Ok(()) };
         let messages = self.history().walk_back(thread.last, Seq(0));
-        let messages: Vec<_> = messages.map_ok(|it| (it.id, it.seq)).try_collect()?;
-        for (message, seq) in messages {
+        let messages: Vec<_> = messages.map_ok(|it| (it.id, it.seq, it.files)).try_collect()?;
+        for (message, seq, files) in messages {
+            files::rows::remove_all(self.store, self.id, &message, &files)?;
             self.erase_id(&message, id, seq);
             self.store.remove(MESSAGES.of(self.id), &seq);
             if self.head.reply.take_if(|reply| *reply == seq).is_some() {

@@ -26,7 +26,7 @@ use mship_protocol::{
 };
 
 use crate::{
-    Event, WorkspaceEvent,
+    BridgeError, Event, WorkspaceEvent, files,
     schema::{
         BY_TIME, CHANGED, HEAD, Head, LEASE_MAIL, MESSAGES, OWN_MAIL, Origin, Owner, THREADS,
         ThreadRow, UNSHOWN,
@@ -106,6 +106,12 @@ impl<'a> Mailbox<'a> {
     fn draft(&self, thread: &ThreadRow, id: MessageId, role: Role, text: String) -> Message {
         let note = Message::note(id, thread.id.clone(), role, text, self.now);
         Message { seq: self.head.seq.next(), follows: thread.last, ..note }
+    }
+
+    /// Gives `message` its files, which must be whole.
+    fn attach_files(&mut self, message: &Message) -> Result<(), BridgeError> {
+        let attach = |file| files::rows::attach(self.store, self.id, message, file);
+        message.files.iter().try_for_each(attach)
     }
 
     /// Adds a drafted message to `thread`, which was `before` until this change.

@@ -22,19 +22,22 @@ impl Mailbox<'_> {
         agent: Option<AgentId>,
         is_awaited: bool,
     ) -> Result<ThreadId, BridgeError> {
-        let OpenThread { subject, from, text, kind, decision } = call;
+        let OpenThread { subject, from, text, kind, decision, files } = call;
         let thread = ThreadId::from(id.clone());
         if self.history().has(&id)? {
             return Ok(thread);
         }
-        check_message(&text, kind, decision.as_ref())?;
-        let subject = subject_of(subject, &text)?;
+        check_message(&text, &files, kind, decision.as_ref())?;
+        let subject = subject_of(subject, &text, &files)?;
         let (agent, subject) = match from.as_deref().map(preview).filter(|it| !it.is_empty()) {
-            Some(script) => (None, subject_of(Some(format!("{script}: {subject}")), &text)?),
+            Some(script) => {
+                (None, subject_of(Some(format!("{script}: {subject}")), &text, &files)?)
+            }
             None => (agent, subject),
         };
         let note = Message::note(id, thread.clone(), Role::Agent, text, self.now);
-        let message = Message { kind, decision, agent, approval: is_awaited, ..note };
+        let message = Message { kind, decision, files, agent, approval: is_awaited, ..note };
+        self.attach_files(&message)?;
         let seq = self.post(message, subject)?;
         self.alert(seq)?;
         Ok(thread)

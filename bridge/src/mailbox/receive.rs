@@ -1,7 +1,8 @@
 //! An operator's message comes in.
 
 use mship_protocol::{
-    AgentId, MessageId, Role, Seq, Submission, ThreadId, check_text, limits, preview,
+    AgentId, Attachment, Message, MessageId, Role, Seq, Submission, ThreadId, check_text_beside,
+    headline, limits,
 };
 
 use super::Mailbox;
@@ -46,12 +47,15 @@ impl Mailbox<'_> {
             };
         }
 
-        let Submission { id, thread_id, subject, text, after, answer, to, no_answer, .. } =
-            submission;
+        let Submission {
+            id, thread_id, subject, text, files, after, answer, to, no_answer, ..
+        } = submission;
         let id = id.unwrap_or_else(MessageId::random);
         let text = text.unwrap_or_default();
-        if answer.is_none() || !text.trim().is_empty() {
-            check_text(&text)?;
+        let (files, has_text) = (files.unwrap_or_default(), !text.trim().is_empty());
+        Attachment::check_all(&files)?;
+        if answer.is_none() || has_text {
+            check_text_beside(&text, files.len())?;
         }
 
         let (before, closing) = match (answer, thread_id) {
@@ -61,7 +65,7 @@ impl Mailbox<'_> {
             }
             (None, Some(thread_id)) => {
                 let thread = self.history().thread(&thread_id)?;
-                let may_close = no_answer != Some(true);
+                let may_close = has_text && no_answer != Some(true);
                 let closing =
                     may_close.then(|| self.close_by_text(&thread, &text, after)).transpose()?;
                 (Some(thread), closing.flatten())
@@ -70,7 +74,9 @@ impl Mailbox<'_> {
         };
         let mut thread = match &before {
             Some(thread) => thread.clone(),
-            None => ThreadRow::new(id.clone().into(), subject_of(subject, &text)?, self.now),
+            None => {
+                ThreadRow::new(id.clone().into(), subject_of(subject, &text, &files)?, self.now)
+            }
         };
 
         let to = to
@@ -92,7 +98,7 @@ impl Mailbox<'_> {
             }
         };
 
-        let mut message = self.draft(&thread, id, Role::Human, text);
+        let mut message = Message { files, ..self.draft(&thread, id, Role::Human, text) };
         if let Some(closing) = closing {
             let asker = thread
                 .askers
@@ -106,6 +112,10 @@ impl Mailbox<'_> {
             message.approval = closing.approval;
             message.outcome = closing.outcome;
         }
+        if message.approval && !message.files.is_empty() {
+            return Err(BridgeError::FilesOnApproval);
+        }
+        self.attach_files(&message)?;
         thread.see(after.unwrap_or(Seq::MAX));
         thread.push(&message);
         self.list_on_top(&mut thread);
@@ -125,9 +135,13 @@ impl Mailbox<'_> {
     }
 }
 
-pub(super) fn subject_of(given: Option<String>, text: &str) -> Result<String, BridgeError> {
+pub(super) fn subject_of(
+    given: Option<String>,
+    text: &str,
+    files: &[Attachment],
+) -> Result<String, BridgeError> {
     match given.as_deref().map(str::trim) {
-        None | Some("") => Ok(preview(text)),
+        None | Some("") => Ok(headline(text, files)),
         Some(subject) if subject.chars().count() > limits::SUBJECT_CHARS => {
             Err(BridgeError::LongSubject)
         }

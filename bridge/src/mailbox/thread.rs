@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use mship_protocol::{
     AgentId, Card, Counts, Delivery, Kind, Message, MessageId, Role, Seq, Thread, ThreadId,
-    preview,
+    headline,
     requests::agent::{Mark, ShownBy},
 };
 
@@ -64,7 +64,7 @@ impl ThreadRow {
             self.first = message.seq;
         }
         self.last = message.seq;
-        self.preview = preview(&message.text);
+        self.preview = headline(&message.text, &message.files);
         self.updated_at = message.created_at;
         self.archived = false;
         if message.is_mail() {

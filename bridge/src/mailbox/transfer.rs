@@ -1,13 +1,13 @@
 //! History goes out as records, and comes back in.
 
 use mship_protocol::{
-    Message, MessageId, Role, Seq, limits,
+    Attachment, Message, MessageId, Role, Seq, limits,
     requests::transfer::{Import, Imported, Progress, Record, RecordPage},
 };
 
 use super::{History, Mailbox, page};
 use crate::{
-    BridgeError,
+    BridgeError, files,
     schema::{MESSAGES, Origin, THREADS, ThreadRow, UsedId},
     store::{Order, StoreError},
 };
@@ -63,11 +63,13 @@ impl Mailbox<'_> {
             let stored = self.store.get(MESSAGES.of(self.id), &used.seq)?;
             let differs =
                 |it: Message| it.thread_id != message.thread_id || it.text != message.text;
-            if stored.is_some_and(differs) {
+            if stored.clone().is_some_and(differs) {
                 return Err(BridgeError::IdTaken(message.id));
             }
+            stored.iter().try_for_each(|it| self.attach_uploaded(it))?;
             return Ok(Imported::Known);
         }
+        Attachment::check_all(&message.files)?;
         if subject.chars().count() > limits::SUBJECT_CHARS {
             return Err(BridgeError::LongSubject);
         }
@@ -112,7 +114,19 @@ impl Mailbox<'_> {
         }
         thread.archived = archived;
         let origin = fingerprint.filter(|_| message.role == Role::Human).map(Origin::Submitted);
+        self.attach_uploaded(&message)?;
         self.store_message(before.as_ref(), thread, message, origin.unwrap_or(Origin::Imported));
         Ok(Imported::Added)
+    }
+
+    /// Gives `message` those of its files that wait for it. A lost file does not cost the message.
+    fn attach_uploaded(&mut self, message: &Message) -> Result<(), BridgeError> {
+        for file in &message.files {
+            match files::rows::attach(self.store, self.id, message, file) {
+                Err(BridgeError::NoFile(_) | BridgeError::FileIdTaken(_)) => {}
+                attached => attached?,
+            }
+        }
+        Ok(())
     }
 }

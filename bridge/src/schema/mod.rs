@@ -3,6 +3,7 @@
 //! Rows are JSON. A new field with a default needs no migration; any other change does.
 
 mod agents;
+mod files;
 mod format2;
 
 use std::collections::{BTreeMap, VecDeque};
@@ -10,8 +11,8 @@ use std::collections::{BTreeMap, VecDeque};
 use jiff::Timestamp;
 use mship_os::Process;
 use mship_protocol::{
-    AgentId, Card, Counts, Delivery, Device, DeviceName, Epoch, ErrorCode, HostId, Message,
-    MessageId, Secret, SecretHash, Seq, ThreadId, WorkspaceId, is_default,
+    AgentId, Card, Counts, Delivery, Device, DeviceName, Epoch, ErrorCode, FileId, FileKey, HostId,
+    Message, MessageId, Secret, SecretHash, Seq, ThreadId, WorkspaceId, is_default,
     requests::{
         hooks::ToolCall,
         push::{Attempt, Subscription},
@@ -23,6 +24,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::store::{Migration, Table};
 pub use agents::*;
+pub use files::*;
 
 /// The first entry takes a store from format 1 to 2, the second from 2 to 3, and so on.
 pub const MIGRATIONS: &[Migration] = &[format2::migrate];
@@ -57,6 +59,7 @@ pub const QUESTIONS: Table<MessageId, Question> = Table::new("question");
 pub const REJECTED: Table<MessageId, ErrorCode> = Table::new("rejected");
 /// The ids given to messages that came from an external broker without one, newest first.
 pub const REDELIVERY_IDS: Table<(), VecDeque<RedeliveryId>> = Table::new("ledger");
+pub const FILES: Table<FileId, FileRow> = Table::new("file");
 
 // The host has one of each of these.
 
@@ -87,6 +90,14 @@ pub const SCRUB_DUE: Table<(), ()> = Table::new("traces");
 /// Present from then until that rewrite has ended.
 pub const SCRUB_BEGUN: Table<(), ()> = Table::new("scrub_begun");
 pub const INCIDENT: Table<(), Incident> = Table::new("incident");
+/// The files that no message has yet.
+pub const UPLOADS: Table<FileKey, UploadRow> = Table::new("upload");
+/// The files that have lost their rows, and whose bytes and copies are still to be removed.
+pub const REMOVALS: Table<FileKey, Removal> = Table::new("removal");
+/// The size of all files, partial ones counted in full.
+pub const FILE_BYTES: Table<(), u64> = Table::new("file_bytes");
+/// The limit on that, if the latest `serve` was given one.
+pub const FILE_QUOTA: Table<(), u64> = Table::new("file_quota");
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Head {

@@ -3,7 +3,9 @@
 use std::{marker::PhantomData, ops::Bound};
 
 use jiff::Timestamp;
-use mship_protocol::{AgentId, DeviceName, MessageId, RequestId, Seq, ThreadId, WorkspaceId};
+use mship_protocol::{
+    AgentId, DeviceName, FileId, FileKey, MessageId, RequestId, Seq, ThreadId, WorkspaceId,
+};
 
 /// Rows of JSON values `V`, ordered by `K`.
 pub struct Table<'a, K, V> {
@@ -104,4 +106,14 @@ impl Key for (Timestamp, Seq) {
     }
 }
 
-text_keys!(String, AgentId, DeviceName, MessageId, RequestId, ThreadId, WorkspaceId);
+text_keys!(
+    String,
+    AgentId,
+    DeviceName,
+    FileId,
+    FileKey,
+    MessageId,
+    RequestId,
+    ThreadId,
+    WorkspaceId
+);

@@ -57,6 +57,7 @@ impl AgentView<'_> {
                 text: text.clone(),
                 kind: Kind::Note,
                 decision: None,
+                files: Vec::new(),
             };
             self.workspace.mailbox.respond(
                 self.request.clone().into(),

@@ -13,7 +13,7 @@ use mship_protocol::{
 };
 use serde::{Serialize, ser::SerializeStruct};
 
-use super::Client;
+use super::{Client, HandedFile, lines_of};
 
 /// How many marks one request has, which keeps it far below a packet's size.
 const MARKS_AT_ONCE: usize = 2000;
@@ -36,6 +36,9 @@ pub struct MailThread {
 pub struct MailMessage {
     #[serde(flatten)]
     pub message: Message,
+    /// The message's files, once they have been handed over.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub files: Vec<HandedFile>,
     /// The message that this one answers or follows, if it makes no sense alone.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub quote: Option<String>,
@@ -45,6 +48,13 @@ pub struct MailMessage {
     /// The operator stopped the agent that was working on it.
     #[serde(skip)]
     pub is_stopped: bool,
+}
+
+impl MailMessage {
+    /// Its part of a thread's `pending`.
+    pub fn pending(&self) -> String {
+        lines_of(&self.message.text, &self.files)
+    }
 }
 
 /// How much of a message is written out.
@@ -63,7 +73,7 @@ impl Serialize for MailThread {
         entry.serialize_field("subject", &self.thread.subject)?;
         entry.serialize_field(
             "pending",
-            &self.messages.iter().map(|it| &it.message.text).join("\n\n"),
+            &self.messages.iter().map(MailMessage::pending).join("\n\n"),
         )?;
         entry.serialize_field("updated_at", &self.thread.updated_at)?;
         entry.serialize_field("messages", &self.messages)?;
@@ -163,7 +173,13 @@ impl Client {
             let Delivery { shown, stopped, .. } =
                 deliveries.iter().find(|it| it.contains(&message))?;
             let (quote, is_stopped) = (quotes.remove(&message.seq), message.seq <= *stopped);
-            Some(MailMessage { message, quote, shown: shown.clone(), is_stopped })
+            Some(MailMessage {
+                message,
+                files: Vec::new(),
+                quote,
+                shown: shown.clone(),
+                is_stopped,
+            })
         };
         Ok(MailThread { thread, messages: messages.into_iter().filter_map(as_mail).collect() })
     }

@@ -2,13 +2,14 @@
 //! running the same bridge in this process.
 
 mod connection;
+mod files;
 mod mail;
 mod question;
 mod waiter;
 mod watcher;
 
 use std::{
-    io, process, thread,
+    io, mem, process, thread,
     time::{Duration, Instant},
 };
 
@@ -30,6 +31,7 @@ use tokio::{
 
 use crate::harness;
 use connection::{ConnectOptions, Connection, Lost};
+pub use files::{Attacher, Content, HandedFile, HookFolder, lines_of, part_offsets};
 pub use mail::{Mail, MailMessage, MailThread, Written, marks_of};
 pub use waiter::{Waiter, Woken};
 pub use watcher::{Update, Watcher};
@@ -93,11 +95,17 @@ impl Client {
 
     /// Makes a request, in the calling agent's workspace if that turns out to be another.
     pub fn call<C: Call>(&mut self, call: &C) -> Result<C::Output> {
-        let response = self.exchange(&self.request(call))?;
-        match self.is_redirected(&response)? {
-            true => self.call(call),
-            false => Ok(response.output::<C>()?),
+        Ok(self.call_with_body(call, &[])?.0)
+    }
+
+    /// The same with a body. It returns the response's body too.
+    fn call_with_body<C: Call>(&mut self, call: &C, body: &[u8]) -> Result<(C::Output, Vec<u8>)> {
+        let mut response = self.exchange(&Request { body: body.to_vec(), ..self.request(call) })?;
+        if self.is_redirected(&response)? {
+            return self.call_with_body(call, body);
         }
+        let body = mem::take(&mut response.body);
+        Ok((response.output::<C>()?, body))
     }
 
     /// Makes a request of `serve` alone. Returns none if it cannot be reached.

@@ -80,18 +80,24 @@ impl Args {
         let call = match self.question {
             Some(question) => {
                 let text = input::text(question)?;
-                OpenQuestion::InThread(Respond { thread: self.first, text, kind, decision })
+                OpenQuestion::InThread(Respond {
+                    thread: self.first,
+                    text,
+                    kind,
+                    decision,
+                    files: Vec::new(),
+                })
             }
             None => OpenQuestion::New(self.heading.above(input::text(self.first)?, kind, decision)),
         };
-        match &call {
+        match call {
             _ if self.wait => {
                 context.print(&wait(context, &call, self.timeout)?, |it| it.text.clone())
             }
-            OpenQuestion::New(open) => notify::open(context, open),
+            OpenQuestion::New(open) => notify::open(context, open, &[]),
             OpenQuestion::InThread(respond) => {
                 let mut client = context.agent_client()?;
-                let answered = client.call(respond)?;
+                let answered = client.call(&respond)?;
                 tell_leftover(&mut client, &answered, warn)?;
                 output::text(&format!("asked {}: {count} options", answered.thread))
             }

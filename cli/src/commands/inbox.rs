@@ -9,7 +9,7 @@ use mship_protocol::{
 
 use super::wait;
 use crate::{
-    client::{Client, MailMessage, MailThread, Written},
+    client::{Client, MailMessage, MailThread, Written, lines_of},
     context::Context,
     output,
 };
@@ -40,13 +40,15 @@ impl Args {
 /// Returns all unanswered mail to `write`.
 pub fn show(mut client: Client, write: impl FnOnce(&Vec<MailThread>) -> Result<()>) -> Result<()> {
     let all = Inbox { scope: Scope::Visible, select: Select::Unanswered, after: Seq(0) };
-    let mail = client.mail(&all)?;
+    let mut mail = client.mail(&all)?;
+    client.hand_all_files(&mut mail, None);
     client.show(mail.marks(|_| Written::Whole), ShownBy::Command, || write(&mail.threads))
 }
 
 fn text(MailThread { thread, messages, .. }: &MailThread) -> String {
-    let text = |MailMessage { message, quote, .. }: &MailMessage| {
-        output::quoted_context(message, quote.as_deref()) + &output::message(message)
+    let text = |MailMessage { message, files, quote, .. }: &MailMessage| {
+        output::quoted_context(message, quote.as_deref())
+            + &lines_of(&output::message(message), files)
     };
     let messages = messages.iter().map(text).join("\n");
     format!("{}  {}\n{messages}", thread.id, output::inline(&thread.subject))

@@ -2,13 +2,14 @@
 //! sandbox that keeps its shell from our socket.
 
 use std::{
+    path::PathBuf,
     sync::Arc,
     time::{Duration, Instant},
 };
 
 use anyhow::{Context as _, Result};
 use mship_protocol::{
-    Decision, Kind, check_text,
+    Decision, Kind, check_text, check_text_beside,
     requests::{
         agent::{Ack, Answered, ClaimMode, Respond},
         scripts::{Asked, OpenQuestion, OpenThread},
@@ -28,7 +29,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{inbox, messages, reply::tell_leftover, threads, wait::Wait};
 use crate::{
-    client::{Client, Waiter},
+    client::{Attacher, Client, Waiter},
     context::Context,
     harness, identity,
     output::Closed,
@@ -85,8 +86,12 @@ struct ThreadsArgs {
 struct ReplyArgs {
     /// The thread's id, or a unique prefix of it.
     thread: String,
-    /// Markdown, for a small screen.
+    /// Markdown, for a small screen. With files it may be left out.
+    #[serde(default)]
     text: String,
+    /// Absolute paths of files to attach, from the workspace or the temporary folder.
+    #[serde(default)]
+    files: Vec<PathBuf>,
     /// Hands the operator a task: the reply stays open as a card until they are done.
     #[serde(default)]
     needs_you: bool,
@@ -95,8 +100,12 @@ struct ReplyArgs {
 #[derive(Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct NotifyArgs {
-    /// Markdown, for a small screen.
+    /// Markdown, for a small screen. With files it may be left out.
+    #[serde(default)]
     text: String,
+    /// Absolute paths of files to attach, from the workspace or the temporary folder.
+    #[serde(default)]
+    files: Vec<PathBuf>,
     /// The default is the first line of the text.
     subject: Option<String>,
     /// Hands the operator a task: the message stays open as a card until they are done.
@@ -194,11 +203,14 @@ impl Tools {
         Parameters(args): Parameters<ReplyArgs>,
         call: RequestContext<RoleServer>,
     ) -> ToolResult {
-        let kind = if args.needs_you { Kind::NeedsYou } else { Kind::Note };
-        let respond = Respond { thread: args.thread, text: args.text, kind, decision: None };
+        let ReplyArgs { thread, text, files, needs_you } = args;
+        let kind = if needs_you { Kind::NeedsYou } else { Kind::Note };
         self.run(call, move |mut client, out| {
-            check_text(&respond.text)?;
-            out.answered("replied to", client.call(&respond)?, &mut client)
+            check_text_beside(&text, files.len())?;
+            let answered = client.with_files(&files, Attacher::Agent, |client, files| {
+                client.call(&Respond { thread, text, kind, decision: None, files })
+            })?;
+            out.answered("replied to", answered, &mut client)
         })
         .await
     }
@@ -211,12 +223,14 @@ impl Tools {
         Parameters(args): Parameters<NotifyArgs>,
         call: RequestContext<RoleServer>,
     ) -> ToolResult {
-        let NotifyArgs { text, subject, needs_you } = args;
+        let NotifyArgs { text, files, subject, needs_you } = args;
         let kind = if needs_you { Kind::NeedsYou } else { Kind::Note };
-        let open = OpenThread { subject, from: None, text, kind, decision: None };
         self.run(call, move |mut client, out| {
-            check_text(&open.text)?;
-            out.json(&json!({"thread_id": client.call(&open)?}))
+            check_text_beside(&text, files.len())?;
+            let thread = client.with_files(&files, Attacher::Agent, |client, files| {
+                client.call(&OpenThread { subject, from: None, text, kind, decision: None, files })
+            })?;
+            out.json(&json!({"thread_id": thread}))
         })
         .await
     }
@@ -276,7 +290,8 @@ impl Tools {
 #[tool_handler(
     name = "mship",
     instructions = "A mailbox shared with the operator, who writes from a phone and sees only what \
-        you send here. Answer every thread with reply, ask or ack."
+        you send here. Answer every thread with reply, ask or ack. Each of a message's files has a \
+        path, from which you can read it."
 )]
 impl ServerHandler for Tools {
     /// A plugin cannot set a call's `_meta`, so it names the conversation among the arguments.
@@ -301,9 +316,12 @@ fn ask(mut client: Client, args: AskArgs, out: &mut Output) -> Result<()> {
     check_text(&text)?;
     decision.check()?;
     let (kind, decision) = (Kind::Decision, Some(decision));
+    let files = Vec::new();
     let call = match thread {
-        Some(thread) => OpenQuestion::InThread(Respond { thread, text, kind, decision }),
-        None => OpenQuestion::New(OpenThread { subject: None, from: None, text, kind, decision }),
+        Some(thread) => OpenQuestion::InThread(Respond { thread, text, kind, decision, files }),
+        None => {
+            OpenQuestion::New(OpenThread { subject: None, from: None, text, kind, decision, files })
+        }
     };
     match (&call, wait) {
         (OpenQuestion::New(open), None) => out.json(&json!({"thread_id": client.call(open)?})),

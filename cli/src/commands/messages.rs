@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::threads::Summary;
 use crate::{
-    client::{Client, marks_of},
+    client::{Client, HandedFile, lines_of, marks_of},
     context::Context,
     output,
 };
@@ -23,7 +23,15 @@ pub struct Args {
 pub struct Conversation {
     #[serde(flatten)]
     thread: Summary,
-    messages: Vec<Message>,
+    messages: Vec<WithFiles>,
+}
+
+#[derive(Serialize)]
+struct WithFiles {
+    #[serde(flatten)]
+    message: Message,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    files: Vec<HandedFile>,
 }
 
 impl Args {
@@ -40,11 +48,14 @@ pub fn show(
 ) -> Result<()> {
     let (thread, messages) = client.thread(prefix)?;
     let marks = marks_of(messages.iter().filter(|message| message.seq > thread.answered));
+    let hand = |mut message| WithFiles { files: client.hand_files(&mut message, None), message };
+    let messages = messages.into_iter().map(hand).collect();
     client
         .show(marks, ShownBy::Command, || write(&Conversation { thread: thread.into(), messages }))
 }
 
 fn text(Conversation { thread, messages }: &Conversation) -> String {
-    let messages = messages.iter().map(output::message).join("\n\n");
+    let text = |it: &WithFiles| lines_of(&output::message(&it.message), &it.files);
+    let messages = messages.iter().map(text).join("\n\n");
     format!("{}  {}\n\n{messages}", thread.id, output::inline(&thread.subject))
 }

@@ -1,10 +1,15 @@
 //! `mship notify`
 
+use std::path::PathBuf;
+
 use anyhow::Result;
 use mship_protocol::{Decision, Kind, requests::scripts::OpenThread};
 use serde_json::json;
 
-use crate::{context::Context, input};
+use crate::{
+    client::{Attacher, Content},
+    context::Context,
+};
 
 #[derive(clap::Args)]
 #[command(
@@ -18,9 +23,8 @@ pub struct Args {
     #[command(flatten)]
     heading: Heading,
 
-    /// Markdown, or - to read standard input
-    #[arg(allow_hyphen_values = true)]
-    text: String,
+    #[command(flatten)]
+    content: Content,
 }
 
 // The flags of every command that opens a thread. A doc comment here would replace their help.
@@ -37,19 +41,28 @@ pub struct Heading {
 
 impl Heading {
     pub fn above(self, text: String, kind: Kind, decision: Option<Decision>) -> OpenThread {
-        OpenThread { subject: self.subject, from: self.from, text, kind, decision }
+        OpenThread {
+            subject: self.subject,
+            from: self.from,
+            text,
+            kind,
+            decision,
+            files: Vec::new(),
+        }
     }
 }
 
 impl Args {
     pub fn run(self, context: &Context) -> Result<()> {
         let kind = if self.needs_you { Kind::NeedsYou } else { Kind::Note };
-        open(context, &self.heading.above(input::text(self.text)?, kind, None))
+        open(context, self.heading.above(self.content.text()?, kind, None), &self.content.files)
     }
 }
 
-/// Opens a thread, and prints its id.
-pub fn open(context: &Context, call: &OpenThread) -> Result<()> {
-    let thread = context.agent_client()?.call(call)?;
+/// Opens a thread with the files at `paths`, and prints its id.
+pub fn open(context: &Context, call: OpenThread, paths: &[PathBuf]) -> Result<()> {
+    let thread = context.agent_client()?.with_files(paths, Attacher::Agent, |client, files| {
+        client.call(&OpenThread { files, ..call })
+    })?;
     context.print(&json!({"thread_id": thread}), |_| format!("opened thread {thread}"))
 }

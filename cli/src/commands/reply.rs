@@ -3,18 +3,20 @@
 use anyhow::Result;
 use itertools::Itertools;
 use mship_protocol::{
-    Kind,
+    Kind, Message,
     requests::agent::{Answered, Respond, ShownBy},
 };
 
 use crate::{
-    client::{Client, marks_of},
+    client::{Attacher, Client, Content, lines_of, marks_of},
     context::Context,
-    input, output,
+    output,
 };
 
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  mship reply k3f9 \"Deployed.\"")]
+#[command(
+    after_help = "Examples:\n  mship reply k3f9 \"Deployed.\"\n  mship reply k3f9 --file shot.png \"It looks like this now.\""
+)]
 pub struct Args {
     /// Hand the operator a task: the reply stays open as a card until they are done
     #[arg(long)]
@@ -23,18 +25,19 @@ pub struct Args {
     /// The thread's id, or a unique prefix of it
     thread: String,
 
-    /// Markdown, or - to read standard input
-    #[arg(allow_hyphen_values = true)]
-    text: String,
+    #[command(flatten)]
+    content: Content,
 }
 
 impl Args {
     pub fn run(self, context: &Context) -> Result<()> {
         let kind = if self.needs_you { Kind::NeedsYou } else { Kind::Note };
-        let text = input::text(self.text)?;
-        let call = Respond { thread: self.thread, text, kind, decision: None };
+        let text = self.content.text()?;
         let mut client = context.agent_client()?;
-        let answered = client.call(&call)?;
+        let answered =
+            client.with_files(&self.content.files, Attacher::Agent, |client, files| {
+                client.call(&Respond { thread: self.thread, text, kind, decision: None, files })
+            })?;
         tell_leftover(&mut client, &answered, warn)?;
         output::text(&format!("replied to {}", answered.thread))
     }
@@ -52,7 +55,11 @@ pub fn tell_leftover(
     write: impl FnOnce(&str) -> Result<()>,
 ) -> Result<()> {
     let Answered { thread, other_holder, other_agent, has_unshown, unread, .. } = answered;
-    let unread_texts = unread.iter().map(|message| output::quote(&message.text, "> ")).join("\n\n");
+    let quoted = |mut message: Message| {
+        let files = client.hand_files(&mut message, None);
+        lines_of(&output::quote(&message.text, "> "), &files)
+    };
+    let unread_texts = unread.iter().cloned().map(quoted).join("\n\n");
     let notices = [
         (!unread.is_empty()).then(|| {
             format!(

@@ -4,7 +4,12 @@ use anyhow::Result;
 use mship_bridge::BridgeError;
 use mship_protocol::{ReceiptStatus, Submission, requests::host::Submit};
 
-use crate::{context::Context, exit::Exit, input, output};
+use crate::{
+    client::{Attacher, Content},
+    context::Context,
+    exit::Exit,
+    output,
+};
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  mship send \"Why is the nightly build red?\"")]
@@ -21,9 +26,8 @@ pub struct Args {
     #[arg(long, value_name = "AGENT", conflicts_with = "thread")]
     to: Option<String>,
 
-    /// Markdown, or - to read standard input
-    #[arg(allow_hyphen_values = true)]
-    text: String,
+    #[command(flatten)]
+    content: Content,
 }
 
 impl Args {
@@ -33,10 +37,14 @@ impl Args {
             thread_id: thread_id.transpose()?,
             subject: self.subject,
             to: self.to,
-            text: Some(input::text(self.text)?),
+            text: Some(self.content.text()?),
             ..Submission::default()
         };
-        let receipt = context.client()?.call(&Submit(submission))?;
+        let receipt = context.client()?.with_files(
+            &self.content.files,
+            Attacher::Operator,
+            |client, files| client.call(&Submit(Submission { files: Some(files), ..submission })),
+        )?;
         match &receipt.status {
             ReceiptStatus::Stored { thread_id, .. } => {
                 context.print(&receipt, |_| format!("stored in thread {thread_id}"))?;

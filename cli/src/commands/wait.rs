@@ -67,6 +67,7 @@ impl Wait {
         let empty = |cursor: Cursor, timed_out| json!({"cursor": cursor.to_string(), "threads": [], "timed_out": timed_out});
         match waiter.wait(inbox, self.mode, Instant::now() + self.timeout)? {
             Woken::Mail(mut mail) => {
+                waiter.client.hand_all_files(&mut mail, None);
                 let (chosen, rest_after) = choose(&mail, &since);
                 let marks = mail.marks(|seq| {
                     if chosen.contains(&seq) { Written::Whole } else { Written::Nothing }
@@ -114,7 +115,7 @@ fn choose(mail: &Mail, since: &Since) -> (HashSet<Seq>, Option<Seq>) {
     let (mut chosen, mut threads, mut bytes) = (HashSet::new(), HashSet::new(), ENVELOPE_BYTES);
     for (thread, it) in waking.iter().chain(&earlier) {
         // The text stands in `pending` too.
-        bytes += to_json(it).len() + to_json(&it.message.text).len() + ",\\n\\n".len();
+        bytes += to_json(it).len() + to_json(&it.pending()).len() + ",\\n\\n".len();
         bytes += if threads.insert(&thread.id) {
             ENVELOPE_BYTES + to_json(&thread.subject).len()
         } else {

@@ -1,12 +1,18 @@
 //! Words mail for an agent, within what a hook may print.
 
-use std::collections::HashMap;
+use std::{
+    collections::HashMap,
+    path::PathBuf,
+    time::{Duration, Instant},
+};
 
 use itertools::Itertools;
+use mship_config::checkout_root;
 use mship_protocol::{Seq, Thread, abridge, preview, requests::agent::Mark};
 
+use super::{Run, existing_folders};
 use crate::{
-    client::{Mail, MailMessage, Written},
+    client::{HookFolder, Mail, MailMessage, Written, lines_of},
     harness::Profile,
     output,
 };
@@ -23,6 +29,9 @@ const REMINDER: &str = " You have not answered it, and they cannot see this term
 /// A message is left for later rather than given less room than this.
 const LEAST_ROOM: usize = 400;
 const MORE: &str = "\n\n[More did not fit. Read all mail with `mship inbox`.]";
+
+/// How long a hook may copy files. What is left is copied when the agent asks for it.
+const COPY_TIME: Duration = Duration::from_secs(3);
 
 pub struct Handover {
     /// For the model.
@@ -78,6 +87,22 @@ impl Handover {
     }
 }
 
+/// Where a hook puts copies of files: in the harness's project, unless the agent has moved to
+/// another checkout of its workspace.
+pub fn hook_folder(run: &Run) -> HookFolder {
+    let current = existing_folders(run.harness.folders(&run.input)).into_iter().next();
+    let place = run.identity.place.as_ref().map(|place| PathBuf::from(&place.folder));
+    let folder = match (run.harness.project_folder().filter(|it| it.exists()), place) {
+        (Some(project), Some(place))
+            if !project.starts_with(&place) && checkout_root(&place).is_some() =>
+        {
+            place
+        }
+        (project, _) => project.or(current).unwrap_or_default(),
+    };
+    HookFolder { folder, deadline: Instant::now() + COPY_TIME }
+}
+
 fn is_new(mail: &MailMessage) -> bool {
     mail.message.seq > mail.shown.handed
 }
@@ -91,12 +116,13 @@ impl<'a> Entry<'a> {
             thread.id,
             output::quoted_context(&mail.message, mail.quote.as_deref())
         );
-        let quoted = output::quote(&mail.message.text, "> ");
+        let quoted = lines_of(&output::quote(&mail.message.text, "> "), &mail.files);
         Entry { mail, heading, room: quoted.len().min(LEAST_ROOM), quoted }
     }
 
     fn written(&self) -> Written {
-        if self.quoted.len() <= self.room { Written::Whole } else { Written::Cut }
+        let has_files = self.mail.files.iter().all(|file| !file.is_pending());
+        if has_files && self.quoted.len() <= self.room { Written::Whole } else { Written::Cut }
     }
 
     fn render(&self) -> String {

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use mship_bridge::push::Item;
 use mship_protocol::{
-    Decision, Kind, Message, Permission, PermissionPart, Reply, Report, preview,
+    Attachment, Decision, Kind, Message, Permission, PermissionPart, Reply, Report, preview,
     requests::push::PushAction,
 };
 
@@ -68,8 +68,15 @@ impl Preview {
         if let Some(decision) = message.decision.as_ref().filter(|it| it.options.len() > BUTTONS) {
             text += &format!("\n{}", decision.options.join(" · "));
         }
-        let actions =
-            if is_whole(&source) && is_whole(&text) { actions(message) } else { Vec::new() };
+        if !message.files.is_empty() {
+            text = format!("{text}\nAttached: {}", Attachment::summary(&message.files));
+            text = text.trim_start().to_owned();
+        }
+        let actions = if is_whole(&source) && is_whole(&text) && message.files.is_empty() {
+            actions(message)
+        } else {
+            Vec::new()
+        };
         // A subject is plain text, unless it was taken from the message.
         let title = if *subject == preview(&message.text) { &plain(subject) } else { subject };
         Preview { title: shown(title, TITLE_CHARS), body: shown(&text, BODY_CHARS), actions }

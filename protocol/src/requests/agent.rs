@@ -3,7 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use super::operator::MessagePage;
-use crate::{AgentId, Cursor, Decision, Delivery, Kind, Message, RequestId, Seq, Since, ThreadId};
+use crate::{
+    AgentId, Attachment, Cursor, Decision, Delivery, Kind, Message, RequestId, Seq, Since, ThreadId,
+};
 
 /// Lists the workspace's agents: the live ones, oldest first, then those that ended lately.
 #[derive(Debug, Serialize, Deserialize)]
@@ -140,6 +142,8 @@ pub struct Respond {
     pub text: String,
     pub kind: Kind,
     pub decision: Option<Decision>,
+    #[serde(default)]
+    pub files: Vec<Attachment>,
 }
 
 /// Answers the mail that the agent has read in a thread, without a message.

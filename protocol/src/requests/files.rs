@@ -1,5 +1,7 @@
 //! The requests that move a file's bytes.
 
+use std::path::PathBuf;
+
 use serde::{Deserialize, Serialize};
 
 use crate::{Attachment, FileId};
@@ -41,4 +43,12 @@ pub struct Download {
 pub struct Downloaded {
     /// Of the whole file.
     pub size: u64,
+}
+
+/// Says that an agent's folder is about to get a copy of a file, so that deleting the file's thread
+/// removes the copy too. Returns the name of the copy's own folder.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct NoteCopy {
+    pub file: FileId,
+    pub folder: PathBuf,
 }

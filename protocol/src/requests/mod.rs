@@ -21,7 +21,7 @@ use self::{
     agent::*, files::*, hooks::*, host::*, link::*, operator::*, presence::*, push::*, scripts::*,
     store::*, transfer::*,
 };
-use crate::{AgentInfo, Device, Receipt, Thread, ThreadId, WorkspaceId};
+use crate::{AgentInfo, Device, FileKey, Receipt, Thread, ThreadId, WorkspaceId};
 pub use envelope::{Request, Response, split_body};
 
 /// The arguments of one request, which name it and the type of its result.
@@ -113,6 +113,7 @@ requests! {
     Local    "own_workspace"    OwnWorkspace    -> Option<WorkspaceId>;
     Local    "inbox"            Inbox           -> InboxPage;
     Local    "mark_shown"       MarkShown       -> ();
+    Local    "note_copy"        NoteCopy        -> FileKey;
     Local    "respond"          Respond         -> Answered;
     Local    "ack"              Ack             -> Answered;
     Local    "claim"            Claim           -> Claimed;

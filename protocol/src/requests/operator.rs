@@ -21,6 +21,7 @@ pub const FEATURES: &[&str] = &[
     "permissions",
     "withdraw",
     "search_words",
+    "files",
 ];
 
 /// Asks who the host is and which workspaces the caller can reach.

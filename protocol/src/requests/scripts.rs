@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::agent::{Answered, Respond};
-use crate::{Decision, Kind, MessageId, ThreadId};
+use crate::{Attachment, Decision, Kind, MessageId, ThreadId};
 
 /// Opens a thread as the calling agent, or as a script. It is pushed at once.
 #[derive(Debug, Serialize, Deserialize)]
@@ -15,6 +15,8 @@ pub struct OpenThread {
     pub text: String,
     pub kind: Kind,
     pub decision: Option<Decision>,
+    #[serde(default)]
+    pub files: Vec<Attachment>,
 }
 
 /// Writes a card whose answer is no mail, but goes to the calling process. The card is withdrawn

@@ -73,13 +73,19 @@ impl History<'_> {
         let rows =
             self.store.scan_where(MESSAGES.of(self.id), range, Order::Descending, is_wanted)?;
         let rows = rows.map(|row| {
-            let message = row?;
+            let message = with_file_names(row?);
             Ok((message.seq, search.try_message(message)?))
         });
         let (results, next) = page::fill_until(rows, limit, |_| is_over_budget())?;
         let (threads, matches) = results.into_iter().unzip();
         Ok(ThreadPage { threads, matches, next })
     }
+}
+
+/// The names of a message's files are searched as part of its text.
+fn with_file_names(mut message: Message) -> Message {
+    message.text.extend(message.files.iter().flat_map(|file| ["\n", &file.name]));
+    message
 }
 
 impl Search<'_> {
@@ -133,7 +139,7 @@ impl Search<'_> {
         let mut messages = if in_first == 0 { Vec::new() } else { vec![first] };
         if !self.query.is_all(words) && self.walked.insert(thread.id.clone()) {
             for message in self.history.walk_back(thread.last, Seq(0)).take(page::SCAN_ROWS) {
-                let message = message?;
+                let message = with_file_names(message?);
                 self.examined_rows.update(|rows| rows + 1);
                 let in_message = self.query.words_in(&message.text);
                 if self.query.is_all(in_subject | in_message) {

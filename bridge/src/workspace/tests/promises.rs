@@ -298,6 +298,7 @@ impl Game {
                 text: "ok".into(),
                 kind: Kind::Note,
                 decision: None,
+                files: Vec::new(),
             }),
             false => view.ack(&Ack { thread }),
         };

@@ -4,7 +4,11 @@ use std::io::{BufRead, Read};
 
 use anyhow::{Context, Result, anyhow, bail};
 use itertools::Itertools;
-use mship_protocol::{limits, requests::transfer::Record};
+use mship_protocol::{
+    limits,
+    requests::transfer::{FilePart, Record},
+};
+use serde::de::DeserializeOwned;
 
 use super::Importer;
 use crate::input;
@@ -36,9 +40,16 @@ pub fn read(
             importer.progress.show(done as u64, length);
         }
 
-        let records = parse(&line);
+        let (place, records) = (format!("{name}, line {number}"), parse::<Record>(&line));
+        if records.is_err()
+            && let Ok([part]) = parse::<FilePart>(&line).as_deref()
+        {
+            importer.take_part(&place, part)?;
+            has_record = true;
+            continue;
+        }
         has_record |= records.as_ref().is_ok_and(|records| !records.is_empty());
-        importer.take(&format!("{name}, line {number}"), records)?;
+        importer.take(&place, records)?;
         if !has_record && importer.tally.failed >= BAD_START {
             bail!("{name} is not an export: expected one JSON object a line, in UTF-8");
         }
@@ -46,8 +57,8 @@ pub fn read(
     Ok(())
 }
 
-/// The records on a line: none if it is blank.
-fn parse(line: &[u8]) -> Result<Vec<Record>> {
+/// The values on a line: none if it is blank.
+fn parse<T: DeserializeOwned>(line: &[u8]) -> Result<Vec<T>> {
     let records = serde_json::Deserializer::from_str(input::decode(line)?).into_iter();
     // The parser sees one line at a time, so its own count would mislead.
     records.try_collect().map_err(|error| anyhow!(error.to_string().replace("at line 1 ", "at ")))

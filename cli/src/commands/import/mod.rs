@@ -1,5 +1,6 @@
 //! `mship import`
 
+mod files;
 mod lines;
 mod mothership;
 
@@ -55,6 +56,7 @@ struct Importer {
     restores_deleted: bool,
     /// How many messages were left out because they were deleted here.
     deleted: u64,
+    files: files::FileStates,
 }
 
 impl Args {
@@ -68,6 +70,7 @@ impl Args {
             tally: Tally::default(),
             restores_deleted: self.deleted,
             deleted: 0,
+            files: files::FileStates::new(),
         };
         let name = self.path.display().to_string();
         if self.path.is_dir() {
@@ -79,7 +82,7 @@ impl Args {
             let length = file.metadata()?.len();
             lines::read(BufReader::new(file), &name, Some(length), &mut importer)
         }?;
-        importer.flush()?;
+        importer.finish_files(&name, &[])?;
 
         let Importer { progress, mut tally, deleted, .. } = importer;
         drop(progress);
@@ -112,7 +115,11 @@ impl Importer {
                         self.flush()?;
                     }
                     self.batch_bytes += bytes;
+                    let files = record.message.files.clone();
                     self.batch.push((place.to_owned(), record));
+                    if !files.is_empty() {
+                        self.finish_files(place, &files)?;
+                    }
                 }
             }
         }

@@ -1,7 +1,7 @@
 // Generated from protocol/src. Do not edit: run `MSHIP_GENERATE=1 cargo test -p mship-protocol typescript`.
 
 export const PROTOCOL_VERSION = 1;
-export const FEATURES = ["error_codes", "agents", "no_answer", "reports", "stop", "presence", "permissions", "withdraw", "search_words"] as const;
+export const FEATURES = ["error_codes", "agents", "no_answer", "reports", "stop", "presence", "permissions", "withdraw", "search_words", "files"] as const;
 export const TEXT_BYTES = 262144;
 export const SUBJECT_CHARS = 500;
 export const PREVIEW_CHARS = 120;
