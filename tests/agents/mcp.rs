@@ -251,3 +251,22 @@ fn a_command_in_a_sandbox_points_to_the_server() {
         });
     });
 }
+
+#[test]
+fn files_go_both_ways() {
+    let site = Site::new();
+    let (mut scene, agent) = (Scene::of(&site), Agent::start(&site));
+    let file = scene.phone.upload("f1", "bug.png", b"a picture");
+    scene.phone.send(json!({"id": "m1", "files": [file]}));
+    let path =
+        agent.json("inbox", json!({}))["threads"][0]["messages"][0]["files"][0]["path"].take();
+    for (tool, args) in
+        [("reply", json!({"thread": "m1", "files": [path]})), ("notify", json!({"files": [path]}))]
+    {
+        agent.call(tool, args).unwrap();
+        let sent = scene.phone.expect("reply", |_| true);
+        assert_eq!(scene.phone.download(&sent["files"][0]).unwrap(), b"a picture");
+    }
+    let own = json!({"files": [site.home.join("store.redb")]});
+    assert!(agent.call("notify", own).unwrap_err().contains("mship's own files"));
+}

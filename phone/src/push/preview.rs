@@ -202,6 +202,20 @@ mod tests {
     }
 
     #[test]
+    fn files_are_named_as_plain_text_and_their_card_has_no_buttons() {
+        for (text, body) in [("", "Attached: *a*.png"), ("**Look**", "Look\nAttached: *a*.png")] {
+            let reply = json!({
+                "id": "c", "seq": 2, "thread_id": "t", "role": "agent", "kind": "needs_you",
+                "follows": 1, "text": text, "subject": "*a*.png", "created_at": "2027-01-01T00:00:00Z",
+                "files": [{"id": "f", "name": "*a*.png", "size": 1}],
+            });
+            let preview = Preview::of(&serde_json::from_value(reply).unwrap());
+            assert_eq!((&*preview.title, &*preview.body), ("*a*.png", body));
+            assert_eq!(preview.actions, []);
+        }
+    }
+
+    #[test]
     fn options_without_a_button_are_in_the_body() {
         let preview = card("Which?", &["a", "b", "c"], false);
         assert_eq!((&*preview.body, preview.actions.len()), ("Which?\na · b · c", BUTTONS));

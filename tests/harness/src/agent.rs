@@ -19,8 +19,9 @@ impl<'a> HookedAgent<'a> {
         agent
     }
 
-    pub fn types(&self, prompt: &str) {
-        self.hook("_prompt", "UserPromptSubmit", json!({"prompt": prompt}));
+    /// Returns the hook's output.
+    pub fn types(&self, prompt: &str) -> String {
+        self.hook("_prompt", "UserPromptSubmit", json!({"prompt": prompt}))
     }
 
     /// Begins a shell command, and returns whether the hook let it.

@@ -3,6 +3,7 @@
 
 mod agent;
 pub mod brokers;
+pub mod files;
 pub mod operator;
 mod peer;
 mod process;

@@ -1,0 +1,77 @@
+//! Files through damage, deletion, export, import and backup.
+
+use std::fs;
+
+use mship_harness::{Background, Finished, Site, files::content, text};
+use serde_json::json;
+
+use crate::{Scene, opening, paths, stored};
+
+fn import(site: &Site, export: &str) -> Finished {
+    Background::with_input(&mut site.command(&["import", "-"]), export.as_bytes()).finish()
+}
+
+fn read_first(site: &Site, thread: &str) -> Vec<u8> {
+    fs::read(&paths(&opening(site, thread))[0]).unwrap()
+}
+
+#[test]
+fn export_import_salvage_and_backup_carry_files() {
+    let (mut scene, bytes) = (Scene::with(&[]), content(1, 600_000));
+    scene.send_file("m1", "shot.png", &bytes);
+    scene.send_file("m2", "empty", &[]);
+    let export = scene.site.run(&["export"]).ok().stdout;
+    scene.site.run(&["backup", "../backup"]).ok();
+    scene.serve.process.stop();
+    assert!(scene.site.run(&["export", "--salvage"]).ok().stdout == export);
+
+    // A message comes in without a file that lacks a part, and a whole export then adds the file.
+    let other = Site::new();
+    import(&other, export.split_once('\n').unwrap().1).fails(1, r#""shot.png" is missing"#);
+    assert!(text(&opening(&other, "m1")["files"][0], "error").contains("does not have the file"));
+    assert_eq!(import(&other, &export).json(), json!({"added": 0, "known": 2, "failed": 0}));
+    assert!(read_first(&other, "m1") == bytes && read_first(&other, "m2").is_empty());
+    other.run(&["delete", "m1"]).ok();
+    import(&other, &export).fails(1, "were deleted here");
+    assert_eq!(stored(&other).len(), 1);
+
+    let mut site = scene.site;
+    fs::remove_dir_all(&site.home).unwrap();
+    site.home = site.root().join("backup");
+    assert!(site.run(&["export"]).ok().stdout == export);
+}
+
+#[test]
+fn damaged_bytes_are_never_served() {
+    let mut scene = Scene::with(&[]);
+    let file = scene.send_file("m1", "log.txt", &content(1, 300_000));
+    let path = stored(&scene.site).remove(0);
+    let whole = fs::read(&path).unwrap();
+    let mut flipped = whole.clone();
+    flipped[290_000] ^= 1;
+    for damaged in [Some(&flipped[..]), Some(&whole[..299_999]), None] {
+        damaged.map_or_else(|| fs::remove_file(&path), |bytes| fs::write(&path, bytes)).unwrap();
+        assert_eq!(scene.phone.download(&file), Err("damaged".into()));
+        assert!(text(&opening(&scene.site, "m1")["files"][0], "error").contains("damaged"));
+        let export = scene.site.run(&["export"]).fails(1, r#""log.txt" in thread m1"#);
+        assert!(export.stdout.lines().last().unwrap().contains(r#""id":"m1","seq""#));
+    }
+}
+
+#[test]
+fn a_deletion_leaves_neither_bytes_nor_copy_nor_name() {
+    let mut scene = Scene::with(&[]);
+    let (gone, kept) =
+        (scene.send_file("m1", "passport.jpg", b"1"), scene.send_file("m2", "b", b"2"));
+    let copy = paths(&opening(&scene.site, "m1")).remove(0);
+    scene.kill_and_restart();
+    scene.phone.request("delete", json!({"thread": "m1"}));
+    assert_eq!(scene.phone.download(&gone), Err("no_file".into()));
+    assert_eq!(scene.phone.download(&kept), Ok(b"2".to_vec()));
+    assert!(stored(&scene.site).len() == 1 && !copy.parent().unwrap().exists());
+    let store = fs::read(scene.site.home.join("store.redb")).unwrap();
+    assert_eq!(memchr::memmem::find(&store, b"passport"), None);
+
+    scene.site.run(&["workspace", "remove", "--delete-history", "work"]).ok();
+    assert!(stored(&scene.site).is_empty());
+}
