@@ -16,6 +16,9 @@ pub enum BridgeError {
     Store(#[from] StoreError),
     #[error("the mailbox has stopped")]
     Stopped,
+    /// The failure of a handler outside the bridge.
+    #[error(transparent)]
+    Other(WireError),
 
     #[error("no workspace '{0}' is served here")]
     NoWorkspace(WorkspaceId),
@@ -145,6 +148,7 @@ impl BridgeError {
         use BridgeError::*;
         match self {
             Store(_) | Stopped | FileIo(_) => ErrorCode::Unavailable,
+            Other(error) => error.code,
             NoWorkspace(_) => ErrorCode::NoWorkspace,
             Forbidden | OnlyPair | NeedsOperator => ErrorCode::Forbidden,
             NoOperation(_) => ErrorCode::UnknownOperation,

@@ -69,6 +69,12 @@ impl Home {
         self.state.join("workspaces.json")
     }
 
+    /// Holds a private git folder for each request that is reading an agent's changes. `serve` empties
+    /// it, so its name must be nobody else's, also in a home that has other uses.
+    pub fn shadow_repositories(&self) -> PathBuf {
+        self.state.join("mship-git-shadows")
+    }
+
     /// A file to take a kernel lock on, which ends with the process that holds it.
     pub fn lock_file(&self, name: &str) -> Result<File, ConfigError> {
         self.prepare()?;

@@ -3,8 +3,10 @@
 //! `listeners` accepts connections and hands them to the broker, directly or through `http`.
 //! A `link` connects the bridge to one broker, the embedded or an external one: it passes messages
 //! to the bridge and requests to the [`Dispatcher`], and publishes the bridge's events.
+//! `changes` reads an agent's git worktree for two of those requests.
 //! [`Daemon::run`] starts all of these, and stops them in order.
 
+mod changes;
 mod dial;
 mod http;
 mod link;
@@ -27,7 +29,8 @@ use tokio_util::sync::CancellationToken;
 
 pub use crate::requests::Dispatcher;
 use crate::{
-    link::external::External, listeners::Listeners, options::LinkOptions, requests::Services,
+    changes::Worktrees, link::external::External, listeners::Listeners, options::LinkOptions,
+    requests::Services,
 };
 
 pub struct Daemon {
@@ -67,6 +70,7 @@ impl Daemon {
             let services = Arc::new(Services {
                 home: home.clone(),
                 info,
+                worktrees: Worktrees::new(home),
                 pusher,
                 links: Arc::default(),
                 phone_access,

@@ -21,7 +21,11 @@ use mship_protocol::{
 use serde_json::value::RawValue;
 use tokio::task::spawn_blocking;
 
-use crate::{link_status::LinkStatuses, options::PhoneAccess};
+use crate::{
+    changes::{self, Shadow, Worktrees},
+    link_status::LinkStatuses,
+    options::PhoneAccess,
+};
 
 type Outcome = Result<Box<RawValue>, BridgeError>;
 
@@ -41,6 +45,7 @@ pub struct Dispatcher {
 pub(crate) struct Services {
     pub home: Home,
     pub info: ServeInfo,
+    pub worktrees: Worktrees,
     pub pusher: Arc<Pusher>,
     pub links: Arc<LinkStatuses>,
     pub phone_access: Option<PhoneAccess>,
@@ -92,6 +97,10 @@ impl Dispatcher {
             Delete(call) => it.delete(call, |cx, call| cx.mailbox()?.delete(&call.thread)).await,
             Agents(call) => it.write(call, |cx, _| cx.agents()).await,
 
+            Changes(call) => {
+                it.worktree(services()?, call.agent.clone(), call, changes::list).await
+            }
+            Diff(call) => it.worktree(services()?, call.agent.clone(), call, changes::diff).await,
             Assign(call) => it.write(call, |cx, call| cx.workspace()?.assign(&call)).await,
             Stop(call) => it.write(call, |cx, call| cx.workspace()?.stop(&call)).await,
             Presence(call) => it.write(call, |cx, call| cx.presence(&call)).await,
@@ -264,6 +273,20 @@ impl Handler<'_> {
             welcome.folders = welcome.workspaces.iter().filter_map(name).collect();
         }
         Ok(welcome)
+    }
+
+    /// The writer only looks up the agent's folder.
+    async fn worktree<C: Call + Send + 'static>(
+        self,
+        services: &Services,
+        agent: String,
+        call: C,
+        handle: fn(&Shadow, &C) -> Result<C::Output, changes::Error>,
+    ) -> Outcome {
+        let workspace = self.caller.workspace()?.clone();
+        let folder = self.bridge.handle(self.caller, move |cx| cx.workspace()?.folder_of(&agent));
+        let read = move |shadow: &Shadow| Ok(to_raw_json(&handle(shadow, &call)?));
+        Ok(services.worktrees.read(workspace, folder.await?.into(), read).await?)
     }
 
     async fn test_push(self, services: &Services, call: PushTest) -> Outcome {

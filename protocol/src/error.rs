@@ -39,6 +39,8 @@ pub enum ErrorCode {
     OtherWorkspace,
     /// The agent lacks the hooks that would stop it.
     CannotStop,
+    /// The agent's folder has gone, or is in no git repository.
+    NoRepository,
     NoCard,
     CardClosed,
     /// The answer does not fit its card.

@@ -48,6 +48,9 @@ pub const FILE_NAME_CHARS: usize = 255;
 /// The most bytes of a file in one request or response.
 pub const BODY_BYTES: usize = 256 * 1024;
 
+/// The largest file whose changes are counted and shown.
+pub const DIFF_FILE_BYTES: u64 = 2 * 1024 * 1024;
+
 /// How long a pairing code or link lasts.
 pub const PAIRING: Duration = Duration::from_mins(10);
 

@@ -29,8 +29,10 @@ fn call(operator: &mut Operator, op: &str, args: Value) -> Value {
 }
 
 /// The requests that only an operator's credential or a paired device may make.
-fn trusted_requests(thread: &str) -> [(&'static str, Value); 3] {
+fn trusted_requests(thread: &str) -> [(&'static str, Value); 5] {
     [
+        ("changes", json!({"agent": "api"})),
+        ("diff", json!({"agent": "api", "file": "YQ"})),
         ("stop", json!({"agent": "api"})),
         ("assign", json!({"thread": thread, "agent": "api"})),
         ("presence", json!({"mode": "here"})),
@@ -85,6 +87,20 @@ fn an_operator_lists_assigns_and_stops() {
         assert_eq!(operator.request("stop", json!({"agent": "web"}))["code"], "no_agent");
         assert_eq!(call(&mut operator, "stop", json!({"agent": "api"}))["status"], "after_step");
         assert!(!agent.runs("rm -r target"));
+    });
+}
+
+#[test]
+#[ignore = "needs git"]
+fn an_operator_reads_an_agents_changes() {
+    on_trusted_links(|rig, mut operator| {
+        let _agent = HookedAgent::start(&rig.site, "api");
+        let script = "git init -q api; seq -f %0100g 900 >api/file";
+        assert!(rig.site.program("sh").args(["-ec", script]).status().unwrap().success());
+        let file = call(&mut operator, "changes", json!({"agent": "api"}))["files"][0].take();
+        assert_eq!(file["added"], 900);
+        let page = call(&mut operator, "diff", json!({"agent": "api", "file": file["id"]}));
+        assert!(page["diff"].as_str().unwrap().len() > 60_000 && page["next"].is_u64());
     });
 }
 

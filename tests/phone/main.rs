@@ -1,6 +1,7 @@
-//! The host's side of the phone, through the real binary: the app's files, pairing and push.
+//! The host's side of the phone, through the real binary: the app's files, pairing, push and agents' changes.
 
 mod app;
+mod changes;
 mod ntfy;
 mod pairing;
 mod push;

@@ -61,6 +61,13 @@ impl Workspace<'_> {
         Ok(self.agents.row(self.mailbox.rows(), id)?.map_or_else(|| id.to_string(), |row| row.name))
     }
 
+    /// The folder of the agent that an operator means by `name`, as that agent has reported it.
+    pub fn folder_of(&self, name: &str) -> Result<String, BridgeError> {
+        let id = self.agents.named(self.mailbox.rows(), self.mailbox.id(), name)?;
+        let row = self.agents.row(self.mailbox.rows(), &id)?;
+        Ok(row.ok_or_else(|| BridgeError::NoAgent(name.to_owned()))?.place.folder)
+    }
+
     fn reader<'r>(&self, agent: Option<&'r AgentId>) -> Reader<'r> {
         let lease_term = agent.and_then(|id| self.agents.get(id)).map_or(0, |it| it.row.lease_term);
         Reader { agent, lease_term, has_lease: self.lease.admits(agent) }

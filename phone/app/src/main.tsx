@@ -16,6 +16,7 @@ import "./styles/card.css";
 import "./styles/home.css";
 import "./styles/markdown.css";
 import "./styles/diff.css";
+import "./styles/changes.css";
 import "./styles/permission.css";
 import "./styles/unsent.css";
 

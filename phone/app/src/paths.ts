@@ -9,6 +9,12 @@ export const SETTINGS = "#/settings";
 export const PAIR = "#pair=";
 /** Followed by the ids of host, workspace and thread. */
 export const THREAD = "#/t/";
+/** Followed by the ids of host, workspace and agent. */
+export const CHANGES = "#/changes/";
+
+export function changesPath(host: string, workspace: string, agent: string): string {
+  return `${CHANGES}${host}/${workspace}/${agent}`;
+}
 
 export function threadPath(host: string, workspace: string, thread: string): string {
   return `${THREAD}${host}/${workspace}/${thread}`;

@@ -3,6 +3,7 @@
 //! `daemon/src/requests.rs` has the handler of each.
 
 pub mod agent;
+pub mod changes;
 mod envelope;
 pub mod files;
 pub mod hooks;
@@ -18,8 +19,8 @@ pub mod transfer;
 use serde::{Serialize, de::DeserializeOwned};
 
 use self::{
-    agent::*, files::*, hooks::*, host::*, link::*, operator::*, presence::*, push::*, scripts::*,
-    store::*, transfer::*,
+    agent::*, changes::*, files::*, hooks::*, host::*, link::*, operator::*, presence::*, push::*,
+    scripts::*, store::*, transfer::*,
 };
 use crate::{AgentInfo, Device, FileKey, Receipt, Thread, ThreadId, WorkspaceId};
 pub use envelope::{Request, Response, split_body};
@@ -97,6 +98,8 @@ requests! {
     Trusted  "assign"           Assign          -> Thread;
     Trusted  "stop"             Stop            -> Stopped;
     Trusted  "presence"         Presence        -> PresenceStatus;
+    Trusted  "changes"          Changes         -> ChangedFilePage;
+    Trusted  "diff"             Diff            -> DiffPage;
     Trusted  "upload"           Upload          -> Uploaded;
     Trusted  "cancel_upload"    CancelUpload    -> ();
     Trusted  "download"         Download        -> Downloaded;

@@ -19,6 +19,7 @@ pub const FEATURES: &[&str] = &[
     "stop",
     "presence",
     "permissions",
+    "changes",
     "withdraw",
     "search_words",
     "files",

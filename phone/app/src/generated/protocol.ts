@@ -1,7 +1,7 @@
 // Generated from protocol/src. Do not edit: run `MSHIP_GENERATE=1 cargo test -p mship-protocol typescript`.
 
 export const PROTOCOL_VERSION = 1;
-export const FEATURES = ["error_codes", "agents", "no_answer", "reports", "stop", "presence", "permissions", "withdraw", "search_words", "files"] as const;
+export const FEATURES = ["error_codes", "agents", "no_answer", "reports", "stop", "presence", "permissions", "changes", "withdraw", "search_words", "files"] as const;
 export const TEXT_BYTES = 262144;
 export const SUBJECT_CHARS = 500;
 export const PREVIEW_CHARS = 120;
@@ -102,6 +102,11 @@ export type Attempt = { at: string, outcome: PushOutcome,
 detail: string, };
 
 /**
+ * What the worktree is compared with.
+ */
+export type Baseline = "head" | "branch_point";
+
+/**
  * Removes a file that no message has yet.
  */
 export type CancelUpload = { file: FileId, };
@@ -132,6 +137,56 @@ message?: Message | null, };
 export type ChangePage = { epoch: Epoch, seq: Seq, changes: Array<Change>, next: Seq | null, };
 
 /**
+ * The sums over all pages.
+ */
+export type ChangeTotal = { files: number, added: number, removed: number,
+/**
+ * How many of the files are `uncounted`.
+ */
+uncounted: number, };
+
+export type ChangedFile = {
+/**
+ * Names the file in a [`Diff`] request, since a path need not be UTF-8.
+ */
+id: string,
+/**
+ * From the top of the worktree, for display.
+ */
+path: string,
+/**
+ * The path before a rename.
+ */
+from: string | null, status: FileStatus, content: FileContent,
+/**
+ * Lines, which only `text` has.
+ */
+added: number, removed: number, };
+
+export type ChangedFilePage = {
+/**
+ * The workspace's folder within the worktree, if it is not the top. No other file is listed.
+ */
+within: string | null,
+/**
+ * The branch that the agent's began from, if the files are compared with that point.
+ */
+base_branch: string | null, total: ChangeTotal, files: Array<ChangedFile>, next: string | null, };
+
+/**
+ * Lists the files that differ, in the order of their paths.
+ */
+export type Changes = {
+/**
+ * An agent's id or name.
+ */
+agent: string, since: Baseline,
+/**
+ * The `next` of the page before.
+ */
+through?: string, };
+
+/**
  * The choices on a decision card.
  */
 export type Decision = { options: Array<string>, recommended: number | null, allow_free_text: boolean, multi: boolean, };
@@ -145,6 +200,33 @@ export type Delete = { thread: ThreadId, };
  * Names a device, and is its MQTT user name.
  */
 export type DeviceName = string;
+
+/**
+ * Reads the diff of one changed file.
+ */
+export type Diff = { agent: string, since: Baseline,
+/**
+ * The `id` of a [`ChangedFile`].
+ */
+file: string,
+/**
+ * The `next` of the page before.
+ */
+through?: number, };
+
+export type DiffPage = {
+/**
+ * The file as it is now. None if it no longer differs.
+ */
+file: ChangedFile | null,
+/**
+ * Whole lines, each of which begins with `+`, `-`, a space, `@` or `\`.
+ */
+diff: string,
+/**
+ * Pages fit together only if this is the same on each.
+ */
+version: string, next: number | null, };
 
 /**
  * Reads part of a file, which comes as the response's body.
@@ -165,14 +247,18 @@ export type Epoch = string;
 /**
  * For programs. A code keeps its meaning, and later versions may add more.
  */
-export type ErrorCode = "unavailable" | "forbidden" | "revoked" | "unsealed" | "stale_ticket" | "bad_pairing_code" | "unknown_operation" | "invalid" | "too_large" | "no_workspace" | "no_thread" | "ambiguous_thread" | "no_message" | "no_agent" | "ambiguous_agent" | "other_workspace" | "cannot_stop" | "no_card" | "card_closed" | "bad_answer" | "id_taken" | "deleted" | "rejected_before" | "withdrawn" | "no_device" | "device_exists" | "no_file" | "quota" | "damaged" | "unknown";
+export type ErrorCode = "unavailable" | "forbidden" | "revoked" | "unsealed" | "stale_ticket" | "bad_pairing_code" | "unknown_operation" | "invalid" | "too_large" | "no_workspace" | "no_thread" | "ambiguous_thread" | "no_message" | "no_agent" | "ambiguous_agent" | "other_workspace" | "cannot_stop" | "no_repository" | "no_card" | "card_closed" | "bad_answer" | "id_taken" | "deleted" | "rejected_before" | "withdrawn" | "no_device" | "device_exists" | "no_file" | "quota" | "damaged" | "unknown";
 
 export type FileChange = "create" | "edit" | "overwrite" | "delete";
+
+export type FileContent = "text" | "binary" | "huge" | "repository" | "uncounted";
 
 /**
  * Names a file within its workspace. The sender chooses it.
  */
 export type FileId = string;
+
+export type FileStatus = "added" | "modified" | "deleted" | "renamed";
 
 export type HeldPush = { at: string, reason: HoldReason, };
 
@@ -669,6 +755,8 @@ export type Calls = {
   assign: { args: Assign, result: Thread },
   stop: { args: Stop, result: Stopped },
   presence: { args: Presence, result: PresenceStatus },
+  changes: { args: Changes, result: ChangedFilePage },
+  diff: { args: Diff, result: DiffPage },
   upload: { args: Upload, result: Uploaded },
   cancel_upload: { args: CancelUpload, result: null },
   download: { args: Download, result: Downloaded },

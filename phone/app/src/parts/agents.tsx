@@ -2,11 +2,13 @@
 import { recipientChoice } from "../model/recipient";
 import { isUnread } from "../model/queue";
 import type { Workspace } from "../model/workspace";
-import { NEW_THREAD } from "../paths";
+import { changesPath, NEW_THREAD } from "../paths";
 import type { AgentInfo, StopStatus, Thread } from "../protocol";
 import { Elapsed } from "./elapsed";
+import { IconButton } from "./icon";
 import { nameOf } from "./names";
 import { confirm, runAction, showToast } from "./overlays";
+import { go } from "./router";
 
 /** A tool's own time is shown only if it differs from its turn's by more than this. */
 const MINUTE_MS = 60_000;
@@ -81,6 +83,7 @@ function AgentRow({
         <Status agent={agent} />
       </a>
       <StopButton workspace={workspace} agent={agent} />
+      <ChangesButton workspace={workspace} agent={agent} />
     </li>
   );
 }
@@ -116,6 +119,12 @@ function StopButton({ workspace, agent }: { workspace: Workspace; agent: AgentIn
       Stop
     </button>
   );
+}
+
+function ChangesButton({ workspace, agent }: { workspace: Workspace; agent: AgentInfo }) {
+  if (workspace.host.updateNeeded(["changes"])) return null;
+  const open = () => go(changesPath(...workspace.key, agent.id));
+  return <IconButton name="diff" label={`Changes of ${agent.name}`} onClick={open} />;
 }
 
 /** Above a thread: the agent that has it, and the choice of another. */
@@ -154,6 +163,7 @@ export function ThreadAgent({ workspace, thread }: { workspace: Workspace; threa
         {shown && <Status agent={shown} />}
       </div>
       {shown && <StopButton workspace={workspace} agent={shown} />}
+      {shown && <ChangesButton workspace={workspace} agent={shown} />}
     </div>
   );
 }

@@ -10,12 +10,13 @@ import { previewOf } from "../parts/markdown";
 import { Confirmation, toSentence, showToast, Toasts } from "../parts/overlays";
 import { path } from "../parts/router";
 import { announceLateWithdrawal, Undeliverable } from "../parts/unsent";
-import { ARCHIVE, HOME, NEW_THREAD, PAIR, SEARCH, SETTINGS, THREAD } from "../paths";
+import { ARCHIVE, CHANGES, HOME, NEW_THREAD, PAIR, SEARCH, SETTINGS, THREAD } from "../paths";
 import { Home } from "./home";
 import { NewThread } from "./new-thread";
 import { Pair } from "./pair";
 import { Conversation } from "./thread";
 
+const AgentChanges = lazy(async () => (await import("./changes")).AgentChanges);
 const Archive = lazy(async () => (await import("./archive")).Archive);
 const Search = lazy(async () => (await import("./search")).Search);
 const Settings = lazy(async () => (await import("./settings")).Settings);
@@ -62,18 +63,22 @@ function screenAt(at: string) {
   if (at === SEARCH) return <Search />;
   if (at === ARCHIVE) return <Archive />;
   if (at === SETTINGS) return <Settings />;
-  if (!at.startsWith(THREAD)) return undefined;
+  const prefix = [THREAD, CHANGES].find((it) => at.startsWith(it));
+  if (!prefix) return undefined;
 
-  const [hostId, workspaceId, thread] = at.slice(THREAD.length).split("/");
+  const [hostId, workspaceId, target] = at.slice(prefix.length).split("/");
   const workspace = workspaces.value.find(({ host, id }) => host.id === hostId && id === workspaceId);
-  if (workspace && thread) return <Conversation key={at} workspace={workspace} id={thread} />;
+  if (workspace && target) {
+    if (prefix === CHANGES) return <AgentChanges key={at} workspace={workspace} agent={target} />;
+    return <Conversation key={at} workspace={workspace} id={target} />;
+  }
   const mayAppear = hosts.value.some(
     ({ id, hasListedWorkspaces }) => id === hostId && !hasListedWorkspaces.value,
   );
   return (
     <section class="screen">
       <Bar>
-        <h1>Thread</h1>
+        <h1>{prefix === CHANGES ? "Changes" : "Thread"}</h1>
       </Bar>
       <div class="scroller">
         <Empty title={mayAppear ? "Waiting for the host…" : "No such workspace"} />
