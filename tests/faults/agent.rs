@@ -3,6 +3,7 @@
 
 use std::{
     collections::BTreeSet,
+    fs,
     process::Command,
     sync::atomic::Ordering::SeqCst,
     thread,
@@ -13,7 +14,7 @@ use mship_harness::{Background, Finished, PATIENCE, Site, text};
 use rustix::process::{Pid, WaitId, WaitIdOptions, waitid};
 use serde_json::{Value, json};
 
-use crate::World;
+use crate::{World, files};
 
 /// How long an agent that stood down stays away.
 const AWAY: Duration = Duration::from_millis(100);
@@ -96,6 +97,9 @@ impl<'a> Agent<'a> {
         let handed = self.hook("_prompt", json!({"prompt": "go on"})).unwrap_or_default();
         let texts = handed.lines().filter_map(|line| line.strip_prefix("> "));
         world.history.lock().unwrap().show(self.number, texts.map(str::to_owned));
+        let paths =
+            handed.lines().filter_map(|it| it.strip_prefix("[Attached file: ")?.strip_suffix(']'));
+        paths.for_each(|path| world.history.lock().unwrap().compare_copy(path));
         let headings =
             handed.lines().filter_map(|line| line.strip_prefix("Thread ")?.split_once(','));
         BTreeSet::from_iter(headings.map(|(thread, _)| thread.to_owned())).into_iter().collect()
@@ -123,6 +127,13 @@ impl<'a> Agent<'a> {
         self.cursor = Some(text(&woken, "cursor"));
         let threads = woken["threads"].as_array().unwrap();
         let messages = threads.iter().flat_map(|thread| thread["messages"].as_array().unwrap());
+        for file in messages.clone().filter_map(|it| it["files"].as_array()).flatten() {
+            assert!(file["error"].is_null(), "{file}");
+            file["path"]
+                .as_str()
+                .into_iter()
+                .for_each(|it| world.history.lock().unwrap().compare_copy(it));
+        }
         world.history.lock().unwrap().show(self.number, messages.map(|it| text(it, "text")));
         let is_holder = self.session.is_none() && code == Some(0) && !was_disturbed;
         (threads.iter().map(|thread| text(thread, "id")).collect(), is_holder)
@@ -134,6 +145,12 @@ impl<'a> Agent<'a> {
             Some(reply) => self.command(&["reply", thread, reply]),
             None => self.command(&["ack", thread]),
         };
+        if let Some(reply) = reply.as_ref().filter(|_| self.random.u8(..8) == 0) {
+            let name = files::random_name(&mut self.random);
+            fs::write(self.site.folder.join(&name), files::bytes_of(&name)).unwrap();
+            command.args(["--file", &name]);
+            world.history.lock().unwrap().attached.insert(reply.clone(), name);
+        }
         let Finished { code, stderr, .. } = Background::start(&mut command).finish();
         world.history.lock().unwrap().replies.extend(reply.filter(|_| code == Some(0)));
         if code != Some(0) || stderr.contains("still waiting") {

@@ -2,13 +2,15 @@
 
 use std::{
     collections::{BTreeMap, HashMap, HashSet},
-    fmt,
+    fmt, fs,
     ops::Range,
     time::Instant,
 };
 
 use mship_harness::text;
 use serde_json::Value;
+
+use crate::files;
 
 #[derive(Default)]
 pub struct History {
@@ -20,6 +22,10 @@ pub struct History {
     pub addressed: HashMap<String, usize>,
     /// The texts of the replies whose command succeeded.
     pub replies: HashSet<String>,
+    /// The name of the file that was sent with each text.
+    pub attached: HashMap<String, String>,
+    /// The path of each copy that an agent was handed, and whether it had the right bytes.
+    copies: Vec<(String, bool)>,
     /// Times during which an agent's process had every reason to think the lease its own.
     pub holds: Vec<(u32, Range<Instant>)>,
 }
@@ -29,17 +35,23 @@ impl History {
         texts.for_each(|text| _ = self.shown.entry(text).or_default().insert(agent));
     }
 
+    pub fn compare_copy(&mut self, path: &str) {
+        let expected = files::bytes_of(path.rsplit('/').next().unwrap());
+        self.copies.push((path.to_owned(), fs::read(path).is_ok_and(|bytes| bytes == expected)));
+    }
+
     /// Everything that breaks a promise, given the mailbox's export.
     pub fn faults(&self, export: &str) -> Vec<String> {
-        let records: Vec<Value> =
-            export.lines().map(|it| serde_json::from_str(it).unwrap()).collect();
+        let lines = export.lines().map(|it| serde_json::from_str::<Value>(it).unwrap());
+        let (parts, records): (Vec<_>, Vec<_>) = lines.partition(|line| line["data"].is_string());
         let mail = || records.iter().filter(|record| record["role"] == "human");
         let mut faults = self.storage_faults(&records);
         faults.extend(order_faults(mail()));
         faults.extend(mail().filter_map(|message| self.answer_fault(message)));
         faults.extend(mail().filter_map(|message| self.routing_fault(message)));
         faults.extend(self.lease_faults());
-        if self.addressed.is_empty() || self.holds.is_empty() {
+        faults.extend(self.file_faults(&records, &files::exported(&parts)));
+        if self.addressed.is_empty() || self.holds.is_empty() || self.copies.is_empty() {
             faults.push("the run did no work".into());
         }
         faults
@@ -58,6 +70,21 @@ impl History {
         );
         let lost = self.replies.iter().filter(|reply| !stored.contains_key(*reply));
         faults.extend(lost.map(|reply| format!("the reply {reply:?} is lost")));
+        faults
+    }
+
+    fn file_faults(&self, records: &[Value], stored: &HashMap<String, Vec<u8>>) -> Vec<String> {
+        let wrong_copies = self.copies.iter().filter(|(_, is_right)| !is_right);
+        let mut faults: Vec<_> =
+            wrong_copies.map(|(path, _)| format!("{path} was wrong")).collect();
+        for record in records {
+            if let Some(name) = self.attached.get(&text(record, "text"))
+                && (record["files"][0]["name"] != **name
+                    || stored.get(name) != Some(&files::bytes_of(name)))
+            {
+                faults.push(format!("{} does not have the file {name}", seq(record)));
+            }
+        }
         faults
     }
 
@@ -107,6 +134,7 @@ impl fmt::Display for History {
         let holders: HashSet<_> = self.holds.iter().map(|(pid, _)| pid).collect();
         let (messages, replies) = (self.acknowledged.len(), self.replies.len());
         write!(f, "{messages} messages, {replies} replies, ")?;
+        write!(f, "{} files, {} copies compared, ", self.attached.len(), self.copies.len())?;
         write!(
             f,
             "{} addressed threads, {} agents held the lease",

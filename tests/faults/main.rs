@@ -4,6 +4,7 @@
 //! `MSHIP_FAULT_KILLS` and `MSHIP_FAULT_SEED` set the length of a run and its choice of faults.
 
 mod agent;
+mod files;
 mod history;
 mod nemesis;
 mod relay;

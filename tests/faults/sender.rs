@@ -8,11 +8,11 @@ use std::{
     time::{Duration, Instant},
 };
 
-use mship_harness::{PATIENCE, topic};
+use mship_harness::{PATIENCE, files::describe, topic};
 use rumqttc::{Client, Event, MqttOptions, Packet, QoS};
 use serde_json::{Value, json};
 
-use crate::{World, history::seq};
+use crate::{World, files, history::seq};
 
 /// How many messages are written before their receipts have come.
 const AHEAD: usize = 4;
@@ -21,6 +21,7 @@ const SILENCE: Duration = Duration::from_millis(700);
 /// A person's pace, roughly; it keeps a long run's history small enough to check.
 const PAUSE: Duration = Duration::from_millis(15);
 const THREAD_LENGTH: u64 = 8;
+const FILE_EVERY: u64 = 13;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Resends {
@@ -33,6 +34,8 @@ struct Sender<'a> {
     world: &'a World<'a>,
     name: String,
     resends: Resends,
+    /// It is unsealed there, and so can send no files.
+    external: Option<SocketAddr>,
     random: fastrand::Rng,
     written: u64,
     outbox: VecDeque<Value>,
@@ -40,14 +43,15 @@ struct Sender<'a> {
 
 pub fn run(world: &World, number: usize, resends: Resends, random: fastrand::Rng) {
     let name = format!("s{number}");
-    let mut sender = Sender { world, name, resends, random, written: 0, outbox: VecDeque::new() };
+    let external = world.external.filter(|_| number % 2 == 1);
+    let mut sender =
+        Sender { world, name, resends, external, random, written: 0, outbox: VecDeque::new() };
     let mut troubled = Instant::now();
     while !sender.is_done() {
         if !world.calm.load(SeqCst) {
             troubled = Instant::now();
         }
         assert!(troubled.elapsed() < PATIENCE, "no receipts for {:?}", sender.outbox);
-        let external = world.external.filter(|_| number % 2 == 1);
         sender.connect(external.unwrap_or_else(|| *world.embedded.lock().unwrap()));
         thread::sleep(PAUSE);
     }
@@ -66,7 +70,10 @@ impl Sender<'_> {
         client.try_subscribe(topic("receipt"), QoS::AtLeastOnce).ok()?;
         let (mut posted, mut heard) = (0, Instant::now());
         while !self.is_done() {
+            let began = Instant::now();
             self.write();
+            // An upload is no silence.
+            heard += began.elapsed();
             for message in self.outbox.range(posted..) {
                 let mut again = message.clone();
                 if self.resends == Resends::FreshId {
@@ -94,6 +101,9 @@ impl Sender<'_> {
 
     fn write(&mut self) {
         while self.outbox.len() < AHEAD && (self.written == 0 || !self.world.calm.load(SeqCst)) {
+            let words = format!("{} {}", self.name, self.written);
+            let has_file = self.external.is_none() && self.written.is_multiple_of(FILE_EVERY);
+            let file = has_file.then(|| self.upload(&words));
             let (number, id) = (self.written, |number| format!("{}-{number}-x", self.name));
             let opening = number - number % THREAD_LENGTH;
             // Every other thread is addressed, and the first always is.
@@ -106,14 +116,28 @@ impl Sender<'_> {
                 .addressed
                 .extend(to.map(|(agent, _)| (id(number), *agent)));
             self.outbox.push_back(json!({
+                "files": file.map(|file| [file]),
                 "to": to.map(|(_, id)| id),
                 "id": id(number),
                 "prev": number.checked_sub(1).map(id),
                 "thread_id": (opening != number).then(|| id(opening)),
-                "text": format!("{} {number}", self.name),
+                "text": words,
             }));
             self.written += 1;
         }
+    }
+
+    /// Uploads a file for the message `words`. Once it is whole, no fault may lose it.
+    fn upload(&mut self, words: &str) -> Value {
+        let name = files::random_name(&mut self.random);
+        let (file, began) = (describe(&name, &name, files::bytes_of(&name).len()), Instant::now());
+        let embedded = || *self.world.embedded.lock().unwrap();
+        while files::upload(embedded(), &self.world.login, &file).is_none() {
+            assert!(began.elapsed() < PATIENCE, "cannot upload {file}");
+            thread::sleep(PAUSE);
+        }
+        self.world.history.lock().unwrap().attached.insert(words.to_owned(), name);
+        file
     }
 
     /// Says whether the receipt was for a message in the outbox.

@@ -8,6 +8,7 @@ mod approvals;
 mod claude;
 mod codex;
 mod desk;
+mod files;
 mod gemini;
 mod install;
 mod opencode;

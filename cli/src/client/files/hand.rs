@@ -16,7 +16,7 @@ use serde::Serialize;
 
 use super::part_offsets;
 use crate::{
-    client::{Client, Mail},
+    client::{Client, Mail, Unresponsive},
     output,
 };
 
@@ -34,7 +34,7 @@ pub struct HandedFile {
 enum Outcome {
     Path(PathBuf),
     Error(String),
-    /// A hook had no time for it. This command copies it.
+    /// A hook had no time for it, or `serve` did not answer. This command copies it.
     Pending(String),
 }
 
@@ -90,7 +90,7 @@ impl Client {
         let hand = |file| {
             let outcome = match self.copy(&file, hook) {
                 Ok(path) => Outcome::Path(path),
-                Err(error) if error.is::<OutOfTime>() => {
+                Err(error) if error.is::<OutOfTime>() || error.is::<Unresponsive>() => {
                     Outcome::Pending(format!("mship messages {}", message.thread_id))
                 }
                 Err(error) => Outcome::Error(format!("{error:#}")),
