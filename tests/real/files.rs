@@ -3,6 +3,7 @@
 use std::fs;
 
 use data_encoding::BASE64;
+use mship_harness::Background;
 use serde_json::json;
 
 use crate::rig::{Claude, Gemini, Rig, Step, call, computed, say, shell};
@@ -63,4 +64,6 @@ fn gemini_cli_reads_a_picture_unasked() {
     agent.model.next().has("/alice/.mship/files/");
     let request = agent.model.next();
     assert!(request.body.to_string().contains(PNG), "{}", request.new);
+    let status = Background::start(agent.program("git").args(["status", "--porcelain"])).finish();
+    assert!(!status.ok().stdout.contains(".mship"));
 }

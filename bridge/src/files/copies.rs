@@ -20,6 +20,11 @@ use rustix::{
 /// Where the copies are, within an agent's folder.
 pub const COPIES: &str = ".mship/files";
 
+/// Gemini CLI reads no file that git ignores. It drops the space before the second pattern, which
+/// then takes the first back. Git keeps the space, so there that pattern negates nothing.
+const GITIGNORE: &str =
+    "*\n# With its space, the next line lets Gemini CLI read these files.\n !*\n";
+
 /// File systems take 255 bytes, but a model has to repeat the name.
 const NAME_BYTES: usize = 80;
 
@@ -71,7 +76,7 @@ impl AgentCopy {
             Path::new(COPIES).iter().try_fold(top, |parent, it| make_child(&parent, it))?;
         match create(&copies, ".gitignore") {
             Err(Errno::EXIST) => {}
-            file => file?.write_all(b"*\n")?,
+            file => file?.write_all(GITIGNORE.as_bytes())?,
         }
         let (folder, name) = (make_child(&copies, key.as_str().as_ref())?, safe_name(name));
         Ok(AgentCopy { path: base.join(COPIES).join(key.as_str()).join(&name), folder, name })
