@@ -65,7 +65,9 @@ fn a_dashboard_learns_the_agents_states_and_nothing_of_their_work() {
     hub.site.run(&["presence", "away"]).ok();
     let [mut working, blocked, idle] =
         ["secret-a", "secret-b", "secret-c"].map(|name| HookedAgent::start(&hub.site, name));
-    [&working, &blocked, &idle].iter().for_each(|agent| agent.types("secret prompt"));
+    for agent in [&working, &blocked, &idle] {
+        agent.types("secret prompt");
+    }
     blocked.blocks();
     idle.finishes("secret result");
     working.runs("cat secret");
