@@ -72,7 +72,7 @@ impl Bridge {
         Ok(Some(Bridge { queue, keyring, readers: Semaphore::new(READERS).into(), files, ended }))
     }
 
-    pub fn keyring(&self) -> &Keyring {
+    pub fn keyring(&self) -> &Arc<Keyring> {
         &self.keyring
     }
 

@@ -148,6 +148,7 @@ impl Context<'_> {
             features: FEATURES.iter().map(ToString::to_string).collect(),
             host_id: self.core.host.clone(),
             host: gethostname::gethostname().to_string_lossy().into_owned(),
+            generation: self.core.keyring.generation(),
             device: sender.device().map(|device| device.name.clone()),
             workspaces: self.core.workspaces().filter(is_reached).cloned().collect(),
             folders: Default::default(),

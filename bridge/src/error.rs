@@ -41,6 +41,10 @@ pub enum BridgeError {
     Revoked,
     #[error("stale ticket")]
     StaleTicket,
+    #[error("the host's store was restored since this message was sealed; it must be sent again")]
+    StaleGeneration,
+    #[error("the result is too large for the broker, and this client does not read chunks")]
+    ResultTooLarge,
     #[error("the invitation is used or expired; run 'mship pair' for a new one")]
     SpentInvitation,
     #[error(
@@ -157,6 +161,8 @@ impl BridgeError {
             WrongCode | SpentInvitation => ErrorCode::BadPairingCode,
             Revoked => ErrorCode::Revoked,
             StaleTicket => ErrorCode::StaleTicket,
+            StaleGeneration => ErrorCode::StaleGeneration,
+            ResultTooLarge => ErrorCode::TooLarge,
             Unsealed => ErrorCode::Unsealed,
             RejectedBefore(_) => ErrorCode::RejectedBefore,
             Withdrawn => ErrorCode::Withdrawn,

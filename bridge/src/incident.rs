@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use mship_protocol::{
-    Message, MessageId, Report, Role,
+    Generation, Message, MessageId, Report, Role,
     requests::store::{Incident, IncidentKind},
 };
 
 use crate::{
     Core,
-    schema::{HEAD, INCIDENT},
+    schema::{GENERATION, HEAD, INCIDENT},
     store::{Rows, StoreError},
 };
 
@@ -24,6 +24,10 @@ impl Core {
         let Some(kind) = self.store.take_incident() else { return Ok(()) };
         let incident = Incident { kind, at: self.now.wall };
         self.store.put(INCIDENT, &(), &incident);
+        if kind == IncidentKind::Restored {
+            // Otherwise a broker could replay the sealed messages whose ids have been forgotten.
+            self.store.put(GENERATION, &(), &Generation::random());
+        }
         for id in self.store.workspaces_with(HEAD)? {
             let mut mailbox = self.any_mailbox(&id)?;
             mailbox.begin_epoch();

@@ -26,7 +26,9 @@ impl Core {
         if !sender.has(Access::Operator, Some(workspace)) {
             return (id, Err(BridgeError::Forbidden));
         }
-        let stored = self.receive(workspace, sender, submission);
+        let stored = self
+            .check_not_revoked(sender)
+            .and_then(|()| self.receive(workspace, sender, submission));
         let status = match stored {
             Ok((thread_id, seq)) => {
                 if !matches!(sender, Sender::Local { .. }) {
@@ -34,13 +36,23 @@ impl Core {
                 }
                 Ok(ReceiptStatus::Stored { thread_id, seq })
             }
-            Err(error @ (BridgeError::Store(_) | BridgeError::NoWorkspace(_))) => Err(error),
+            Err(
+                error
+                @ (BridgeError::Store(_) | BridgeError::NoWorkspace(_) | BridgeError::Revoked),
+            ) => Err(error),
             Err(error) => {
                 tracing::warn!(%workspace, cause = ?error.text(), "rejected a message");
                 Ok(error.receipt_status())
             }
         };
         (id, status)
+    }
+
+    /// A message can wait for its `prev` long after its link has checked the sender.
+    fn check_not_revoked(&self, sender: &Sender) -> Result<(), BridgeError> {
+        let Some(device) = sender.device() else { return Ok(()) };
+        let current = self.device(&device.name)?;
+        if current.as_ref() == Some(device) { Ok(()) } else { Err(BridgeError::Revoked) }
     }
 
     fn receive(

@@ -45,7 +45,7 @@ pub use crate::{
     clock::Now,
     context::{Caller, Context},
     core::Core,
-    devices::{Holder, Keyring, Opened},
+    devices::{Holder, Keyring, Opened, Reader},
     error::BridgeError,
     event::{Event, WorkspaceEvent},
     files::{AgentCopy, COPIES, StoredFile, open_folder},

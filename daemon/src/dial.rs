@@ -1,27 +1,26 @@
-//! How to reach an external broker: its address, the login and TLS.
+//! How to reach an external broker: its address, the login, TLS and WebSocket.
 
-use std::{path::Path, sync::Arc, time::Duration};
+use std::{error::Error, io, iter, path::Path, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, bail};
-use mship_protocol::Secret;
-use rumqttc::{AsyncClient, EventLoop, LastWill, MqttOptions, TlsConfiguration, Transport};
-use rustls::{ClientConfig, RootCertStore};
+use jiff::Timestamp;
+use mship_broker::Stream;
+use mship_protocol::{
+    Secret,
+    requests::link::{Cause, LinkError},
+};
+use rustls::{ClientConfig, RootCertStore, pki_types::ServerName};
+use tokio::{net::TcpStream, time::timeout};
+use tokio_rustls::TlsConnector;
 use url::Url;
 
-use crate::tls::{self, read_chain, read_key};
+use crate::{
+    http::websocket,
+    tls::{self, read_chain, read_key},
+};
 
-/// A silent broker is given up after two of these.
-const KEEP_ALIVE: Duration = Duration::from_secs(20);
-
-/// How long a connect, or the writing of one packet, may take.
-const TIMEOUT_SECONDS: u64 = 30;
-
-/// The most that MQTT allows. A lower limit would let one large retained message end every
-/// connection before it could be rejected and cleared.
-const PACKET_BYTES: usize = 1 << 28;
-
-/// Acknowledgements and clears that may wait to be written before the connection is given up.
-const BACKLOG: usize = 1 << 16;
+/// How long opening a socket may take.
+const TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Debug)]
 pub struct Login {
@@ -39,52 +38,91 @@ pub struct Certificates<'a> {
 }
 
 pub struct Dialer {
-    /// A host name, or for WebSocket the whole URL.
-    address: String,
+    host: String,
     port: u16,
-    transport: Transport,
+    tls: Option<TlsConnector>,
+    websocket: Option<Url>,
     login: Option<Login>,
 }
 
 impl Dialer {
     /// Reads the certificates now, so that a wrong path stops `serve` from starting.
     pub fn new(url: &Url, login: Option<Login>, files: &Certificates) -> Result<Dialer> {
-        let host = url.host_str().unwrap_or_default().to_owned();
-        let (address, port, transport) = match url.scheme() {
-            "mqtts" => (host, 8883, Transport::Tls(client_tls(files)?)),
-            "wss" => (url.to_string(), 443, Transport::Wss(client_tls(files)?)),
+        let (port, tls) = match url.scheme() {
+            "mqtts" => (8883, Some(client_tls(files)?)),
+            "wss" => (443, Some(client_tls(files)?)),
             _ if files.authority.is_some() || files.client.is_some() => {
                 bail!("certificates need a broker at mqtts:// or wss://");
             }
-            "ws" => (url.to_string(), 80, Transport::Ws),
-            _ => (host, 1883, Transport::Tcp),
+            "ws" => (80, None),
+            _ => (1883, None),
         };
-        // TLS wants an IPv6 address without its brackets, and the resolver takes either.
-        let address = address.trim_matches(['[', ']']).to_owned();
-        Ok(Dialer { address, port: url.port().unwrap_or(port), transport, login })
+        // TLS and the resolver want an IPv6 address without its brackets.
+        let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']).to_owned();
+        let websocket = url.scheme().starts_with("ws").then(|| url.clone());
+        Ok(Dialer { host, port: url.port().unwrap_or(port), tls, websocket, login })
     }
 
-    /// A connection to a persistent session, made when its event loop is first polled.
-    pub fn dial(&self, client_id: String, will: LastWill) -> (AsyncClient, EventLoop) {
-        let mut options = MqttOptions::new(client_id, &self.address, self.port);
-        options
-            .set_transport(self.transport.clone())
-            .set_keep_alive(KEEP_ALIVE)
-            .set_clean_session(false)
-            .set_manual_acks(true)
-            .set_max_packet_size(PACKET_BYTES, PACKET_BYTES)
-            .set_last_will(will);
-        if let Some(Login { username, password }) = &self.login {
-            options.set_credentials(username, password.as_ref().map_or("", Secret::expose));
+    pub fn login(&self) -> Option<rumqttc::Login> {
+        let Login { username, password } = self.login.as_ref()?;
+        Some(rumqttc::Login::new(username, password.as_ref().map_or("", Secret::expose)))
+    }
+
+    /// Opens a socket that is ready for CONNECT.
+    pub async fn dial(&self) -> io::Result<Box<dyn Stream>> {
+        timeout(TIMEOUT, self.open()).await.map_err(|_| io::ErrorKind::TimedOut)?
+    }
+
+    async fn open(&self) -> io::Result<Box<dyn Stream>> {
+        let tcp = TcpStream::connect((self.host.as_str(), self.port)).await?;
+        tcp.set_nodelay(true)?;
+        let mut socket: Box<dyn Stream> = Box::new(tcp);
+        if let Some(tls) = &self.tls {
+            let name = ServerName::try_from(self.host.clone()).map_err(io::Error::other)?;
+            socket = Box::new(tls.connect(name, socket).await?);
         }
-        let (client, mut events) = AsyncClient::new(options, BACKLOG);
-        events.network_options.set_tcp_nodelay(true);
-        events.network_options.set_connection_timeout(TIMEOUT_SECONDS);
-        (client, events)
+        if let Some(url) = &self.websocket {
+            socket = Box::new(websocket::connect(url, socket).await?);
+        }
+        Ok(socket)
     }
 }
 
-fn client_tls(files: &Certificates) -> Result<TlsConfiguration> {
+/// Tells the ways in which a socket fails apart, for `status` and the log.
+pub fn diagnose(error: &(dyn Error + 'static)) -> LinkError {
+    use rustls::{AlertDescription::*, Error::*};
+
+    let chain = || iter::successors(Some(error), |error| beneath(*error));
+    let (cause, detail) = match chain().find_map(|error| error.downcast_ref()) {
+        Some(tls @ InvalidCertificate(_)) => {
+            let advice = "if the broker has its own authority, name it with --broker-ca";
+            (Cause::Certificate, format!("{tls}; {advice}"))
+        }
+        Some(
+            tls @ AlertReceived(
+                BadCertificate
+                | CertificateExpired
+                | CertificateRequired
+                | CertificateRevoked
+                | CertificateUnknown
+                | UnknownCA
+                | UnsupportedCertificate,
+            ),
+        ) => (Cause::Certificate, format!("{tls}; check --broker-cert and --broker-key")),
+        _ => (Cause::Unreachable, chain().last().unwrap_or(error).to_string()),
+    };
+    LinkError { cause, detail, at: Timestamp::now() }
+}
+
+/// `io::Error::source` skips the error that it wraps.
+fn beneath<'a>(error: &'a (dyn Error + 'static)) -> Option<&'a (dyn Error + 'static)> {
+    match error.downcast_ref::<io::Error>() {
+        Some(error) => error.get_ref().map(|inner| inner as _),
+        None => error.source(),
+    }
+}
+
+fn client_tls(files: &Certificates) -> Result<TlsConnector> {
     const UNUSABLE: &str = "the certificates for the broker are not usable";
     let mut roots = RootCertStore::empty();
     match files.authority {
@@ -95,7 +133,7 @@ fn client_tls(files: &Certificates) -> Result<TlsConfiguration> {
     }
     let config = ClientConfig::builder_with_provider(tls::provider());
     let config = config.with_safe_default_protocol_versions()?.with_root_certificates(roots);
-    Ok(TlsConfiguration::Rustls(Arc::new(match files.client {
+    Ok(TlsConnector::from(Arc::new(match files.client {
         Some((certificate, key)) => config
             .with_client_auth_cert(read_chain(certificate)?, read_key(key)?)
             .context(UNUSABLE)?,

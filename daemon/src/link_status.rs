@@ -35,7 +35,7 @@ impl Report {
     pub fn up(&self) {
         let status = &mut *self.0.lock();
         tracing::info!(workspace = %status.workspace, "the link is up");
-        // Finding a broker's size limit can take a reconnect, which must not erase the finding.
+        // Learning a broker's size limit can take a reconnect, which must not erase the finding.
         status.trouble.take_if(|it| it.cause != Cause::TooLarge);
         (status.state, status.since) = (LinkState::Up, Timestamp::now());
     }

@@ -2,6 +2,7 @@
 #![no_main]
 
 #[path = "../../daemon/src/http/websocket/stream.rs"]
+#[allow(dead_code)]
 mod stream;
 
 use futures_util::FutureExt;

@@ -24,6 +24,8 @@ pub enum ErrorCode {
     Revoked,
     Unsealed,
     StaleTicket,
+    /// The message was sealed before the store was restored. Its sender may seal it again.
+    StaleGeneration,
     BadPairingCode,
     UnknownOperation,
     /// A value is missing, malformed or not allowed here.

@@ -115,6 +115,10 @@ name!(
     /// Tells one run of sequence numbers from another, as after a store was replaced.
     Epoch, "an epoch", TOKEN
 );
+name!(
+    /// Changes when a host's store goes back in time, and so has forgotten which messages it had.
+    Generation, "a generation", TOKEN
+);
 
 impl AgentId {
     /// The id of a harness's conversation.

@@ -8,6 +8,10 @@ pub const TEXT_BYTES: usize = 256 * 1024;
 /// The largest MQTT packet. A connection buffers at most one of these in each direction.
 pub const PACKET_BYTES: usize = 1024 * 1024;
 
+/// A longer sealed payload travels in chunks of this size. With its header and topic, each fits a
+/// packet of 16 KiB.
+pub const CHUNK_BYTES: usize = 16_000;
+
 /// A page of results ends before it passes this size, so that it fits the strictest hosted
 /// brokers. A single larger message gets a page of its own.
 pub const PAGE_BYTES: usize = 64 * 1024;

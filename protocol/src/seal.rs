@@ -2,6 +2,8 @@
 //!
 //! `docs/sealing.md` gives the format, and `vectors/sealing.json` has examples to test against.
 
+mod chunk;
+
 use std::fmt;
 
 use chacha20poly1305::{
@@ -15,15 +17,16 @@ use sha2::Sha256;
 use x25519_dalek::StaticSecret;
 
 use crate::id::random_bytes;
+pub use chunk::{Chunk, Reassembled, Reassembler, chunk_topic, message_topic};
 
-/// No UTF-8 text has the first byte, so nothing unsealed begins like this. The second is the version.
-const MAGIC: [u8; 2] = [0xff, 1];
+/// No UTF-8 text has this byte, so nothing unsealed begins with it. The [`Form`] follows.
+const MAGIC: u8 = 0xff;
 const ID_BYTES: usize = 8;
 const NONCE_BYTES: usize = 24;
 const TAG_BYTES: usize = 16;
 
 /// How much longer a payload is once it is sealed.
-pub const OVERHEAD: usize = MAGIC.len() + ID_BYTES + NONCE_BYTES + TAG_BYTES;
+pub const OVERHEAD: usize = 2 + ID_BYTES + NONCE_BYTES + TAG_BYTES;
 
 pub type Nonce = [u8; NONCE_BYTES];
 
@@ -32,6 +35,29 @@ pub type Nonce = [u8; NONCE_BYTES];
 pub enum Direction {
     ToHost = 1,
     ToDevice = 2,
+}
+
+/// What an envelope holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Form {
+    Whole = 1,
+    Chunk = 2,
+}
+
+/// What a device says in each sealed request about how it wants to be sent things.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Preferences {
+    /// It can put chunks together.
+    pub chunks: bool,
+    /// It reads `reply` and `report`, which repeat what `change` has.
+    pub replies: bool,
+}
+
+impl Default for Preferences {
+    fn default() -> Preferences {
+        Preferences { chunks: false, replies: true }
+    }
 }
 
 /// 32 bytes, in base64url on the wire. `Debug` hides them.
@@ -101,29 +127,55 @@ impl Key {
     }
 
     pub fn seal(&self, direction: Direction, topic: &str, plain: &[u8]) -> Vec<u8> {
-        self.seal_with(random_bytes(), direction, topic, plain)
+        self.seal_with(random_bytes(), Form::Whole, direction, topic, plain)
     }
 
-    fn seal_with(&self, nonce: Nonce, direction: Direction, topic: &str, msg: &[u8]) -> Vec<u8> {
-        let aad = &self.associated_data(direction, topic);
+    pub fn seal_chunk(&self, direction: Direction, topic: &str, chunk: Chunk) -> Vec<u8> {
+        self.seal_with(random_bytes(), Form::Chunk, direction, topic, &chunk.to_bytes())
+    }
+
+    /// The payloads to publish for `plain`, in order, where all go on one topic.
+    pub fn seal_chunked(&self, direction: Direction, topic: &str, plain: &[u8]) -> Vec<Vec<u8>> {
+        match Chunk::split(plain) {
+            Some(chunks) => chunks.map(|chunk| self.seal_chunk(direction, topic, chunk)).collect(),
+            None => vec![self.seal(direction, topic, plain)],
+        }
+    }
+
+    fn seal_with(
+        &self,
+        nonce: Nonce,
+        form: Form,
+        direction: Direction,
+        topic: &str,
+        msg: &[u8],
+    ) -> Vec<u8> {
+        let aad = &self.associated_data(form, direction, topic);
         let body = self.cipher.encrypt(&nonce.into(), Payload { msg, aad });
-        [&MAGIC[..], &self.id.0, &nonce, &body.expect("a packet is far below 256 GiB")].concat()
+        [
+            &[MAGIC, form as u8][..],
+            &self.id.0,
+            &nonce,
+            &body.expect("a packet is far below 256 GiB"),
+        ]
+        .concat()
     }
 
     /// Returns none unless it was sealed with this key, for this direction and this topic.
     pub fn open(&self, direction: Direction, topic: &str, sealed: &Envelope) -> Option<Vec<u8>> {
-        let aad = &self.associated_data(direction, topic);
+        let aad = &self.associated_data(sealed.form, direction, topic);
         let plain = self.cipher.decrypt(&sealed.nonce.into(), Payload { msg: sealed.body, aad });
         plain.ok().filter(|_| sealed.key == self.id)
     }
 
-    fn associated_data(&self, direction: Direction, topic: &str) -> Vec<u8> {
-        [&MAGIC[..], &self.id.0, &[direction as u8], topic.as_bytes()].concat()
+    fn associated_data(&self, form: Form, direction: Direction, topic: &str) -> Vec<u8> {
+        [&[MAGIC, form as u8][..], &self.id.0, &[direction as u8], topic.as_bytes()].concat()
     }
 }
 
 /// A payload that has the form of a sealed one. Only [`Key::open`] says whether it is genuine.
 pub struct Envelope<'a> {
+    pub form: Form,
     pub key: KeyId,
     pub nonce: Nonce,
     body: &'a [u8],
@@ -131,9 +183,14 @@ pub struct Envelope<'a> {
 
 impl<'a> Envelope<'a> {
     pub fn parse(payload: &'a [u8]) -> Option<Envelope<'a>> {
-        let (key, rest) = payload.strip_prefix(&MAGIC)?.split_first_chunk()?;
+        let (form, rest) = match payload {
+            [MAGIC, 1, rest @ ..] => (Form::Whole, rest),
+            [MAGIC, 2, rest @ ..] => (Form::Chunk, rest),
+            _ => return None,
+        };
+        let (key, rest) = rest.split_first_chunk()?;
         let (nonce, body) = rest.split_first_chunk()?;
-        Some(Envelope { key: KeyId(*key), nonce: *nonce, body })
+        Some(Envelope { form, key: KeyId(*key), nonce: *nonce, body })
     }
 }
 

@@ -72,6 +72,7 @@ fn generate() -> String {
         format!("FILES = {}", limits::FILES),
         format!("FILE_BYTES = {}", limits::FILE_BYTES),
         format!("FILE_NAME_CHARS = {}", limits::FILE_NAME_CHARS),
+        format!("CHUNK_BYTES = {}", limits::CHUNK_BYTES),
         format!("BODY_BYTES = {}", limits::BODY_BYTES),
     ];
     let text = format!(

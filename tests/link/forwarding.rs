@@ -7,11 +7,12 @@ use mship_harness::{
     brokers::{Broker, program},
     text, topic,
 };
+use mship_protocol::seal::{Key, SecretKey};
 use serde_json::{Value, json};
 
 use crate::{
     operator::Operator,
-    rig::{Rig, UP, link},
+    rig::{Rig, UP, link, retained},
 };
 
 /// One thread of `count` messages, each naming the one before.
@@ -36,16 +37,6 @@ fn collect_receipts(operator: &mut Operator, ids: &mut BTreeSet<String>, count: 
         assert_eq!(receipt["status"], "stored", "{receipt}");
         ids.insert(text(&receipt, "id"));
     }
-}
-
-/// The topics under `filter` on which the broker retains something.
-fn retained(broker: &Broker, filter: &str) -> Vec<String> {
-    let mut peer = broker.connect();
-    peer.subscribe(filter);
-    peer.subscribe("fence");
-    assert!(peer.publish("fence", "."));
-    let publishes = std::iter::from_fn(|| peer.receive("#").filter(|it| it.topic != "fence"));
-    publishes.filter(|it| it.retain).map(|it| it.topic).collect()
 }
 
 fn five_hundred_wait_for_the_host(mut rig: Rig, forgets_the_session: bool) {
@@ -89,6 +80,33 @@ fn so_they_do_on_nats() {
 #[test]
 fn so_they_do_on_rumqttd() {
     five_hundred_wait_for_the_host(Rig::sealed(Broker::rumqttd()), false);
+}
+
+#[test]
+#[ignore = "needs nats-server"]
+fn six_thousand_keep_their_order_on_nats() {
+    let (mut rig, messages) = (Rig::sealed(Broker::nats()), chain(6000));
+    rig.stop();
+    let mut operator = rig.operator();
+    messages.iter().for_each(|message| operator.post(message));
+    assert!(messages.iter().all(|_| operator.peer.acknowledged()));
+    drop(operator);
+    rig.start();
+    rig.broker().connect().expect("state", |state| state["seq"] == 6000);
+    assert_stored_in_order(&rig, &messages);
+}
+
+#[test]
+#[ignore = "needs mosquitto"]
+fn messages_under_an_unknown_key_keep_no_real_one_away() {
+    let mut rig = Rig::sealed(Broker::mosquitto());
+    rig.stop();
+    let mut stranger = Operator::new(rig.broker().connect(), Some(Key::new(&SecretKey::random())));
+    chain(1500).iter().for_each(|message| stranger.leave(message));
+    let mut operator = rig.operator();
+    operator.leave(&json!({"id": "real", "text": "Mine"}));
+    rig.start();
+    assert_eq!(operator.expect("receipt", |it| it["id"] == "real")["status"], "stored");
 }
 
 #[test]

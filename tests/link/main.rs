@@ -1,6 +1,7 @@
 //! The link to external brokers: the real binary against a real Mosquitto, NATS, rumqttd and Caddy.
 
 mod agents;
+mod chunks;
 mod docker;
 mod forwarding;
 mod requests;

@@ -88,6 +88,15 @@ impl Rig {
         self.serve.as_mut().unwrap().process.expect_log(words)
     }
 
+    /// The most memory that `serve` has had, in bytes.
+    #[cfg(target_os = "linux")]
+    pub fn peak_memory(&self) -> usize {
+        let pid = self.serve.as_ref().unwrap().process.pid();
+        let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
+        let (_, peak) = status.split_once("VmHWM:").unwrap();
+        peak.split_whitespace().next().unwrap().parse::<usize>().unwrap() * 1024
+    }
+
     pub fn broker(&self) -> &Broker {
         self.broker.as_ref().unwrap()
     }
@@ -138,4 +147,14 @@ pub fn spy(rig: &Rig) -> Peer {
 pub fn overheard(spy: &mut Peer) -> Vec<Publish> {
     assert!(spy.publish("fence", "."));
     std::iter::from_fn(|| spy.receive("#").filter(|it| it.topic != "fence")).collect()
+}
+
+/// The topics under `filter` on which the broker retains something.
+pub fn retained(broker: &Broker, filter: &str) -> Vec<String> {
+    let mut peer = broker.connect();
+    peer.subscribe(filter);
+    peer.subscribe("fence");
+    assert!(peer.publish("fence", "."));
+    let publishes = std::iter::from_fn(|| peer.receive("#").filter(|it| it.topic != "fence"));
+    publishes.filter(|it| it.retain).map(|it| it.topic).collect()
 }

@@ -42,6 +42,11 @@ on!(mosquitto_plain, Rig::plain(Broker::mosquitto()), "needs mosquitto");
 on!(mosquitto_sealed, Rig::sealed(Broker::mosquitto()), "needs mosquitto");
 on!(mosquitto_tls, mutual_tls(), "needs mosquitto");
 on!(mosquitto_websocket, websocket(), "needs mosquitto");
+on!(
+    mosquitto_16_kib,
+    Rig::sealed(Broker::mosquitto_with("max_packet_size 16384", "")),
+    "needs mosquitto"
+);
 on!(nats, Rig::sealed(Broker::nats()), "needs nats-server");
 on!(rumqttd_plain, Rig::plain(Broker::rumqttd()));
 on!(rumqttd_sealed, Rig::sealed(Broker::rumqttd()));
@@ -55,7 +60,7 @@ fn mutual_tls() -> Rig {
     Rig::sealed_with(broker, &flags)
 }
 
-fn websocket() -> Rig {
+pub fn websocket() -> Rig {
     let broker = Broker::mosquitto_with("listener {port} 127.0.0.1\nprotocol websockets", "");
     let url = format!("ws://127.0.0.1:{}/mqtt", broker.second_port);
     Rig::sealed_with(broker, &["--broker", &url])

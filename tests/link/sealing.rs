@@ -7,7 +7,7 @@ use serde_json::json;
 
 use crate::{
     operator::{Operator, invitation, invite, parse_key},
-    rig::{Rig, overheard, spy},
+    rig::{Rig, link, overheard, spy},
 };
 
 #[test]
@@ -130,22 +130,70 @@ fn a_revoked_device_neither_writes_nor_reads_what_follows() {
         rig.site.run(&["device", "revoke", "phone"]).ok();
         // A new device of the same name does not bring the key back.
         rig.site.device("phone", "operator");
-        if !is_served {
+        if is_served {
+            revoked.expect("response", |notice| notice["revoked"] == true);
+        } else {
             rig.start();
         }
 
         let mut spy = spy(&rig);
         revoked.leave(&json!({"id": "m1", "text": "From the lost phone"}));
+        revoked.expect("response", |notice| notice["revoked"] == true);
         assert_eq!(other.send(json!({"id": "m2", "text": "From the other"}))["seq"], 1);
         rig.reply("m2", "For the other alone");
         other.expect("reply", |_| true);
         let id = revoked.key.as_ref().unwrap().id().to_string();
-        let is_for_it = |it: &Publish| it.topic.ends_with(&id) && !it.payload.is_empty();
-        assert!(!overheard(&mut spy).iter().any(is_for_it));
+        let is_for_it = |it: &&Publish| it.topic.ends_with(&id) && !it.payload.is_empty();
+        assert_eq!(overheard(&mut spy).iter().filter(is_for_it).count(), 1, "only the notice");
 
         let response = revoked.request("threads", json!({}));
         assert!(response["revoked"] == true && response["result"].is_null(), "{response}");
     }
+}
+
+#[test]
+fn a_message_that_waits_for_its_prev_is_dropped_when_its_device_is_revoked() {
+    let rig = Rig::sealed(Broker::rumqttd());
+    let mut revoked = rig.operator();
+    let mut other = Operator::new(rig.broker().connect(), Some(rig.pair()));
+    // Each message that joins the wait prolongs it, so it lasts until the revocation is done.
+    let revoke = || rig.site.run(&["device", "revoke", "phone"]).ok();
+    revoked.leave(&json!({"id": "m2", "prev": "m1", "text": "From the lost phone"}));
+    revoked.request("hello", json!({}));
+    std::thread::scope(|scope| {
+        let revoking = scope.spawn(revoke);
+        while !revoking.is_finished() {
+            other.leave(&json!({"id": "m3", "prev": "m2", "text": "After"}));
+            std::thread::sleep(std::time::Duration::from_millis(100));
+        }
+    });
+    other.send(json!({"id": "m1", "text": "Before"}));
+    other.send(json!({"id": "m3", "prev": "m2", "text": "After"}));
+    assert_eq!(rig.subjects(), ["Before", "After"]);
+    assert_eq!(link(&rig.site)["state"], "up");
+}
+
+#[test]
+fn a_restored_store_takes_no_replay_of_a_message_that_it_has_forgotten() {
+    let mut rig = Rig::sealed(Broker::rumqttd());
+    let mut operator = rig.operator();
+    let mut generation = || operator.request("hello", json!({}))["result"]["generation"].take();
+    let before = generation();
+    rig.site.run(&["backup", "../backup"]).ok();
+    let forgotten = json!({"id": "m1", "text": "Deploy it", "generation": before});
+    assert_eq!(rig.operator().send(forgotten.clone())["status"], "stored");
+    rig.stop();
+    rig.start();
+    assert_eq!(generation(), before);
+
+    rig.stop();
+    rig.site.home = rig.site.root().join("backup");
+    rig.start();
+    let receipt = rig.operator().send(forgotten);
+    assert!(receipt["code"] == "stale_generation" && receipt["retry"] == true, "{receipt}");
+    assert_eq!(rig.subjects(), [""; 0]);
+    let resealed = json!({"id": "m1", "text": "Still wanted", "generation": generation()});
+    assert_eq!(rig.operator().send(resealed)["status"], "stored");
 }
 
 #[test]

@@ -1,16 +1,17 @@
 //! Each way in which a link fails has its own name, in `status` and in the log.
 
 use mship_harness::{
-    Background, Serve, Site,
+    Background, Peer, Serve, Site,
     brokers::{Broker, MUTUAL, TLS, free_port, login},
     text, topic,
 };
+use rumqttc::MqttOptions;
 use rustix::process::Signal;
 use serde_json::json;
 
 use crate::{
-    operator::invite,
-    rig::{PHONE_BROKER, Rig, UP, link},
+    operator::{Operator, invite},
+    rig::{PHONE_BROKER, Rig, UP, link, retained},
 };
 
 const LOGINS: &str = "allow_anonymous false\npassword_file {dir}/passwords\n";
@@ -69,6 +70,7 @@ fn a_denying_acl_is_named_although_every_publish_is_acknowledged() {
     for (rules, missing) in [
         ("topic read ws/#", "ws/work/link"),
         ("topic readwrite ws/#\ntopic deny ws/+/inbox/#", "ws/work/inbox/_"),
+        ("topic readwrite ws/#\ntopic deny ws/+/receipt/#", "ws/work/receipt/-"),
     ] {
         let config = format!("{LOGINS}acl_file {{dir}}/acl");
         let (broker, site) =
@@ -135,47 +137,22 @@ fn a_host_on_a_copy_of_the_store_is_named_as_a_conflict() {
 
 #[test]
 #[ignore = "needs mosquitto"]
-fn a_reply_too_large_for_the_broker_arrives_cut_and_is_remarked() {
-    // With the first it acknowledges and drops, and with the second it hangs up.
-    for limit in ["message_size_limit 50000", "max_packet_size 50000"] {
-        assert_large_reply_is_cut(Broker::mosquitto_with(limit, ""), 20_000);
+fn a_huge_retained_message_is_rejected_and_cleared_without_being_buffered() {
+    const HUGE: usize = 100 << 20;
+    for mut rig in [Rig::plain(Broker::mosquitto()), crate::scenarios::websocket()] {
+        rig.stop();
+        let mut options = MqttOptions::new("huge", "127.0.0.1", rig.broker().port);
+        options.set_max_packet_size(2 * HUGE, 2 * HUGE);
+        let mut sender = Peer::with_options(options);
+        assert!(sender.post(&topic("inbox/huge"), vec![b'x'; HUGE], true) && sender.acknowledged());
+        let mut watcher = Operator::new(rig.broker().connect(), None);
+        rig.start();
+        assert_eq!(watcher.expect("receipt", |it| it["id"] == "huge")["code"], "too_large");
+        assert_eq!(rig.operator().send(json!({"id": "m1", "text": "Small"}))["seq"], 1);
+        assert_eq!(retained(rig.broker(), &topic("inbox/huge")), [""; 0]);
+        #[cfg(target_os = "linux")]
+        assert!(rig.peak_memory() < HUGE * 3 / 4, "{} bytes", rig.peak_memory());
     }
-}
-
-#[test]
-fn a_reply_is_cut_to_the_packet_limit_in_rumqttds_sample_settings() {
-    assert_large_reply_is_cut(Broker::rumqttd_with(20_480), 5_000);
-}
-
-fn assert_large_reply_is_cut(broker: Broker, least_kept: usize) {
-    let mut rig = Rig::sealed(broker);
-    let mut operator = rig.operator();
-    operator.send(json!({"id": "m1", "text": "Go"}));
-    rig.reply("m1", &"x".repeat(100_000));
-    rig.reply("m1", "And a short one");
-
-    let cut = text(&operator.expect("reply", |_| true), "text");
-    assert!(cut.starts_with(&"x".repeat(least_kept)) && cut.contains("too large for the broker"));
-    operator.expect("reply", |reply| reply["text"] == "And a short one");
-    let page = operator.request("messages", json!({"thread": "m1", "through": 2}));
-    assert_eq!(page["result"]["messages"][0]["text"], cut.as_str());
-    rig.expect_log("a message is too large for the broker");
-    let link = link(&rig.site);
-    assert!(link["state"] == "up" && link["trouble"]["cause"] == "too_large", "{link}");
-}
-
-#[test]
-#[ignore = "needs mosquitto"]
-fn a_huge_retained_message_is_rejected_and_wedges_nothing() {
-    let mut rig = Rig::plain(Broker::mosquitto());
-    rig.stop();
-    let mut operator = rig.operator();
-    operator.publish(&topic("inbox/huge"), &vec![b'x'; 1_900_000], true);
-    rig.start();
-    assert!(
-        text(&operator.expect("receipt", |it| it["id"] == "huge"), "error").contains("too large")
-    );
-    assert_eq!(operator.send(json!({"id": "m1", "text": "Small"}))["seq"], 1);
 }
 
 #[test]

@@ -1,17 +1,21 @@
 //! The keys of paired devices and of open invitations, by the id that a sealed payload names.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+    time::Duration,
+};
 
 use mship_protocol::{
-    Device, DeviceName, WorkspaceId,
-    seal::{Direction, Envelope, Key, KeyId, SecretKey},
+    Device, DeviceName, Generation, WorkspaceId,
+    seal::{Direction, Envelope, Form, Key, KeyId, Nonce, Preferences, SecretKey},
 };
 use parking_lot::Mutex;
 
 use super::offers::Offers;
 use crate::{
     Core, Now,
-    schema::{DeviceKey, KEYS},
+    schema::{DeviceKey, GENERATION, KEYS},
     store::StoreError,
 };
 
@@ -25,6 +29,13 @@ pub enum Holder {
     Invited,
 }
 
+/// Someone for whom payloads are sealed.
+#[derive(Clone)]
+pub struct Reader {
+    pub key: Arc<Key>,
+    pub preferences: Preferences,
+}
+
 /// What a payload turned out to be.
 pub enum Opened {
     Unsealed,
@@ -33,8 +44,10 @@ pub enum Opened {
     /// It names one of our keys, but was not sealed with it for this topic.
     Forged,
     Genuine {
-        key: Arc<Key>,
+        reader: Reader,
         holder: Holder,
+        form: Form,
+        nonce: Nonce,
         plain: Vec<u8>,
     },
 }
@@ -42,7 +55,8 @@ pub enum Opened {
 /// Only the writer changes it. Links read it from any thread.
 #[derive(Default)]
 pub struct Keyring {
-    devices: Mutex<HashMap<KeyId, (Arc<Key>, Holder)>>,
+    devices: Mutex<BTreeMap<KeyId, (Reader, Holder)>>,
+    generation: Mutex<Option<Generation>>,
     pub(super) offers: Mutex<Offers>,
     /// When each device last asked for the list of agents.
     watchers: Mutex<HashMap<DeviceName, Now>>,
@@ -53,44 +67,58 @@ impl Keyring {
     pub fn open(&self, topic: &str, payload: &[u8]) -> Opened {
         let Some(envelope) = Envelope::parse(payload) else { return Opened::Unsealed };
         let device = self.devices.lock().get(&envelope.key).cloned();
-        let invited = || Some((self.offers.lock().key(envelope.key)?, Holder::Invited));
-        let Some((key, holder)) = device.or_else(invited) else { return Opened::Foreign };
-        match key.open(Direction::ToHost, topic, &envelope) {
-            Some(plain) => Opened::Genuine { key, holder, plain },
+        let invited = || {
+            let key = self.offers.lock().key(envelope.key)?;
+            Some((Reader { key, preferences: Preferences::default() }, Holder::Invited))
+        };
+        let Some((reader, holder)) = device.or_else(invited) else { return Opened::Foreign };
+        let Envelope { form, nonce, .. } = envelope;
+        match reader.key.open(Direction::ToHost, topic, &envelope) {
+            Some(plain) => Opened::Genuine { reader, holder, form, nonce, plain },
             None => Opened::Forged,
         }
     }
 
-    /// The keys of the devices that may read `workspace`.
-    pub fn readers(&self, workspace: &WorkspaceId) -> Vec<Arc<Key>> {
-        self.keys(|holder| matches!(holder, Holder::Device(device) if device.reaches(workspace)))
+    /// What a sealed message must name, if it names a generation.
+    pub fn generation(&self) -> Option<Generation> {
+        self.generation.lock().clone()
+    }
+
+    /// The devices that may read `workspace`.
+    pub fn readers(&self, workspace: &WorkspaceId) -> Vec<Reader> {
+        self.select(|holder| matches!(holder, Holder::Device(device) if device.reaches(workspace)))
     }
 
     /// Those of them that are looking at agents.
-    pub fn watchers(&self, workspace: &WorkspaceId, now: Now) -> Vec<Arc<Key>> {
+    pub fn watchers(&self, workspace: &WorkspaceId, now: Now) -> Vec<Reader> {
         let watchers = self.watchers.lock();
         let is_looking = |it: &Device| {
             watchers.get(&it.name).is_some_and(|asked| now.remaining(WATCH_TIME, *asked).is_some())
         };
-        self.keys(|holder| matches!(holder, Holder::Device(it) if it.reaches(workspace) && is_looking(it)))
+        self.select(|holder| matches!(holder, Holder::Device(it) if it.reaches(workspace) && is_looking(it)))
     }
 
     pub(crate) fn note_watching(&self, device: &Device, now: Now) {
         self.watchers.lock().insert(device.name.clone(), now);
     }
 
-    pub fn revoked(&self) -> Vec<Arc<Key>> {
-        self.keys(|holder| *holder == Holder::Revoked)
+    pub fn revoked(&self) -> Vec<Reader> {
+        self.select(|holder| *holder == Holder::Revoked)
     }
 
     /// Whether `device` was paired through a broker, which can replay its messages.
     pub(crate) fn has_key(&self, device: &Device) -> bool {
-        !self.keys(|holder| matches!(holder, Holder::Device(it) if it == device)).is_empty()
+        !self.select(|holder| matches!(holder, Holder::Device(it) if it == device)).is_empty()
     }
 
-    fn keys(&self, is_wanted: impl Fn(&Holder) -> bool) -> Vec<Arc<Key>> {
+    fn select(&self, is_wanted: impl Fn(&Holder) -> bool) -> Vec<Reader> {
         let devices = self.devices.lock();
         devices.values().filter(|(_, holder)| is_wanted(holder)).map(|it| it.0.clone()).collect()
+    }
+
+    /// Adds a key, or replaces what is known of it.
+    pub fn insert(&self, reader: Reader, holder: Holder) {
+        self.devices.lock().insert(reader.key.id(), (reader, holder));
     }
 
     pub(super) fn revoke(&self, name: &DeviceName) {
@@ -104,22 +132,40 @@ impl Keyring {
 
 impl Core {
     /// Makes the keyring agree with the store: at the start, and after a failed commit.
-    pub(crate) fn load_keys(&self) -> Result<(), StoreError> {
-        let mut devices = HashMap::new();
-        for DeviceKey { device, secret } in self.store.all(KEYS)? {
-            let current = self.device(&device.name)?.filter(|current| *current == device);
-            let key = Key::new(&secret);
-            devices.insert(key.id(), (key.into(), current.map_or(Holder::Revoked, Holder::Device)));
+    pub(crate) fn load_keys(&mut self) -> Result<(), StoreError> {
+        let mut devices = BTreeMap::new();
+        for row in self.store.all(KEYS)? {
+            let entry = self.keyring_entry(row)?;
+            devices.insert(entry.0.key.id(), entry);
         }
         *self.keyring.devices.lock() = devices;
+        let generation = self.store.get_or_put(GENERATION, &(), Generation::random)?;
+        *self.keyring.generation.lock() = Some(generation);
         // A device that took an invitation may not be on disk, so its result must not be repeated.
         self.keyring.offers.lock().drop_taken();
         Ok(())
     }
 
-    pub(super) fn add_key(&mut self, device: Device, secret: SecretKey) {
-        let key = Key::new(&secret);
-        self.store.put(KEYS, &key.id().to_string(), &DeviceKey { device: device.clone(), secret });
-        self.keyring.devices.lock().insert(key.id(), (key.into(), Holder::Device(device)));
+    pub(super) fn add_key(&mut self, device: Device, secret: SecretKey) -> Result<(), StoreError> {
+        self.save_key(DeviceKey { device, secret, preferences: Preferences::default() })
+    }
+
+    pub fn save_preferences(&mut self, id: KeyId, new: Preferences) -> Result<(), StoreError> {
+        let Some(row) = self.store.get(KEYS, &id.to_string())? else { return Ok(()) };
+        self.save_key(DeviceKey { preferences: new, ..row })
+    }
+
+    fn save_key(&mut self, row: DeviceKey) -> Result<(), StoreError> {
+        self.store.put(KEYS, &Key::new(&row.secret).id().to_string(), &row);
+        let (reader, holder) = self.keyring_entry(row)?;
+        self.keyring.insert(reader, holder);
+        Ok(())
+    }
+
+    fn keyring_entry(&self, row: DeviceKey) -> Result<(Reader, Holder), StoreError> {
+        let DeviceKey { device, secret, preferences } = row;
+        let current = self.device(&device.name)?.filter(|current| *current == device);
+        let reader = Reader { key: Key::new(&secret).into(), preferences };
+        Ok((reader, current.map_or(Holder::Revoked, Holder::Device)))
     }
 }

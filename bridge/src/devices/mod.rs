@@ -15,7 +15,7 @@ use crate::{
     schema::{Credential, DEVICES, REVOKED},
     store::StoreError,
 };
-pub use keyring::{Holder, Keyring, Opened};
+pub use keyring::{Holder, Keyring, Opened, Reader};
 
 /// How much of a suggested name is used.
 const NAME_CHARS: usize = 32;

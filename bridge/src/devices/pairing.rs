@@ -64,7 +64,7 @@ impl Core {
 
         let paired = Paired { device: device.name.clone(), public_key };
         invitation.taken = Some((call.public_key, paired.clone()));
-        self.add_key(device, secret);
+        self.add_key(device, secret)?;
         Ok(paired)
     }
 }

@@ -11,14 +11,15 @@ use std::collections::{BTreeMap, VecDeque};
 use jiff::Timestamp;
 use mship_os::Process;
 use mship_protocol::{
-    AgentId, Card, Counts, Delivery, Device, DeviceName, Epoch, ErrorCode, FileId, FileKey, HostId,
-    Message, MessageId, Secret, SecretHash, Seq, ThreadId, WorkspaceId, is_default,
+    AgentId, Card, Counts, Delivery, Device, DeviceName, Epoch, ErrorCode, FileId, FileKey,
+    Generation, HostId, Message, MessageId, Secret, SecretHash, Seq, ThreadId, WorkspaceId,
+    is_default,
     requests::{
         hooks::ToolCall,
         push::{Attempt, Subscription},
         store::Incident,
     },
-    seal::SecretKey,
+    seal::{Preferences, SecretKey},
 };
 use serde::{Deserialize, Serialize};
 
@@ -64,6 +65,7 @@ pub const FILES: Table<FileId, FileRow> = Table::new("file");
 // The host has one of each of these.
 
 pub const HOST: Table<(), HostId> = Table::new("host");
+pub const GENERATION: Table<(), Generation> = Table::new("generation");
 pub const AGENTS: Table<AgentId, AgentRow> = Table::new("agent");
 /// The agents that are live or have ended lately.
 pub const ROSTER: Table<(), Vec<AgentId>> = Table::new("roster");
@@ -250,6 +252,8 @@ pub struct Credential {
 pub struct DeviceKey {
     pub device: Device,
     pub secret: SecretKey,
+    #[serde(default)]
+    pub preferences: Preferences,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -4,7 +4,7 @@ mod health;
 mod metrics;
 mod origin;
 mod pair;
-mod websocket;
+pub mod websocket;
 
 use std::{io, net::SocketAddr};
 

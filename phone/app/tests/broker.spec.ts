@@ -4,6 +4,7 @@ import { Agent } from "./harness/agent";
 import { Broker } from "./harness/broker";
 import { Host } from "./harness/host";
 import { PushService } from "./harness/push";
+import { StrictBroker } from "./harness/strict-broker";
 
 const test = base.extend<{ settings: string; broker: Broker }>({
   settings: ["", { option: true }],
@@ -153,8 +154,8 @@ test("a link pairs once, a revoked device is told, and unpairing revokes", async
   await expect(other.page.getByRole("alert")).toContainText("used or expired");
 
   await host.run("device", "revoke", "browser");
-  await host.open("Not for the lost phone");
   await expect(phone.home.getByRole("alert")).toContainText("no longer paired");
+  await host.open("Not for the lost phone");
   await expect(phone.rows).toHaveCount(0);
 
   await other.pair(host);
@@ -186,29 +187,59 @@ test("each host pushes, and a button's answer goes through the broker", async ({
   }
 });
 
-async function sendTooLarge(host: Host, phone: Phone): Promise<void> {
-  const thread = await host.open("Deploy");
-  await phone.open("Deploy");
-  await phone.send("x".repeat(30_000));
-  await phone.send("Small");
-  await expect(phone.mine.getByRole("alert")).toContainText("this large", { timeout: 120_000 });
-  await expect.poll(() => host.written(thread)).toEqual(["Deploy", "Small"]);
-}
+test.describe("through a broker that carries 16 KiB", () => {
+  test.use({ settings: "message_size_limit 16384" });
+  const long = (word: string) => `${word} ${"x".repeat(60_000)} end of ${word}`;
 
-test.describe("a message that is too large stays on screen and blocks nothing", () => {
-  test.use({ settings: "message_size_limit 20000" });
+  test("long texts and lists arrive whole, also after waiting for the host", async ({ host, phone }) => {
+    const thread = await host.open("Deploy");
+    await phone.open("Deploy");
+    await host.kill();
+    await phone.send(long("order"));
+    await expect(phone.mine.last()).toHaveAttribute("data-receipt", "Waiting at the broker");
+    const address = phone.page.url();
+    await phone.page.goto("about:blank");
 
-  test("if the broker acknowledges and drops it", ({ host, phone }) => sendTooLarge(host, phone));
+    await host.serve();
+    await expect.poll(() => host.written(thread)).toEqual(["Deploy", long("order")]);
+    await host.run("reply", thread, long("fetched"));
+    // Their subjects alone make the first sync longer than a packet.
+    for (let count = 0; count < 40; count++) await host.run("send", "--subject", "s".repeat(500), "Hello");
+    await phone.page.goto(address);
+    await expect(phone.theirs.last()).toContainText("end of fetched");
+    await host.run("reply", thread, long("live"));
+    await expect(phone.theirs.last()).toContainText("end of live");
+  });
 
-  // Mosquitto does this only over TCP, so the test plays that part.
-  test("if the broker hangs up on it", async ({ host, page }) => {
-    await page.routeWebSocket(/mqtt$/, (socket) => {
-      const broker = socket.connectToServer();
-      socket.onMessage((frame) => (frame.length > 20_000 ? void socket.close() : broker.send(frame)));
-    });
+  // Mosquitto does none of this, so the test plays that part.
+  test("a hosted broker's limits and lost connections stop no message", async ({ host, page }) => {
+    const strict = new StrictBroker();
+    await page.routeWebSocket(/mqtt$/, (socket) => strict.relay(socket));
+    for (const name of ["a", "b", "c", "d"]) await host.addWorkspace(name);
     const phone = new Phone(page);
     await phone.pair(host);
-    await sendTooLarge(host, phone);
+    const thread = await host.open("Deploy", "d");
+    await phone.open("Deploy");
+
+    strict.disconnectsLeft = 4;
+    const text = long("order").repeat(4);
+    await phone.send(text);
+    await expect(phone.mine.last()).toHaveAttribute("data-receipt", "Stored", { timeout: 120_000 });
+    expect(strict.dropped).toBeGreaterThan(0);
+    const { messages } = await host.json<{ messages: { text: string }[] }>(
+      "messages",
+      thread,
+      "--workspace=d",
+    );
+    expect(messages.at(-1)?.text === text).toBe(true);
+
+    // Only a retained `listener` can now show the app where the host is.
+    await host.run("workspace", "remove", "api");
+    await page.goto("about:blank");
+    await host.run("reply", thread, "--workspace=d", "After the removal");
+    await page.goBack();
+    await expect(phone.theirs).toContainText("After the removal");
+    expect(strict.mostSubscriptions).toBeLessThanOrEqual(10);
   });
 });
 

@@ -1,7 +1,9 @@
 // The app's sealing against the vectors that the host's passes too.
+import { createHash } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { expect, test } from "@playwright/test";
 import { fromBase64, toBase64 } from "../src/link/base64";
+import { chunkTopic, Reassembler, split } from "../src/link/chunks";
 import { Handshake } from "../src/link/handshake";
 import { type Direction, Key } from "../src/link/seal";
 
@@ -11,6 +13,7 @@ const vectors = JSON.parse(
   readFileSync(new URL("../../../protocol/vectors/sealing.json", import.meta.url), "utf8"),
 ) as {
   sealed: Case<"secret" | "key_id" | "topic" | "nonce" | "plain" | "sealed">[];
+  chunked: (Case<"secret" | "topic" | "text"> & { repeat: number; sha256: string[] })[];
   refused: Case<"why" | "secret" | "topic" | "sealed">[];
   pairing: Case<"invitation" | "device_private" | "device_public" | "host_public" | "secret">[];
 };
@@ -21,8 +24,30 @@ test("seals and opens the shared vectors", () => {
   for (const { secret, key_id, direction, topic, nonce, plain, sealed } of vectors.sealed) {
     const key = new Key(fromBase64(secret));
     expect(key.id).toBe(key_id);
-    expect(Buffer.from(key.seal(direction, topic, Buffer.from(plain), hex(nonce)))).toEqual(hex(sealed));
-    expect(key.open(direction, topic, hex(sealed))).toEqual(new TextEncoder().encode(plain));
+    expect(Buffer.from(key.seal("whole", direction, topic, Buffer.from(plain), hex(nonce)))).toEqual(
+      hex(sealed),
+    );
+    expect(key.open(direction, topic, hex(sealed))).toEqual({
+      form: "whole",
+      plain: new TextEncoder().encode(plain),
+    });
+  }
+});
+
+test("splits and seals the shared chunks, and joins them in any order", () => {
+  expect(vectors.chunked).not.toEqual([]);
+  for (const { secret, direction, topic, text, repeat, sha256 } of vectors.chunked) {
+    const [key, payload] = [new Key(fromBase64(secret)), new TextEncoder().encode(text.repeat(repeat))];
+    const chunks = split(payload) ?? [];
+    const sealed = chunks.map((chunk, index) =>
+      key.seal("chunk", direction, chunkTopic(topic, index), chunk, new Uint8Array(24).fill(index)),
+    );
+    expect(sealed.map((it) => createHash("sha256").update(it).digest("hex"))).toEqual(sha256);
+
+    const reassembler = new Reassembler();
+    const results = [...chunks.slice(1), ...chunks.toReversed()].map((it) => reassembler.insert(topic, it));
+    expect(results.pop()).toEqual(payload);
+    expect(results.filter(Boolean)).toEqual([]);
   }
 });
 

@@ -13,6 +13,7 @@ pub const PROTOCOL_VERSION: u32 = 1;
 /// checks for a feature before it relies on it.
 pub const FEATURES: &[&str] = &[
     "error_codes",
+    "chunks",
     "agents",
     "no_answer",
     "reports",
@@ -38,6 +39,9 @@ pub struct Welcome {
     pub features: Vec<String>,
     pub host_id: HostId,
     pub host: String,
+    /// For sealed messages to name. A host of release 0.1.0 gives none.
+    #[cfg_attr(test, ts(optional))]
+    pub generation: Option<crate::Generation>,
     pub device: Option<DeviceName>,
     pub workspaces: Vec<WorkspaceId>,
     /// The name of each workspace's folder.

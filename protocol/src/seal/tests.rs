@@ -29,11 +29,28 @@ fn seals_and_opens_the_shared_vectors() {
         let key = Key::new(&field(&case, "secret"));
         let (topic, plain): (String, String) = (field(&case, "topic"), field(&case, "plain"));
         let nonce = hex(&case, "nonce").try_into().unwrap();
-        let sealed = key.seal_with(nonce, field(&case, "direction"), &topic, plain.as_bytes());
+        let sealed =
+            key.seal_with(nonce, Form::Whole, field(&case, "direction"), &topic, plain.as_bytes());
         assert_eq!(key.id().to_string(), case["key_id"]);
         assert_eq!(sealed, hex(&case, "sealed"));
         assert_eq!(sealed.len(), plain.len() + OVERHEAD);
         assert_eq!(open(&case, &sealed), Some(plain.into_bytes()));
+    }
+}
+
+#[test]
+fn splits_and_seals_the_shared_chunks() {
+    for case in vectors("chunked") {
+        let (key, topic) = (Key::new(&field(&case, "secret")), field::<String>(&case, "topic"));
+        let plain = field::<String>(&case, "text").repeat(field(&case, "repeat"));
+        let seal = |chunk: Chunk| {
+            let (nonce, topic) = ([chunk.index() as u8; 24], chunk_topic(&topic, chunk.index()));
+            let direction = field(&case, "direction");
+            let sealed = key.seal_with(nonce, Form::Chunk, direction, &topic, &chunk.to_bytes());
+            HEXLOWER.encode(&<Sha256 as sha2::Digest>::digest(sealed))
+        };
+        let digests: Vec<_> = Chunk::split(plain.as_bytes()).unwrap().map(seal).collect();
+        assert_eq!(digests, field::<Vec<String>>(&case, "sha256"));
     }
 }
 

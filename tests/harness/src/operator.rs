@@ -1,9 +1,15 @@
 //! A client written from `docs/sealing.md`, which can also speak unsealed.
 
+use std::time::Duration;
+
 use data_encoding::BASE64URL_NOPAD;
 use mship_protocol::{
     RequestId,
-    seal::{Direction, Envelope, Handshake, Key, SecretKey},
+    seal::{
+        Chunk, Direction, Envelope, Form, Handshake, Key, Preferences, Reassembler, SecretKey,
+        chunk_topic,
+    },
+    split_body,
 };
 use serde_json::{Value, json};
 
@@ -27,12 +33,17 @@ pub fn parse_key<K: serde::de::DeserializeOwned>(value: &Value) -> K {
 pub struct Operator {
     pub peer: Peer,
     pub key: Option<Key>,
+    /// What its requests say. Without `chunks` it is a client of release 0.1.0.
+    pub preferences: Preferences,
     ticket: Value,
+    chunks: Reassembler<String>,
 }
 
 impl Operator {
     pub fn new(peer: Peer, key: Option<Key>) -> Operator {
-        let mut operator = Operator { peer, key, ticket: Value::Null };
+        let preferences = Preferences { chunks: true, replies: true };
+        let chunks = Reassembler::new(64 << 20);
+        let mut operator = Operator { peer, key, preferences, ticket: Value::Null, chunks };
         for channel in ["receipt", "reply", "change", "response"] {
             operator.peer.subscribe(&operator.topic(channel));
         }
@@ -43,12 +54,16 @@ impl Operator {
     pub fn pair(peer: Peer, invitation: &Value, private: SecretKey) -> Result<Key, String> {
         let (secret, handshake) = (parse_key(&invitation["secret"]), Handshake::new(private));
         let args = json!({"name": "Phone", "public_key": handshake.public_key()});
-        let response = Operator::new(peer, Some(Key::new(&secret))).request("pair", args);
+        let mut invited = Operator::new(peer, Some(Key::new(&secret)));
+        let response = invited.request("pair", args);
         if let Some(error) = response["error"].as_str() {
             return Err(error.to_owned());
         }
         let theirs = parse_key(&response["result"]["public_key"]);
-        Ok(Key::new(&handshake.finish(Direction::ToHost, &secret, &theirs).unwrap()))
+        let key = Key::new(&handshake.finish(Direction::ToHost, &secret, &theirs).unwrap());
+        // Tells the host that this device reads chunks.
+        Operator::new(invited.peer, Some(key.clone())).request("hello", json!({}));
+        Ok(key)
     }
 
     /// This client's own topic of a channel.
@@ -60,28 +75,40 @@ impl Operator {
         }
     }
 
-    fn seal(&self, topic: &str, payload: &[u8]) -> Vec<u8> {
-        let sealed = self.key.as_ref().map(|key| key.seal(Direction::ToHost, topic, payload));
-        sealed.unwrap_or(payload.to_vec())
+    /// Publishes without waiting, and returns how many publishes that took. If `retain` is set, each
+    /// chunk gets a topic of its own.
+    pub fn post_to(&self, topic: &str, payload: &[u8], retain: bool) -> usize {
+        let publishes = match (&self.key, Chunk::split(payload)) {
+            (None, _) => vec![(topic.to_owned(), payload.to_vec())],
+            (Some(key), Some(chunks)) if self.preferences.chunks => {
+                let seal = |chunk: Chunk| {
+                    let topic = chunk_topic(topic, if retain { chunk.index() } else { 0 });
+                    (topic.clone(), key.seal_chunk(Direction::ToHost, &topic, chunk))
+                };
+                chunks.map(seal).collect()
+            }
+            (Some(key), _) => vec![(topic.to_owned(), key.seal(Direction::ToHost, topic, payload))],
+        };
+        let count = publishes.len();
+        for (topic, payload) in publishes {
+            assert!(self.peer.post(&topic, payload, retain));
+        }
+        count
     }
 
     /// Returns once the broker has it.
     pub fn publish(&mut self, topic: &str, payload: &[u8], retain: bool) {
-        assert!(
-            self.peer.post(topic, self.seal(topic, payload), retain) && self.peer.acknowledged()
-        );
+        assert!((0..self.post_to(topic, payload, retain)).all(|_| self.peer.acknowledged()));
     }
 
     /// Publishes a message retained under its id, without waiting.
     pub fn post(&self, message: &Value) {
-        let topic = topic(&format!("inbox/{}", text(message, "id")));
-        assert!(self.peer.post(&topic, self.seal(&topic, message.to_string().as_bytes()), true));
+        self.post_to(&inbox_topic(message), message.to_string().as_bytes(), true);
     }
 
     /// The same, but returns once the broker has it.
     pub fn leave(&mut self, message: &Value) {
-        self.post(message);
-        assert!(self.peer.acknowledged());
+        self.publish(&inbox_topic(message), message.to_string().as_bytes(), true);
     }
 
     /// Leaves a message, and gives its receipt.
@@ -94,34 +121,74 @@ impl Operator {
     /// Skips to the next payload on a channel that `wanted` takes.
     #[track_caller]
     pub fn expect(&mut self, channel: &str, wanted: impl Fn(&Value) -> bool) -> Value {
+        self.expect_with_body(channel, wanted).0
+    }
+
+    #[track_caller]
+    pub fn expect_with_body(
+        &mut self,
+        channel: &str,
+        wanted: impl Fn(&Value) -> bool,
+    ) -> (Value, Vec<u8>) {
         let topic = self.topic(channel);
         loop {
             let publish = self.peer.receive(&topic).expect("the connection ended");
-            let plain = match (&self.key, Envelope::parse(&publish.payload)) {
-                (Some(key), Some(sealed)) => {
-                    key.open(Direction::ToDevice, &topic, &sealed).unwrap()
-                }
-                (Some(_), None) => Vec::new(),
-                (None, _) => publish.payload.to_vec(),
-            };
-            if let Some(payload) = serde_json::from_slice(&plain).ok().filter(&wanted) {
-                return payload;
+            let plain = self.open(&topic, &publish.payload).unwrap_or_default();
+            let (json, body) = split_body(&plain);
+            if let Some(payload) = serde_json::from_slice(json).ok().filter(&wanted) {
+                return (payload, body.to_vec());
             }
         }
+    }
+
+    /// Returns the plaintext that this publish has, or completes.
+    fn open(&mut self, topic: &str, payload: &[u8]) -> Option<Vec<u8>> {
+        let Some(key) = &self.key else { return Some(payload.to_vec()) };
+        let sealed = Envelope::parse(payload)?;
+        let plain = key.open(Direction::ToDevice, topic, &sealed).unwrap();
+        if sealed.form == Form::Whole {
+            return Some(plain);
+        }
+        assert!(self.preferences.chunks, "a chunk came unasked");
+        let chunk = Chunk::parse(&plain).unwrap();
+        Some(self.chunks.insert(topic.to_owned(), chunk, sealed.nonce, Duration::ZERO)?.payload)
     }
 
     /// Gives the whole response, after fetching a ticket if need be.
     #[track_caller]
     pub fn request(&mut self, op: &str, args: Value) -> Value {
+        self.request_with_body(op, args, &[]).0
+    }
+
+    #[track_caller]
+    pub fn request_with_body(&mut self, op: &str, args: Value, body: &[u8]) -> (Value, Vec<u8>) {
         loop {
-            let id = RequestId::random();
-            let request = json!({"id": id, "op": op, "args": args, "ticket": self.ticket});
-            self.publish(&self.topic("request"), request.to_string().as_bytes(), false);
-            let mut response = self.expect("response", |response| response["id"] == id.as_str());
+            let id = self.post_request(op, &args, body);
+            let (mut response, body) =
+                self.expect_with_body("response", |it| it["id"] == id.as_str());
             match response.get_mut("ticket") {
                 Some(ticket) => self.ticket = ticket.take(),
-                None => return response,
+                None => return (response, body),
             }
         }
     }
+
+    /// Publishes a request with the latest ticket, and returns its id once the broker has it.
+    pub fn post_request(&mut self, op: &str, args: &Value, body: &[u8]) -> RequestId {
+        let (id, Preferences { chunks, replies }) = (RequestId::random(), self.preferences);
+        let request = json!({
+            "id": id, "op": op, "args": args, "ticket": self.ticket, "chunks": chunks, "replies": replies,
+        });
+        let mut payload = request.to_string().into_bytes();
+        if !body.is_empty() {
+            payload.push(0);
+            payload.extend(body);
+        }
+        self.publish(&self.topic("request"), &payload, false);
+        id
+    }
+}
+
+fn inbox_topic(message: &Value) -> String {
+    topic(&format!("inbox/{}", text(message, "id")))
 }

@@ -50,7 +50,8 @@ impl Peer {
 
     #[track_caller]
     pub fn with_options(mut options: MqttOptions) -> Peer {
-        options.set_max_packet_size(4 << 20, 4 << 20);
+        let most = options.max_packet_size().max(4 << 20);
+        options.set_max_packet_size(most, most);
         let (client, mut connection) = Client::new(options, 64);
         connection.eventloop.network_options.set_tcp_nodelay(true);
         connection.eventloop.network_options.set_connection_timeout(PATIENCE.as_secs());

@@ -1,4 +1,4 @@
-//! `/mqtt`: MQTT over WebSocket.
+//! MQTT over WebSocket: the route `/mqtt`, and the client for an external broker.
 
 mod stream;
 
@@ -8,14 +8,21 @@ use axum::{
     Extension,
     body::Body,
     extract::{ConnectInfo, Request, State},
-    http::{HeaderValue, StatusCode, header::SEC_WEBSOCKET_PROTOCOL},
+    http::{
+        HeaderValue, StatusCode,
+        header::{SEC_WEBSOCKET_ACCEPT, SEC_WEBSOCKET_KEY, SEC_WEBSOCKET_PROTOCOL},
+    },
     response::Response,
     routing::{MethodRouter, get},
 };
 use hyper_util::rt::TokioIo;
-use mship_broker::{Broker, Peer, Slot};
+use mship_broker::{Broker, Peer, Slot, Stream};
 use mship_phone::app::lists;
-use tungstenite::handshake::server::create_response_with_body;
+use tungstenite::{
+    client::IntoClientRequest,
+    handshake::{derive_accept_key, server::create_response_with_body},
+};
+use url::{Position, Url};
 
 use self::stream::WebSocketStream;
 
@@ -42,4 +49,31 @@ async fn upgrade(
         Ok(WebSocketStream::new(TokioIo::new(upgraded.await.map_err(io::Error::other)?)))
     });
     Ok(response)
+}
+
+/// Makes the opening handshake for `url` on `socket`.
+pub async fn connect(url: &Url, socket: impl Stream) -> io::Result<impl Stream> {
+    let mut request = url.as_str().into_client_request().map_err(io::Error::other)?;
+    *request.uri_mut() =
+        url[Position::BeforePath..Position::AfterQuery].parse().map_err(io::Error::other)?;
+    request.headers_mut().insert(SEC_WEBSOCKET_PROTOCOL, HeaderValue::from_static(SUBPROTOCOL));
+    let accept =
+        request.headers().get(SEC_WEBSOCKET_KEY).map(|it| derive_accept_key(it.as_bytes()));
+
+    let mut http = hyper::client::conn::http1::Builder::new();
+    let handshake = http.title_case_headers(true).handshake(TokioIo::new(socket));
+    let (mut sender, connection) = handshake.await.map_err(io::Error::other)?;
+    let upgrade = async move {
+        let response = sender.send_request(request.map(|()| Body::empty()));
+        let response = response.await.map_err(io::Error::other)?;
+        let given = response.headers().get(SEC_WEBSOCKET_ACCEPT).and_then(|it| it.to_str().ok());
+        if response.status() != StatusCode::SWITCHING_PROTOCOLS || given != accept.as_deref() {
+            let status = response.status();
+            return Err(io::Error::other(format!("it refused the WebSocket, with HTTP {status}")));
+        }
+        hyper::upgrade::on(response).await.map_err(io::Error::other)
+    };
+    let connection = async { connection.with_upgrades().await.map_err(io::Error::other) };
+    let (upgraded, ()) = tokio::try_join!(upgrade, connection)?;
+    Ok(WebSocketStream::client(TokioIo::new(upgraded)))
 }

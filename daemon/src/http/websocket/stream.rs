@@ -1,4 +1,4 @@
-//! The server's end of a WebSocket (RFC 6455), as one run of bytes in each direction.
+//! Either end of a WebSocket (RFC 6455), as one run of bytes in each direction.
 //!
 //! WebSocket libraries allocate a whole frame as soon as its header names a length, and keep that
 //! buffer. MQTT packets need not line up with frames, so this passes a payload on as it comes, and
@@ -28,6 +28,8 @@ const CONTROL_BYTES: u64 = 125;
 
 pub struct WebSocketStream<S> {
     socket: BufReader<S>,
+    /// A client masks what it sends, and a server does not.
+    is_client: bool,
     reading: Reading,
     /// The part of a header, or of a control frame's payload, that has come.
     partial: Vec<u8>,
@@ -53,9 +55,15 @@ enum Reading {
 }
 
 impl<S: AsyncRead + AsyncWrite + Unpin> WebSocketStream<S> {
+    pub fn client(socket: S) -> Self {
+        WebSocketStream { is_client: true, ..WebSocketStream::new(socket) }
+    }
+
+    /// The server's end.
     pub fn new(socket: S) -> Self {
         WebSocketStream {
             socket: BufReader::with_capacity(READ_BYTES, socket),
+            is_client: false,
             reading: Reading::Header,
             partial: Vec::new(),
             in_message: false,
@@ -98,7 +106,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> WebSocketStream<S> {
                     &mut self.partial
                 };
                 let start = piece.len() - count;
-                piece[start..].iter_mut().zip(mask.iter().cycle()).for_each(|(it, key)| *it ^= key);
+                apply_mask(&mut piece[start..], *mask);
                 mask.rotate_left(count % 4);
                 *left -= count as u64;
                 count
@@ -125,7 +133,10 @@ impl<S: AsyncRead + AsyncWrite + Unpin> WebSocketStream<S> {
             }
             _ => return Err("MQTT needs well-formed binary messages"),
         }
-        let mask = mask.ok_or("a client's frame must be masked")?;
+        if mask.is_some() == self.is_client {
+            return Err("a client's frames must be masked, and a server's must not");
+        }
+        let mask = mask.unwrap_or_default();
         self.reading = Reading::Payload { opcode, mask, left: length };
         Ok(())
     }
@@ -135,7 +146,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> WebSocketStream<S> {
         self.reading = Reading::Header;
         match opcode {
             OpCode::Control(Control::Ping) if !self.sent_close => {
-                self.control = Some(frame(OpCode::Control(Control::Pong), &payload));
+                self.control = Some(self.frame(OpCode::Control(Control::Pong), &payload));
             }
             OpCode::Control(Control::Close) => self.reading = Reading::Closed,
             _ => {}
@@ -159,14 +170,23 @@ impl<S: AsyncRead + AsyncWrite + Unpin> WebSocketStream<S> {
             self.needs_flush = true;
         }
     }
+
+    fn frame(&self, opcode: OpCode, payload: &[u8]) -> Bytes {
+        let mut bytes = Vec::with_capacity(HEADER_BYTES + payload.len());
+        let mask = self.is_client.then(mship_protocol::random_bytes);
+        let header = FrameHeader { opcode, mask, ..FrameHeader::default() };
+        header.format(payload.len() as u64, &mut bytes).expect("a Vec takes any write");
+        let start = bytes.len();
+        bytes.extend_from_slice(payload);
+        if let Some(mask) = mask {
+            apply_mask(&mut bytes[start..], mask);
+        }
+        bytes.into()
+    }
 }
 
-fn frame(opcode: OpCode, payload: &[u8]) -> Bytes {
-    let mut bytes = Vec::with_capacity(HEADER_BYTES + payload.len());
-    let header = FrameHeader { opcode, ..FrameHeader::default() };
-    header.format(payload.len() as u64, &mut bytes).expect("a Vec takes any write");
-    bytes.extend_from_slice(payload);
-    bytes.into()
+fn apply_mask(bytes: &mut [u8], mask: [u8; 4]) {
+    bytes.iter_mut().zip(mask.iter().cycle()).for_each(|(byte, key)| *byte ^= key);
 }
 
 impl<S: AsyncRead + AsyncWrite + Unpin> AsyncRead for WebSocketStream<S> {
@@ -195,7 +215,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> AsyncWrite for WebSocketStream<S> {
     ) -> Poll<io::Result<usize>> {
         ready!(self.poll_send(cx))?;
         let count = bytes.len().min(WRITE_BYTES);
-        self.unsent = frame(OpCode::Data(Data::Binary), &bytes[..count]);
+        self.unsent = self.frame(OpCode::Data(Data::Binary), &bytes[..count]);
         Poll::Ready(Ok(count))
     }
 
@@ -211,7 +231,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> AsyncWrite for WebSocketStream<S> {
     fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context) -> Poll<io::Result<()>> {
         if !mem::replace(&mut self.sent_close, true) {
             let code = u16::from(CloseCode::Normal).to_be_bytes();
-            self.control = Some(frame(OpCode::Control(Control::Close), &code));
+            self.control = Some(self.frame(OpCode::Control(Control::Close), &code));
         }
         ready!(self.poll_send(cx))?;
         Pin::new(&mut self.socket).poll_shutdown(cx)

@@ -1,38 +1,26 @@
 //! The link to an external broker: one connection for each workspace, sealed end to end.
 //!
-//! Inwards, a [`session`] gives each publish to [`inbox`] or [`requests`], which open it with the
-//! bridge's keyring and hand it to the bridge. Outwards, the writer leaves its events in a [`feed`], and
-//! [`outbound`] seals and sends it. [`presence`] finds out whether the broker really carries any
-//! of this, and [`keeper`] connects again when it does not.
+//! All of its rules are in [`machine`], which has no I/O and reads no clock. The [`driver`] gives
+//! that the socket, the time and the bridge. The writer's thread leaves its events in an
+//! [`event_queue`], and [`codec`] reads packets in bounded memory.
 
-mod backlog;
-mod feed;
-mod gauge;
-mod inbox;
-mod keeper;
-mod ledger;
-mod outbound;
-mod presence;
-mod replies;
-mod requests;
-mod session;
-mod tickets;
-mod trouble;
-mod wire;
+mod codec;
+mod driver;
+mod event_queue;
+mod machine;
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use mship_bridge::{Bridge, BridgeError, Event, WorkspaceEvent};
+use mship_bridge::{BridgeError, Event, WorkspaceEvent};
 use mship_protocol::{HostId, WorkspaceId};
 use tokio::runtime::Handle;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use self::{feed::Feed, keeper::Keeper};
+use self::{driver::Driver, event_queue::EventQueue};
 use crate::{Dispatcher, link_status::LinkStatuses, options::LinkOptions};
 
 /// What the links of all workspaces have in common.
 struct Shared {
-    bridge: Bridge,
     dispatcher: Dispatcher,
     options: LinkOptions,
     host: HostId,
@@ -45,7 +33,7 @@ struct Shared {
 pub struct External(Arc<Shared>);
 
 impl External {
-    /// Links every workspace that `bridge` serves, now or later. It does not wait for the broker.
+    /// Links every workspace that the bridge serves, now or later. It does not wait for the broker.
     pub async fn start(
         dispatcher: &Dispatcher,
         statuses: Arc<LinkStatuses>,
@@ -53,7 +41,6 @@ impl External {
     ) -> Result<External, BridgeError> {
         let bridge = &dispatcher.bridge;
         let shared = Arc::new(Shared {
-            bridge: bridge.clone(),
             dispatcher: dispatcher.clone(),
             options,
             host: bridge.run(|core| Ok(core.host.clone())).await?,
@@ -62,12 +49,12 @@ impl External {
             tasks: TaskTracker::new(),
         });
         let mut links =
-            Links { shared: shared.clone(), feeds: BTreeMap::new(), runtime: Handle::current() };
+            Links { shared: shared.clone(), drivers: BTreeMap::new(), runtime: Handle::current() };
         bridge.subscribe(move |events| events.iter().for_each(|it| links.on_event(it))).await?;
         Ok(External(shared))
     }
 
-    /// Says goodbye to the broker. One that does not answer is given a moment, no more.
+    /// Disconnects in good order. A broker that does not answer gets three seconds.
     pub async fn stop(self) {
         self.0.stop.cancel();
         self.0.tasks.close();
@@ -75,29 +62,39 @@ impl External {
     }
 }
 
-/// Starts, feeds and ends the link of each workspace. It runs on the writer's thread.
+/// Starts and ends the link of each workspace, and passes it events. It runs on the writer's thread.
 struct Links {
     shared: Arc<Shared>,
-    feeds: BTreeMap<WorkspaceId, Arc<Feed>>,
+    drivers: BTreeMap<WorkspaceId, Arc<Driver>>,
     runtime: Handle,
 }
 
 impl Links {
     fn on_event(&mut self, event: &Event) {
-        let Event::Workspace(id, event) = event else { return };
-        match (event, self.feeds.get(id)) {
-            (WorkspaceEvent::Served, None) => {
-                let keeper = Keeper::new(self.shared.clone(), id.clone());
-                self.feeds.insert(id.clone(), keeper.feed.clone());
-                self.shared.statuses.0.lock().insert(id.clone(), keeper.report.clone());
-                self.shared.tasks.spawn_on(keeper.run(), &self.runtime);
+        match event {
+            Event::Workspace(id, event) => self.on_workspace_event(id, event),
+            Event::Revoked(_) => {
+                for driver in self.drivers.values() {
+                    driver.update_events(EventQueue::push_revocation);
+                }
             }
-            (WorkspaceEvent::Removed, Some(feed)) => {
-                feed.removed.cancel();
-                self.feeds.remove(id);
+        }
+    }
+
+    fn on_workspace_event(&mut self, id: &WorkspaceId, event: &WorkspaceEvent) {
+        match (event, self.drivers.get(id)) {
+            (WorkspaceEvent::Served, None) => {
+                let driver = Arc::new(Driver::new(self.shared.clone(), id.clone()));
+                self.drivers.insert(id.clone(), driver.clone());
+                self.shared.statuses.0.lock().insert(id.clone(), driver.status.clone());
+                self.shared.tasks.spawn_on(async move { driver.run().await }, &self.runtime);
+            }
+            (WorkspaceEvent::Removed, Some(driver)) => {
+                driver.removed.cancel();
+                self.drivers.remove(id);
                 self.shared.statuses.0.lock().remove(id);
             }
-            (event, Some(feed)) => feed.push(event),
+            (event, Some(driver)) => driver.update_events(|queue| queue.push(event)),
             (_, None) => {}
         }
     }

@@ -1,13 +1,14 @@
 // Generated from protocol/src. Do not edit: run `MSHIP_GENERATE=1 cargo test -p mship-protocol typescript`.
 
 export const PROTOCOL_VERSION = 1;
-export const FEATURES = ["error_codes", "agents", "no_answer", "reports", "stop", "presence", "permissions", "changes", "withdraw", "search_words", "files"] as const;
+export const FEATURES = ["error_codes", "chunks", "agents", "no_answer", "reports", "stop", "presence", "permissions", "changes", "withdraw", "search_words", "files"] as const;
 export const TEXT_BYTES = 262144;
 export const SUBJECT_CHARS = 500;
 export const PREVIEW_CHARS = 120;
 export const FILES = 20;
 export const FILE_BYTES = 104857600;
 export const FILE_NAME_CHARS = 255;
+export const CHUNK_BYTES = 16000;
 export const BODY_BYTES = 262144;
 
 /**
@@ -247,7 +248,7 @@ export type Epoch = string;
 /**
  * For programs. A code keeps its meaning, and later versions may add more.
  */
-export type ErrorCode = "unavailable" | "forbidden" | "revoked" | "unsealed" | "stale_ticket" | "bad_pairing_code" | "unknown_operation" | "invalid" | "too_large" | "no_workspace" | "no_thread" | "ambiguous_thread" | "no_message" | "no_agent" | "ambiguous_agent" | "other_workspace" | "cannot_stop" | "no_repository" | "no_card" | "card_closed" | "bad_answer" | "id_taken" | "deleted" | "rejected_before" | "withdrawn" | "no_device" | "device_exists" | "no_file" | "quota" | "damaged" | "unknown";
+export type ErrorCode = "unavailable" | "forbidden" | "revoked" | "unsealed" | "stale_ticket" | "stale_generation" | "bad_pairing_code" | "unknown_operation" | "invalid" | "too_large" | "no_workspace" | "no_thread" | "ambiguous_thread" | "no_message" | "no_agent" | "ambiguous_agent" | "other_workspace" | "cannot_stop" | "no_repository" | "no_card" | "card_closed" | "bad_answer" | "id_taken" | "deleted" | "rejected_before" | "withdrawn" | "no_device" | "device_exists" | "no_file" | "quota" | "damaged" | "unknown";
 
 export type FileChange = "create" | "edit" | "overwrite" | "delete";
 
@@ -259,6 +260,11 @@ export type FileContent = "text" | "binary" | "huge" | "repository" | "uncounted
 export type FileId = string;
 
 export type FileStatus = "added" | "modified" | "deleted" | "renamed";
+
+/**
+ * Changes when a host's store goes back in time, and so has forgotten which messages it had.
+ */
+export type Generation = string;
 
 export type HeldPush = { at: string, reason: HoldReason, };
 
@@ -723,7 +729,11 @@ export type Welcome = {
 /**
  * [`PROTOCOL_VERSION`] and [`FEATURES`] of the host.
  */
-protocol: number, features: Array<string>, host_id: HostId, host: string, device: DeviceName | null, workspaces: Array<WorkspaceId>,
+protocol: number, features: Array<string>, host_id: HostId, host: string,
+/**
+ * For sealed messages to name. A host of release 0.1.0 gives none.
+ */
+generation?: Generation, device: DeviceName | null, workspaces: Array<WorkspaceId>,
 /**
  * The name of each workspace's folder.
  */

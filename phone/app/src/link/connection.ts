@@ -1,5 +1,8 @@
 // The interface that direct and sealed connections share.
-import type { IdentifiedSubmission, Publication, Request } from "../protocol";
+import type { IdentifiedSubmission, Publication, Request, Welcome } from "../protocol";
+
+/** What a sealed connection needs of the host's last response to `hello`, which may be from an earlier run. */
+export type LastHello = Pick<Welcome, "features" | "generation" | "workspaces">;
 
 export interface Connection {
   submit(workspace: string, submission: IdentifiedSubmission): void;
@@ -17,6 +20,8 @@ export interface ConnectionEvents {
   received(publication: Publication): void;
   /** The request `id`, or without an id every request to `workspace`, did not get through and should be resent. */
   resend(workspace: string, id?: string): void;
+  /** A part of a long request has been sent, or a part of a long response has come. */
+  progressed(): void;
   /** The last event. */
   closed(reason: CloseReason): void;
 }

@@ -10,7 +10,7 @@ import {
   WHOLE_HOST,
 } from "../protocol";
 import { HostError, UnreachableError, VersionError } from "./errors";
-import type { Connection } from "./connection";
+import type { Connection, LastHello } from "./connection";
 import { connect, type Credential } from "./transport";
 import { type HostVersion, outdatedSide, versionOf } from "./version";
 
@@ -24,6 +24,8 @@ export interface LinkTarget {
   credential: Credential;
   /** From the host's last response to `hello`. It applies until the host responds again. */
   version?: HostVersion;
+  /** The same, for a host behind an external broker. */
+  lastHello?: LastHello;
   /** An invitation's key can make the request `pair` alone, so the link does not begin with `hello`. */
   isInvitation?: boolean;
 }
@@ -32,6 +34,7 @@ export interface LinkEvents {
   /** `welcome` comes with `online`, if the host responded to `hello` and speaks the app's protocol. */
   changed?(status: LinkStatus, welcome?: Welcome): void;
   versionChanged?(version: HostVersion): void;
+  lastHelloChanged?(lastHello: LastHello): void;
   received?(event: HostEvent): void;
 }
 
@@ -50,7 +53,9 @@ interface Pending {
   reject(error: Error): void;
 }
 
+/** A request fails once the connection has made no progress for the first time, and at the latest after the second. */
 const REQUEST_TIMEOUT_MS = 20_000;
+const LONGEST_REQUEST_MS = 180_000;
 /** A host behind an external broker may be offline. After this wait, its messages are left at the broker. */
 const BROKERED_HELLO_WAIT_MS = 2_000;
 const FIRST_RETRY_MS = 250;
@@ -62,6 +67,8 @@ export class Link {
   #status: LinkStatus = "connecting";
   #hostName: string;
   #version: HostVersion;
+  #lastHello?: LastHello;
+  #progressedAt = -Infinity;
   #connection?: Connection;
   #retry?: ReturnType<typeof setTimeout>;
   #delay = FIRST_RETRY_MS;
@@ -73,6 +80,7 @@ export class Link {
   ) {
     this.#hostName = target.name;
     this.#version = versionOf(target.version);
+    this.#lastHello = target.lastHello;
   }
 
   get status(): LinkStatus {
@@ -129,6 +137,15 @@ export class Link {
   async hello(): Promise<Welcome> {
     const welcome = (await this.#call(WHOLE_HOST, "hello", {})).result as Welcome;
     const version = versionOf(welcome);
+    const lastHello = {
+      features: version.features,
+      generation: welcome.generation,
+      workspaces: welcome.workspaces,
+    };
+    if (this.target.credential.sealed && JSON.stringify(lastHello) !== JSON.stringify(this.#lastHello)) {
+      this.#lastHello = lastHello;
+      this.events.lastHelloChanged?.(lastHello);
+    }
     if (JSON.stringify(version) !== JSON.stringify(this.#version)) {
       this.#version = version;
       this.events.versionChanged?.(version);
@@ -148,7 +165,13 @@ export class Link {
   ): Promise<WithBody<unknown>> {
     const request = { id: randomId(), op, args };
     const { promise, resolve, reject } = Promise.withResolvers<HostResponse>();
-    const timeout = setTimeout(() => reject(new UnreachableError()), REQUEST_TIMEOUT_MS);
+    const latest = performance.now() + LONGEST_REQUEST_MS;
+    const onTimeout = () => {
+      const left = Math.min(this.#progressedAt + REQUEST_TIMEOUT_MS, latest) - performance.now();
+      if (left > 0) timeout = setTimeout(onTimeout, left);
+      else reject(new UnreachableError());
+    };
+    let timeout = setTimeout(onTimeout, REQUEST_TIMEOUT_MS);
     const pending = { workspace, request, body, needs, resolve, reject };
     this.#pending.set(request.id, pending);
     this.#send(pending);
@@ -179,12 +202,13 @@ export class Link {
   #connect(): void {
     this.#disconnect();
     let openedAt = Infinity;
-    this.#connection = connect(this.target.credential, {
+    this.#connection = connect(this.target.credential, () => this.#lastHello, {
       opened: () => {
         openedAt = performance.now();
         void this.#goOnline();
       },
       received: (publication) => this.#receive(publication),
+      progressed: () => (this.#progressedAt = performance.now()),
       resend: (workspace, id) => {
         for (const pending of this.#pending.values()) {
           const matches =
@@ -243,6 +267,13 @@ export class Link {
       this.#pending.get(publication.payload.id ?? "")?.resolve(publication);
       return;
     }
+    // The outbox sends the message again, and by then it names the host's new generation.
+    if (
+      publication.channel === "receipt" &&
+      "code" in publication.payload &&
+      publication.payload.code === "stale_generation"
+    )
+      this.hello().catch(() => undefined);
     // Changes and receipts alter what is stored, so they are read only in the app's own protocol.
     // A later sync or resend brings the ones that are dropped here.
     const altersStorage = publication.channel === "change" || publication.channel === "receipt";

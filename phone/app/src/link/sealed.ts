@@ -3,16 +3,19 @@ import {
   type IdentifiedSubmission,
   type ListenerState,
   type Publication,
-  randomId,
   type Request,
   type Response,
   WHOLE_HOST,
 } from "../protocol";
 import { fromBase64 } from "./base64";
+import { chunkTopic, Reassembler, split } from "./chunks";
+import { RetainedListeners } from "./listeners";
 import { decode, encode } from "./payload";
 import { Key } from "./seal";
+import type { Publish } from "./send-queue";
 import { openSocket, type Login, type Socket } from "./socket";
-import type { Connection, ConnectionEvents } from "./connection";
+import type { Connection, ConnectionEvents, LastHello } from "./connection";
+import { Unanswered } from "./unanswered";
 
 /** What the device stores after pairing through a broker. */
 export interface Sealing {
@@ -32,20 +35,8 @@ const LISTENER_STATES = { listening: true, working: true, free: true, offline: t
   true
 >;
 
-/** Every broker is assumed to accept a payload of this size. */
-const SAFE_BYTES = 4096;
-/** A larger message counts as too large once the broker has dropped it, or disconnected, this many times. */
-const MAX_FAILURES = 3;
-/** Failures by message id. They are kept across connections, since a broker may refuse a message by disconnecting. */
-const failures = new Map<string, number>();
-
-/** A large message that has no receipt yet. */
-interface UnconfirmedPublish {
-  /** The id of a request that was sent right after the message. */
-  probe: string;
-  /** `acked` by the broker. `overtaken`: the host responded to the probe, so the message was probably dropped. */
-  state: "sent" | "acked" | "overtaken";
-}
+/** Every request says that the app reads chunks, and has no use for `reply` and `report`. */
+const PREFERENCES = { chunks: true, replies: false };
 
 export class SealedConnection implements Connection {
   readonly #key: Key;
@@ -55,70 +46,92 @@ export class SealedConnection implements Connection {
   readonly #workspaces = new Map<string, boolean>();
   /** A workspace in which the host has responded. Requests for the whole host are sent there. */
   #defaultWorkspace?: string;
-  readonly #unconfirmed = new Map<string, UnconfirmedPublish>();
+  /** The messages that have no receipt yet, by topic, as last published. */
+  readonly #submitted = new Map<string, { isWithdrawal: boolean; isAcked: boolean }>();
+  readonly #chunks = new Reassembler();
+  readonly #unanswered = new Unanswered((workspace, id) => this.#onLost(workspace, id));
+  readonly #listeners: RetainedListeners;
 
   constructor(
     login: Login,
     private readonly sealing: Sealing,
+    private readonly lastHello: () => LastHello | undefined,
     private readonly events: ConnectionEvents,
   ) {
     this.#key = new Key(fromBase64(sealing.secret));
     this.#workspaces.set(sealing.workspace, false);
     const own = ["response", "receipt", "change"].map((it) => `${it}/${this.#key.id}`);
     this.#socket = openSocket(login, [...own, "state", "listener"], [`activity/${this.#key.id}`], {
-      opened: () => events.opened(),
+      opened: () => {
+        this.#listeners.check();
+        events.opened();
+      },
       received: (topic, payload) => this.#receive(topic, payload),
       closed: (isLoginRejected) => {
-        const [id] = [...this.#unconfirmed].find(([, { state }]) => state === "sent") ?? [];
-        if (id !== undefined) countFailure(id);
+        this.close();
         events.closed(isLoginRejected ? "login_rejected" : "lost");
       },
     });
+    const workspaces = () => [sealing.workspace, ...(lastHello()?.workspaces ?? [])];
+    this.#listeners = new RetainedListeners(this.#socket, workspaces);
   }
 
   /** Leaves the message retained, so that it waits at the broker if the host is offline. */
   submit(workspace: string, submission: IdentifiedSubmission): void {
-    const { id } = submission;
-    if (this.#unconfirmed.get(id)?.state === "overtaken") countFailure(id);
-    if ((failures.get(id) ?? 0) >= MAX_FAILURES) {
-      this.#unconfirmed.delete(id);
-      const error = "the broker does not carry a message this large";
-      this.events.received({
-        workspace,
-        channel: "receipt",
-        payload: { id, status: "rejected", error, code: "too_large" },
-      });
-      return;
+    const topic = `ws/${workspace}/inbox/${submission.id}`;
+    const state = { isWithdrawal: submission.withdraw === true, isAcked: false };
+    const earlier = this.#submitted.get(topic);
+    if (earlier?.isWithdrawal === state.isWithdrawal) {
+      if (!earlier.isAcked) return;
+      this.#socket.queue.onLoss();
     }
-
-    const unconfirmed: UnconfirmedPublish = { probe: randomId(), state: "sent" };
-    const bytes = this.#publish(`ws/${workspace}/inbox/${id}`, encode(submission), () => {
-      unconfirmed.state = "acked";
+    this.#submitted.set(topic, state);
+    const payload = encode({ ...submission, generation: this.lastHello()?.generation });
+    const isPaced = !this.#workspaces.get(workspace);
+    this.#publish({ topic, payload, retain: true, isPaced }, () => {
+      state.isAcked = true;
       this.events.received({ workspace, channel: "broker_ack", payload: submission });
     });
-    if (bytes <= SAFE_BYTES) return;
-    this.#unconfirmed.set(id, unconfirmed);
-    this.request(workspace, { id: unconfirmed.probe, op: "hello", args: {} });
   }
 
   request(workspace: string, request: Request, body?: Uint8Array): void {
     const target = workspace === WHOLE_HOST ? this.#defaultWorkspace : workspace;
-    for (const it of target === undefined ? this.#workspaces.keys() : [target])
-      this.#publish(
-        `ws/${it}/request/${this.#key.id}`,
-        encode({ ...request, ticket: this.#tickets.get(it) }, body),
-      );
+    for (const it of target === undefined ? this.#workspaces.keys() : [target]) {
+      const payload = encode({ ...request, ...PREFERENCES, ticket: this.#tickets.get(it) }, body);
+      const topic = `ws/${it}/request/${this.#key.id}`;
+      this.#publish({ topic, payload, isBulk: body !== undefined }, () => {
+        if (this.#workspaces.get(it)) this.#unanswered.add(request.id, it, payload.length);
+      });
+    }
   }
 
   close(): void {
     this.#socket.close();
+    this.#unanswered.close();
+    this.#listeners.close();
   }
 
-  /** Returns the sealed size. With the callback `onAck`, the payload is published as retained. */
-  #publish(topic: string, payload: Uint8Array, onAck?: () => void): number {
-    const sealed = this.#key.seal("to_host", topic, payload);
-    this.#socket.publish(topic, sealed, onAck !== undefined, onAck);
-    return sealed.length;
+  /** Seals the payload, in chunks if it is long. Calls `onAck` once the broker has acknowledged all of it. */
+  #publish(publish: Publish, onAck: () => void): void {
+    const chunks = this.lastHello()?.features.includes("chunks") ? split(publish.payload) : undefined;
+    const parts = chunks ?? [publish.payload];
+    for (const [index, part] of parts.entries()) {
+      const topic = publish.retain ? chunkTopic(publish.topic, index) : publish.topic;
+      const payload = this.#key.seal(chunks ? "chunk" : "whole", "to_host", topic, part);
+      const isLast = index === parts.length - 1;
+      this.#socket.queue.push({
+        ...publish,
+        topic,
+        payload,
+        onAck: isLast ? onAck : () => this.events.progressed(),
+      });
+    }
+  }
+
+  #onLost(workspace: string, id: string): void {
+    if (!this.#workspaces.get(workspace)) return;
+    this.#socket.queue.onLoss();
+    this.events.resend(workspace, id);
   }
 
   #receive(topic: string, payload: Uint8Array): void {
@@ -127,24 +140,27 @@ export class SealedConnection implements Connection {
       this.#onHint(workspace, channel, decode(payload).payload as Record<string, unknown> | null);
       return;
     }
-    const plain = this.#key.open("to_device", topic, payload);
+    const opened = this.#key.open("to_device", topic, payload);
+    if (opened?.form === "chunk" && channel === "response") {
+      this.#unanswered.onResponse();
+      this.events.progressed();
+    }
+    const plain = opened?.form === "chunk" ? this.#chunks.insert(topic, opened.plain) : opened?.plain;
     if (!plain) return;
     const publication = { workspace, channel, ...decode(plain) } as Publication;
     if (publication.channel === "response") {
       this.#onResponse(workspace, publication.payload, publication.body);
       return;
     }
-    if (publication.channel === "receipt" && publication.payload.id !== null) {
-      this.#unconfirmed.delete(publication.payload.id);
-      failures.delete(publication.payload.id);
-    }
+    if (publication.channel === "receipt" && publication.payload.id !== null)
+      this.#submitted.delete(`ws/${workspace}/inbox/${publication.payload.id}`);
     this.events.received(publication);
   }
 
   #onResponse(workspace: string, response: SealedResponse, body: Uint8Array<ArrayBuffer>): void {
     this.#defaultWorkspace ??= workspace;
-    for (const unconfirmed of this.#unconfirmed.values())
-      if (unconfirmed.probe === response.id) unconfirmed.state = "overtaken";
+    this.#unanswered.onResponse(response.id);
+    this.#listeners.check();
     if (response.revoked) {
       this.close();
       this.events.closed("unpaired");
@@ -163,6 +179,7 @@ export class SealedConnection implements Connection {
         this.events.received({ workspace, channel, payload: { seq: hint.seq } });
       return;
     }
+    this.#listeners.onListener(workspace);
     const isOurs = hint?.host_id === this.sealing.host;
     if (!isOurs && !this.#workspaces.has(workspace)) return;
     const state = isOurs && isListenerState(hint.state) ? hint.state : "offline";
@@ -176,8 +193,4 @@ export class SealedConnection implements Connection {
 
 function isListenerState(value: unknown): value is ListenerState {
   return typeof value === "string" && Object.hasOwn(LISTENER_STATES, value);
-}
-
-function countFailure(id: string): void {
-  failures.set(id, (failures.get(id) ?? 0) + 1);
 }

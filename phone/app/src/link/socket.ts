@@ -1,6 +1,7 @@
 // One MQTT connection, which carries bytes.
 import mqtt from "mqtt";
 import { randomId } from "../protocol";
+import { SendQueue } from "./send-queue";
 
 export interface Login {
   url: string;
@@ -9,8 +10,10 @@ export interface Login {
 }
 
 export interface Socket {
-  /** Calls `onAck` at the broker's PUBACK, which does not mean that the host has stored anything. */
-  publish(topic: string, payload: Uint8Array, retain?: boolean, onAck?: () => void): void;
+  readonly queue: SendQueue;
+  /** A refusal is ignored. */
+  subscribe(filters: string[]): void;
+  unsubscribe(filters: string[]): void;
   /** No event follows this. */
   close(): void;
 }
@@ -19,7 +22,7 @@ export interface SocketEvents {
   /** The subscriptions are in place. */
   opened(): void;
   received(topic: string, payload: Uint8Array): void;
-  /** The last event. `refused` means that the broker rejected the login. */
+  /** The last event. */
   closed(isLoginRejected: boolean): void;
 }
 
@@ -48,8 +51,16 @@ export function openSocket(
     timerVariant: "native",
   });
   let isOpen = true;
+  const queue = new SendQueue(({ topic, payload, retain = false }, onAck) => {
+    // MQTT.js is typed for Node's Buffer, but writes any bytes.
+    client.publish(topic, payload as Parameters<typeof client.publish>[1], { qos: 1, retain }, (error) => {
+      if (isOpen && !error) onAck();
+    });
+  });
+  const subscribe = (filters: string[]) => void client.subscribe(filters, { qos: 1 }, () => undefined);
   const close = () => {
     isOpen = false;
+    queue.close();
     client.end(true);
   };
   const fail = (error?: Error) => {
@@ -62,8 +73,11 @@ export function openSocket(
   client.on("close", () => fail());
   client.on("connect", () => {
     const filters = (names: string[]) => names.map((it) => `ws/+/${it}`);
-    client.subscribe(filters(optionalChannels), { qos: 1 }, () => undefined);
-    client.subscribe(filters(channels), { qos: 1 }, (error) => {
+    subscribe(filters(optionalChannels));
+    // At QoS 1 a broker has only a few publishes in flight, which is too slow for the chunks of a file.
+    const qos = (filter: string) => (filter.includes("/response/") ? 0 : 1);
+    const required = filters(channels).map((filter) => [filter, { qos: qos(filter) }] as const);
+    client.subscribe(Object.fromEntries(required), (error) => {
       if (error) fail(error);
       else if (isOpen) events.opened();
     });
@@ -77,13 +91,5 @@ export function openSocket(
     }
   });
 
-  return {
-    publish(topic, payload, retain = false, onAck) {
-      // MQTT.js is typed for Node's Buffer, but writes any bytes.
-      client.publish(topic, payload as Parameters<typeof client.publish>[1], { qos: 1, retain }, (error) => {
-        if (isOpen && !error) onAck?.();
-      });
-    },
-    close,
-  };
+  return { queue, subscribe, unsubscribe: (filters) => void client.unsubscribe(filters), close };
 }

@@ -1,6 +1,6 @@
 // Opens a direct or a sealed connection to a host. Its callers deal with neither MQTT nor bytes.
 import type { Publication } from "../protocol";
-import type { Connection, ConnectionEvents } from "./connection";
+import type { Connection, ConnectionEvents, LastHello } from "./connection";
 import { decode, encode } from "./payload";
 import { SealedConnection, type Sealing } from "./sealed";
 import { openSocket, type Login } from "./socket";
@@ -13,23 +13,37 @@ export interface Credential extends Login {
   sealed?: Sealing;
 }
 
-export function connect(credential: Credential, events: ConnectionEvents): Connection {
+export function connect(
+  credential: Credential,
+  lastHello: () => LastHello | undefined,
+  events: ConnectionEvents,
+): Connection {
   const { sealed, client } = credential;
-  if (sealed) return new SealedConnection(credential, sealed, events);
+  if (sealed) return new SealedConnection(credential, sealed, lastHello, events);
 
   const channels = [`response/${client}`, "receipt", "change", "state", "listener"];
   const socket = openSocket(credential, channels, ["activity", "presence"], {
     opened: () => events.opened(),
     received(topic, payload) {
       const [, workspace, channel] = topic.split("/");
-      events.received({ workspace, channel, ...decode(payload) } as Publication);
+      const decoded = decode(payload);
+      if (decoded.body.length > 0) events.progressed();
+      events.received({ workspace, channel, ...decoded } as Publication);
     },
     closed: (isLoginRejected) => events.closed(isLoginRejected ? "unpaired" : "lost"),
   });
   return {
-    submit: (workspace, submission) => socket.publish(`ws/${workspace}/inbox`, encode(submission)),
-    request: (workspace, request, body) =>
-      socket.publish(`ws/${workspace}/request/${client}`, encode(request, body)),
+    submit(workspace, submission) {
+      socket.queue.push({ topic: `ws/${workspace}/inbox`, payload: encode(submission) });
+    },
+    request(workspace, request, body) {
+      const bulk = body && { isBulk: true, onAck: () => events.progressed() };
+      socket.queue.push({
+        topic: `ws/${workspace}/request/${client}`,
+        payload: encode(request, body),
+        ...bulk,
+      });
+    },
     close: () => socket.close(),
   };
 }

@@ -28,7 +28,7 @@ export class Host {
   /** Whether the host has listed its workspaces since the app was opened. */
   readonly hasListedWorkspaces = signal(false);
 
-  constructor(pairing: Pairing, events: Omit<LinkEvents, "versionChanged">) {
+  constructor(pairing: Pairing, events: Omit<LinkEvents, "versionChanged" | "lastHelloChanged">) {
     this.id = pairing.id;
     this.pairing = signal(pairing);
     this.link = new Link(pairing, {
@@ -37,6 +37,7 @@ export class Host {
         this.version.value = version;
         void updatePairing(this.id, { version });
       },
+      lastHelloChanged: (lastHello) => void updatePairing(this.id, { lastHello }),
     });
     this.version = signal(this.link.version);
     this.push = new HostPush(this.pairing, this.status, this.link);

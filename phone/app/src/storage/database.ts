@@ -1,5 +1,6 @@
 // The IndexedDB database that all tabs and the push workers share.
 import { type DBSchema, type IDBPDatabase, openDB } from "idb";
+import type { LastHello } from "../link/connection";
 import type { Credential } from "../link/transport";
 import type { HostVersion } from "../link/version";
 import type { Change, ErrorCode, Feature, IdentifiedSubmission, Message } from "../protocol";
@@ -15,6 +16,7 @@ export interface Pairing {
   folders?: [string, string][];
   /** From the host's last response to `hello`. Read it with `versionOf`. */
   version?: HostVersion;
+  lastHello?: LastHello;
   /** Says that an earlier credential of this device may still be valid, until the operator dismisses it. */
   notice?: string;
   /** The tags of the notifications since the app was last in view, and whether each should still be showing. */

@@ -1,4 +1,5 @@
-//! What a link says of itself on `listener` and `link`, and how it knows itself from a rival.
+//! The payloads of `listener` and `link`, by which a host tells itself from another with the same
+//! workspace id.
 
 use jiff::Timestamp;
 use mship_protocol::{HostId, Listener, ListenerState, RequestId, to_json};
@@ -16,11 +17,9 @@ pub struct Claim {
 pub struct Probe {
     pub claim: Claim,
     pub id: RequestId,
-    #[serde(default, skip_serializing_if = "String::is_empty")]
-    pub padding: String,
 }
 
-/// The payload of `listener`, with who said it.
+/// The payload of `listener`, with its sender.
 #[derive(Serialize, Deserialize)]
 pub struct Presence {
     #[serde(flatten)]
@@ -30,19 +29,15 @@ pub struct Presence {
 }
 
 impl Claim {
-    pub fn probe(&self, id: &RequestId, padding: usize) -> Vec<u8> {
-        to_json(&Probe { claim: self.clone(), id: id.clone(), padding: ".".repeat(padding) })
+    pub fn probe(&self) -> Vec<u8> {
+        to_json(&Probe { claim: self.clone(), id: RequestId::random() })
     }
 
     pub fn presence(&self, listener: Listener) -> Vec<u8> {
         to_json(&Presence { listener, claim: self.clone() })
     }
 
-    pub fn offline(&self) -> Vec<u8> {
-        self.presence(Listener {
-            state: ListenerState::Offline,
-            pid: None,
-            since: Timestamp::now(),
-        })
+    pub fn offline(&self, since: Timestamp) -> Vec<u8> {
+        self.presence(Listener { state: ListenerState::Offline, pid: None, since })
     }
 }

@@ -1,10 +1,11 @@
 //! Keeps a sealed request from being applied twice, or long after it was made.
 //!
-//! A request must name the ticket of the moment, and no nonce is taken twice under one ticket.
+//! A request must name the current ticket, and no nonce is taken twice under one ticket.
 //! A new ticket makes every earlier request worthless, so nothing has to be kept on disk.
 
 use std::{collections::HashSet, time::Duration};
 
+use jiff::Timestamp;
 use mship_protocol::{RequestId, seal::Nonce};
 
 /// The longest that a broker can hold a request back and still have it applied.
@@ -21,21 +22,21 @@ pub enum Admission {
     Stale(RequestId),
 }
 
-pub struct Tickets {
+pub struct ReplayGuard {
     current: RequestId,
-    issued: jiff::Timestamp,
+    issued: Timestamp,
     seen: HashSet<Nonce>,
 }
 
-impl Tickets {
-    pub fn new(now: jiff::Timestamp) -> Tickets {
-        Tickets { current: RequestId::random(), issued: now, seen: HashSet::new() }
+impl ReplayGuard {
+    pub fn new(now: Timestamp) -> ReplayGuard {
+        ReplayGuard { current: RequestId::random(), issued: now, seen: HashSet::new() }
     }
 
     /// `now` is the wall clock, which also runs while the host sleeps. A step ends the ticket.
-    pub fn admit(&mut self, ticket: Option<&str>, nonce: Nonce, now: jiff::Timestamp) -> Admission {
+    pub fn admit(&mut self, ticket: Option<&str>, nonce: Nonce, now: Timestamp) -> Admission {
         if self.seen.len() >= USES || !(self.issued..self.issued + LIFETIME).contains(&now) {
-            *self = Tickets::new(now);
+            *self = ReplayGuard::new(now);
         }
         if ticket != Some(self.current.as_str()) {
             Admission::Stale(self.current.clone())
@@ -49,8 +50,6 @@ impl Tickets {
 
 #[cfg(test)]
 mod tests {
-    use jiff::Timestamp;
-
     use super::{Admission::*, *};
 
     fn nonce(number: usize) -> Nonce {
@@ -62,13 +61,13 @@ mod tests {
     #[test]
     fn a_request_is_never_fresh_twice() {
         let now = Timestamp::UNIX_EPOCH;
-        let mut tickets = Tickets::new(now);
-        let Stale(first) = tickets.admit(None, nonce(0), now) else { panic!("no ticket needed") };
+        let mut guard = ReplayGuard::new(now);
+        let Stale(first) = guard.admit(None, nonce(0), now) else { panic!("no ticket needed") };
         for number in 0..USES {
-            assert_eq!(tickets.admit(Some(first.as_str()), nonce(number), now), Fresh);
-            assert_ne!(tickets.admit(Some(first.as_str()), nonce(0), now), Fresh);
+            assert_eq!(guard.admit(Some(first.as_str()), nonce(number), now), Fresh);
+            assert_ne!(guard.admit(Some(first.as_str()), nonce(0), now), Fresh);
         }
-        assert!(tickets.seen.is_empty());
+        assert!(guard.seen.is_empty());
     }
 
     #[test]
@@ -80,9 +79,9 @@ mod tests {
             (start + LIFETIME, false),
             (start - second, false),
         ] {
-            let mut tickets = Tickets::new(start);
-            let ticket = tickets.current.clone();
-            assert_eq!(tickets.admit(Some(ticket.as_str()), nonce(0), now) == Fresh, is_fresh);
+            let mut guard = ReplayGuard::new(start);
+            let ticket = guard.current.clone();
+            assert_eq!(guard.admit(Some(ticket.as_str()), nonce(0), now) == Fresh, is_fresh);
         }
     }
 }

@@ -15,16 +15,16 @@ const ENTRIES: usize = 128;
 
 /// Newest first.
 #[derive(Clone, Default)]
-pub struct Ledger(pub VecDeque<RedeliveryId>);
+pub struct RedeliveryIds(pub VecDeque<RedeliveryId>);
 
-impl Ledger {
+impl RedeliveryIds {
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
     /// The id that this delivery had before, or a new one. The same words, published twice, are
     /// two messages: neither comes as retained, nor as a repeat of the other's packet.
-    pub fn name(&mut self, publish: &Publish, submission: &Submission) -> MessageId {
+    pub fn assign(&mut self, publish: &Publish, submission: &Submission) -> MessageId {
         let content = submission.fingerprint();
         let is_copy = |entry: &&RedeliveryId| {
             entry.content == content
@@ -46,21 +46,27 @@ mod tests {
 
     use super::*;
 
-    fn name(ledger: &mut Ledger, text: &str, pkid: u16, dup: bool, retain: bool) -> MessageId {
+    fn assign(
+        ids: &mut RedeliveryIds,
+        text: &str,
+        pkid: u16,
+        dup: bool,
+        retain: bool,
+    ) -> MessageId {
         let publish = Publish { pkid, dup, retain, ..Publish::new("", QoS::AtLeastOnce, text) };
-        ledger.name(&publish, &Submission::parse(text.as_bytes(), None).unwrap())
+        ids.assign(&publish, &Submission::parse(text.as_bytes(), None).unwrap())
     }
 
     #[test]
     fn copies_keep_their_id_and_repeated_words_do_not() {
-        let ledger = &mut Ledger::default();
-        let first = name(ledger, "yes", 1, false, false);
-        let second = name(ledger, "yes", 2, false, false);
+        let ids = &mut RedeliveryIds::default();
+        let first = assign(ids, "yes", 1, false, false);
+        let second = assign(ids, "yes", 2, false, false);
         assert_ne!(first, second);
-        assert_eq!(name(ledger, "yes", 1, true, false), first, "not acknowledged");
-        assert_eq!(name(ledger, "yes", 7, false, true), second, "retained");
+        assert_eq!(assign(ids, "yes", 1, true, false), first, "not acknowledged");
+        assert_eq!(assign(ids, "yes", 7, false, true), second, "retained");
         for (text, pkid, dup, retain) in [("yes", 3, true, false), ("no", 1, true, true)] {
-            assert!(![&first, &second].contains(&&name(ledger, text, pkid, dup, retain)));
+            assert!(![&first, &second].contains(&&assign(ids, text, pkid, dup, retain)));
         }
     }
 }

@@ -1,0 +1,105 @@
+// Decides when each publish is written, as the host's link does for its own.
+//
+// Requests with a body are bulk. They go when nothing else waits, and only as many are in flight as keep the network
+// busy, so that little is ahead of a message that comes next.
+
+export interface Publish {
+  topic: string;
+  payload: Uint8Array;
+  retain?: boolean;
+  isBulk?: boolean;
+  /** Keeps to the strictest rate, since a loss would not be noticed. */
+  isPaced?: boolean;
+  /** Called at the broker's PUBACK, which does not mean that the host has stored anything. */
+  onAck?: () => void;
+}
+
+/** How many bulk publishes may be in flight. */
+const BULK_WINDOW = { least: 2, first: 4, most: 128 };
+/** The window shrinks while PUBACKs take this much longer than the quickest did. */
+const TARGET_DELAY_MS = 100;
+/** A smaller bulk publish is the end of a payload, and would set a time that no full one can meet. */
+const FULL_BYTES = 8_000;
+
+/** The publishes a second that the strictest hosted brokers allow, and the time between paced ones. */
+const RATE = 10;
+const PACED_INTERVAL_MS = 110;
+/** Pacing lasts twice as long each time that it is needed, since a loss can be chance. */
+const PACED_MS = { first: 15_000, longest: 600_000 };
+/** A loss within this time of a burst is put down to the burst. */
+const BLAME_MS = 20_000;
+
+export class SendQueue {
+  readonly #normal: Publish[] = [];
+  readonly #bulk: Publish[] = [];
+  /** Oldest first. */
+  readonly #inFlight: Publish[] = [];
+  #bulkWindow = BULK_WINDOW.first;
+  #quickestAck = Infinity;
+  /** The times of the latest publishes, oldest first. */
+  readonly #recent: number[] = [];
+  #lastBurst = -Infinity;
+  #pacedFor = 0;
+  #pacedUntil = 0;
+  #timer?: ReturnType<typeof setTimeout>;
+
+  constructor(private readonly write: (publish: Publish, onAck: () => void) => void) {}
+
+  push(publish: Publish): void {
+    (publish.isBulk ? this.#bulk : this.#normal).push(publish);
+    this.#flush();
+  }
+
+  /** Something was acknowledged and has had no effect. Some brokers drop what exceeds their rate. */
+  onLoss(): void {
+    const now = performance.now();
+    if (now > this.#lastBurst + BLAME_MS || now < this.#pacedUntil) return;
+    this.#pacedFor = Math.min(this.#pacedFor * 2 || PACED_MS.first, PACED_MS.longest);
+    this.#pacedUntil = now + this.#pacedFor;
+  }
+
+  close(): void {
+    clearTimeout(this.#timer);
+  }
+
+  get #bulkInFlight(): number {
+    return this.#inFlight.filter(({ isBulk }) => isBulk).length;
+  }
+
+  #flush(): void {
+    clearTimeout(this.#timer);
+    for (;;) {
+      const lane = this.#normal.length > 0 ? this.#normal : this.#bulk;
+      const [publish] = lane;
+      if (!publish || (publish.isBulk && this.#bulkInFlight + 1 > this.#bulkWindow)) return;
+      const now = performance.now();
+      const wait = (this.#recent.at(-1) ?? -Infinity) + PACED_INTERVAL_MS - now;
+      if (wait > 0 && (publish.isPaced || now < this.#pacedUntil)) {
+        this.#timer = setTimeout(() => this.#flush(), wait);
+        return;
+      }
+      lane.shift();
+      const oldest = this.#recent.push(now) > RATE ? this.#recent.shift() : undefined;
+      if (oldest !== undefined && now < oldest + 1000) this.#lastBurst = now;
+      this.#inFlight.push(publish);
+      this.write(publish, () => this.#onAck(publish, performance.now() - now));
+    }
+  }
+
+  #onAck(publish: Publish, delay: number): void {
+    if (publish.isBulk) this.#adjustWindow(delay, publish.payload.length);
+    // PUBACKs come in order, so the publishes before this one will get none.
+    this.#inFlight.splice(0, this.#inFlight.indexOf(publish) + 1);
+    this.#flush();
+    publish.onAck?.();
+  }
+
+  #adjustWindow(delay: number, bytes: number): void {
+    if (bytes >= FULL_BYTES) this.#quickestAck = Math.min(this.#quickestAck, delay);
+    if (delay - this.#quickestAck >= TARGET_DELAY_MS)
+      this.#bulkWindow = Math.max(this.#bulkWindow - 0.5, BULK_WINDOW.least);
+    // A window that is not in use has not been tested, and must not grow.
+    else if (2 * this.#bulkInFlight >= this.#bulkWindow)
+      this.#bulkWindow = Math.min(this.#bulkWindow + 1, BULK_WINDOW.most);
+  }
+}

@@ -1,0 +1,48 @@
+// Notices requests that a broker has lost, or whose responses it has.
+
+/** How long the host may be silent while it owes a response. Each silence in a row doubles it. */
+const SILENCE_MS = 3_000;
+/** Requests with a body get more time, at this many bytes a millisecond: the host's link may be the slower one. */
+const SLOW_RATE = 256;
+
+export class Unanswered {
+  /** The requests that the broker has acknowledged, by id, oldest first. */
+  readonly #requests = new Map<string, { workspace: string; bytes: number }>();
+  #silences = 0;
+  #timer?: ReturnType<typeof setTimeout>;
+
+  constructor(private readonly onLost: (workspace: string, id: string) => void) {}
+
+  add(id: string, workspace: string, bytes: number): void {
+    this.#requests.set(id, { workspace, bytes });
+    this.#restart();
+  }
+
+  /** A response has come, or without an id, a part of one. */
+  onResponse(id?: string | null): void {
+    this.#requests.delete(id ?? "");
+    this.#silences = 0;
+    this.#restart();
+  }
+
+  close(): void {
+    clearTimeout(this.#timer);
+  }
+
+  #restart(): void {
+    clearTimeout(this.#timer);
+    if (this.#requests.size === 0) {
+      this.#silences = 0;
+      return;
+    }
+    const bytes = [...this.#requests.values()].reduce((sum, it) => sum + it.bytes, 0);
+    this.#timer = setTimeout(() => this.#onSilence(), SILENCE_MS * 2 ** this.#silences + bytes / SLOW_RATE);
+  }
+
+  #onSilence(): void {
+    const lost = [...this.#requests];
+    this.#requests.clear();
+    this.#silences = Math.min(this.#silences + 1, 2);
+    for (const [id, { workspace }] of lost) this.onLost(workspace, id);
+  }
+}
