@@ -27,6 +27,8 @@ mod requests;
 mod send_queue;
 mod session;
 mod size_limit;
+#[cfg(test)]
+mod tests;
 
 use std::{collections::VecDeque, sync::Arc, time::Duration};
 
