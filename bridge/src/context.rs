@@ -17,7 +17,6 @@ use mship_protocol::{
 use crate::{
     AgentView, BridgeError, Core, Event, Mailbox, Sender, Workspace, WorkspaceEvent,
     agents::{Found, identify},
-    schema::AgentRow,
     served,
 };
 
@@ -86,15 +85,14 @@ impl Core {
         found: &Found,
         evidence: Evidence,
     ) -> Result<Option<WorkspaceId>, BridgeError> {
-        let is_before = |row: &&AgentRow| row.is_cleared || row.harness.is_none();
-        let siblings = self.agents.all().filter(|it| {
-            it.is_live() && found.process.is_some() && it.row.process == found.process
-        });
-        let predecessor =
-            siblings.map(|it| &it.row).find(is_before).filter(|_| evidence != Evidence::None);
+        let predecessor = self
+            .agents
+            .all()
+            .find(|it| it.awaits_successor() && it.row.process == found.process)
+            .filter(|_| found.process.is_some() && evidence != Evidence::None);
         let own = self.agents.row(&self.store, &found.id)?.map(|row| row.workspace);
         Ok(own
-            .or(predecessor.map(|row| row.workspace.clone()))
+            .or(predecessor.map(|it| it.row.workspace.clone()))
             .filter(|id| self.workspaces.contains_key(id)))
     }
 }

@@ -11,6 +11,9 @@ import type { Event, EventSessionError, Session } from "@opencode-ai/sdk/v2";
 
 const MCP_TOOL = /^mship_[a-z]+$/;
 
+/** What an agent may run unasked. All other `mship` commands are the operator's. */
+const AGENT_COMMANDS = ["inbox", "reply", "ask", "ack", "notify", "messages", "threads"];
+
 /** The terminal runs its plugins in a worker. `opencode run` and `opencode serve` do not. */
 const IS_TERMINAL = !isMainThread;
 
@@ -47,6 +50,12 @@ interface Conversation {
   queue: Promise<unknown>;
 }
 
+type Rules = Record<string, string>;
+
+interface Settings {
+  permission?: Record<string, string | Rules | undefined>;
+}
+
 /** The HTTP client under a plugin's `client`, which itself lacks some of the routes. */
 interface Http {
   post(request: { url: string; body: object; throwOnError: true }): Promise<unknown>;
@@ -58,6 +67,8 @@ class Adapter {
   private readonly children = new Map<ChildProcess, string | undefined>();
   /** The running tool calls, by id. */
   private readonly calls = new Map<string, Call>();
+  /** The session of each open prompt or question, by its id. */
+  private readonly prompts = new Map<string, string>();
   /** How many of the operator's replies are in flight. */
   private replies = 0;
   private readonly client: PluginInput["client"];
@@ -70,6 +81,11 @@ class Adapter {
 
   readonly hooks: Hooks = {
     event: ({ event }) => this.guard(this.onEvent(event as Event)),
+
+    config: (config) => {
+      askBeforeOperatorCommands(config);
+      return Promise.resolve();
+    },
 
     "chat.message": async ({ sessionID }, { message, parts }) => {
       const isTyped = (part: (typeof parts)[number]) =>
@@ -141,6 +157,10 @@ class Adapter {
       case "session.status": {
         const { sessionID, status } = event.properties;
         const conversation = this.conversations.get(sessionID);
+        for (const [id, session] of this.prompts) {
+          // An aborted turn leaves its prompts with no reply.
+          if (session === sessionID && status.type === "idle") this.prompts.delete(id);
+        }
         if (status.type === "retry") {
           await this.runFor(sessionID, "_notice", { retry: status });
         } else if (conversation && status.type === "idle") {
@@ -187,10 +207,7 @@ class Adapter {
       case "permission.replied":
       case "question.replied":
       case "question.rejected":
-        for (const [child, id] of this.children) {
-          // SIGTERM says that the terminal has answered. A reply of ours can close other prompts too.
-          if (id === event.properties.requestID) child.kill(this.replies > 0 ? "SIGKILL" : "SIGTERM");
-        }
+        await this.onReplied(event.properties.requestID, event.properties.sessionID);
         break;
       case "session.deleted":
         if (this.conversations.delete(event.properties.info.id)) {
@@ -238,12 +255,26 @@ class Adapter {
 
   /** Puts a prompt or question to the operator, while the terminal shows it too. */
   private async ask(route: string, request: { id: string; sessionID: string }, call: Call) {
+    this.prompts.set(request.id, request.sessionID);
     const caller = await this.callerOf(request.sessionID);
     const { reply } = await this.run("_approve", { ...caller, ...call, request }, request.id);
     if (!reply) return;
     this.replies += 1;
     await this.guard(this.post(`/${route}/${request.id}/reply`, reply));
     this.replies -= 1;
+  }
+
+  private async onReplied(requestId: string, session: string) {
+    this.prompts.delete(requestId);
+    const [hook] = [...this.children].find(([, id]) => id === requestId) ?? [];
+    if (hook) {
+      // SIGTERM says that the terminal has answered. A reply of ours can close other prompts too.
+      hook.kill(this.replies > 0 ? "SIGKILL" : "SIGTERM");
+    } else if (this.prompts.size === 0) {
+      // The prompt had no card, or no longer one.
+      const prompts_answered_at = Date.now();
+      await this.run("_notice", { session_id: await this.idOf(session), prompts_answered_at });
+    }
   }
 
   /** Starts the idle hook, unless it is running. */
@@ -358,6 +389,20 @@ class Adapter {
   private log(message: string) {
     this.client.app.log({ body: { service: "mship", level: "warn", message } }).catch(() => undefined);
   }
+}
+
+/** By default opencode runs any command unasked. The last rule that fits counts, so the user's own win. */
+function askBeforeOperatorCommands(settings: Settings) {
+  const { "*": anyTool = "allow", bash } = settings.permission ?? {};
+  const own = typeof bash === "string" ? { "*": bash } : bash;
+  if ((own?.["*"] ?? anyTool) !== "allow") return;
+  const rules: Rules = own?.["*"] ? { "*": "allow" } : {};
+  for (const program of ["mship", "*/mship"]) {
+    rules[`${program} *`] = "ask";
+    for (const command of AGENT_COMMANDS) rules[`${program} ${command} *`] = "allow";
+  }
+  const others = Object.entries(settings.permission ?? {}).filter(([tool]) => tool !== "bash");
+  settings.permission = { ...Object.fromEntries(others), bash: { ...rules, ...own } };
 }
 
 /** Only the model reads a `synthetic` part, and only the terminal shows an `ignored` one. */

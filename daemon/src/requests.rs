@@ -179,7 +179,7 @@ impl Dispatcher {
             }
             Export(call) => it.read(call, |history, call| Ok(history.export(call.after)?)).await,
             Import(call) => it.write(call, |cx, call| cx.mailbox()?.import(call)).await,
-            Purge(call) => it.delete(call, |cx, _| cx.mailbox()?.purge()).await,
+            Purge(call) => it.delete(call, |cx, _| cx.workspace()?.purge()).await,
             Verify(call) => result(&call, self.bridge.verify().await?),
             Backup(call) => result(&call, self.bridge.back_up(call.path.clone()).await?),
             Mailboxes(call) => it.write(call, |cx, _| cx.core.mailboxes()).await,

@@ -38,7 +38,7 @@ pub use id::*;
 pub use message::{Answer, BadDecision, Decision, Kind, Message, Reply, Report, Role};
 pub use requests::{Call, Request, Response, split_body};
 pub use submission::*;
-pub use thread::{Card, Change, Thread, abridge, preview};
+pub use thread::{Card, Change, Thread, abridge, fit_text, preview};
 pub use topic::{Channel, ChannelSpec, External, Readers, Topic};
 pub use workspace::{AgentCounts, Counts, Listener, ListenerState, State};
 

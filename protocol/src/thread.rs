@@ -75,6 +75,11 @@ pub fn preview(text: &str) -> String {
     }
 }
 
+/// `text`, abridged to what surely fits in a message. JSON can take six bytes for one.
+pub fn fit_text(text: &str) -> String {
+    abridge(text, limits::TEXT_BYTES / 6, "\n\n[…]\n\n")
+}
+
 /// `text` in about `bytes`. If it is longer, its beginning and its end are kept around `gap`.
 pub fn abridge(text: &str, bytes: usize, gap: &str) -> String {
     if text.len() <= bytes {

@@ -101,3 +101,62 @@ fn a_message_that_was_cut_keeps_its_end_and_is_not_answered_unread() {
     agent.run(&["ack", &thread]).ok();
     assert!(scene.is_answered(&thread));
 }
+
+#[test]
+fn what_a_command_printed_after_an_early_reply_is_still_handed_over() {
+    for reader in [&["inbox", "wait"][..], &["inbox"], &["messages", "t"]] {
+        let site = Site::new();
+        let (mut scene, agent) = (Scene::of(&site), Player::new(&site, "claude"));
+        scene.phone.send(json!({"id": "t", "text": "deploy"}));
+        agent.wakes(agent.idle("Stop"));
+        agent.run(&["reply", "t", "On it."]).ok();
+        scene.write_in("t", "stop");
+        assert!(agent.run(reader).ok().stdout.contains("stop"));
+        assert!(agent.uses_tool().unwrap().contains("> stop"));
+    }
+}
+
+#[test]
+fn an_agent_that_lives_on_waits_answers_each_message_with_one_reply() {
+    let site = Site::new();
+    let (mut scene, agent) = (Scene::of(&site), Player::new(&site, "gemini"));
+    agent.types("Listen for messages");
+    let thread = site.send("one");
+    for next in ["two", "three"] {
+        agent.run(&["inbox", "wait"]).ok();
+        agent.run(&["reply", &thread, "Done."]).ok();
+        assert!(scene.is_answered(&thread));
+        scene.write_in(&thread, next);
+    }
+}
+
+#[test]
+fn an_inbox_that_a_harness_may_cut_is_not_answered_unread() {
+    let site = Site::new();
+    let (mut scene, agent) = (Scene::of(&site), Player::new(&site, "claude"));
+    let thread = site.send(&"a long paste ".repeat(2400));
+    scene.write_in(&thread, "stop");
+    for _ in 0..2 {
+        agent.run(&["inbox"]).ok();
+    }
+    agent.run(&["reply", &thread, "Deployed."]).fails(0, "not answered yet");
+    assert!(agent.uses_tool().unwrap().contains("> stop"));
+
+    // Nothing cuts what a script reads.
+    let site = Site::new();
+    let thread = site.send(&"a long paste ".repeat(2400));
+    site.run(&["inbox"]).ok();
+    assert_eq!(site.json(&["ack", &thread])["waiting"], false);
+}
+
+#[test]
+fn a_typed_prompt_that_quotes_the_ring_is_no_ring() {
+    let site = Site::new();
+    let (_scene, agent) = (Scene::of(&site), Player::named(&site, "claude", "api"));
+    site.send("hello");
+    let rung = ring(agent.idle("Stop"));
+    agent.types(&rung).unwrap();
+    agent.says("Hi.");
+    assert_eq!(agent.types(&format!("What does this mean? {rung}")), None);
+    assert_eq!(agent.listed()["state"], "working");
+}

@@ -102,3 +102,21 @@ fn hooks_of_the_last_release_still_bring_mail() {
         "a lone _drain reports nothing"
     );
 }
+
+#[test]
+fn a_command_is_not_taken_for_one_of_several_conversations_in_its_process() {
+    let site = Site::new();
+    let mut scene = Scene::of(&site);
+    let chats = ["api", "web"].map(|name| Player::named(&site, "cursor", name));
+    let threads = ["api", "web"].map(|name| scene.write_to(name, "only for you"));
+    assert!(chats[0].says("").unwrap().contains("> only for you"));
+
+    assert_eq!(chats[1].run(&["inbox"]).json(), json!([]));
+    chats[1].run(&["ack", &threads[0]]).ok();
+    assert!(!scene.is_answered(&threads[0]));
+    assert_eq!(site.json(&["agents"]).as_array().unwrap().len(), 2);
+
+    chats[1].spawn("mship _end --runtime cursor", "sessionEnd", json!({})).finish().ok();
+    chats[0].run(&["ack", &threads[0]]).ok();
+    assert!(scene.is_answered(&threads[0]));
+}

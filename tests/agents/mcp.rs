@@ -142,6 +142,9 @@ fn bad_arguments_are_errors_that_name_the_cause() {
         ("reply", json!({"thread": thread, "text": "x".repeat(2 << 20)}), "KiB"),
         ("ask", json!({"thread": thread, "question": "?", "options": ["A"]}), "options"),
         ("wait", json!({"since": "junk"}), "cursor"),
+        // A model cannot name another conversation as its own.
+        ("threads", json!({"threadId": "other"}), "threadId"),
+        ("threads", json!({"opencode_session": "other"}), "opencode_session"),
     ] {
         let error = agent.call(tool, args).unwrap_err();
         assert!(error.contains(cause), "{error}");

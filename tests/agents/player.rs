@@ -74,7 +74,7 @@ impl<'a> Player<'a> {
     pub fn named(site: &'a Site, harness: &'static str, name: &str) -> Player<'a> {
         let player = Player { folder: site.folder.join(name), ..Player::new(site, harness) };
         fs::create_dir_all(&player.folder).unwrap();
-        player.fire("SessionStart", json!({}));
+        player.fire(if harness == "cursor" { "sessionStart" } else { "SessionStart" }, json!({}));
         player
     }
 

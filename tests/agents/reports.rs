@@ -71,6 +71,9 @@ fn a_turn_that_fails_blocks_or_dies_is_reported_once() {
     }
     let (report, words) = scene.next_report();
     assert!(report == "blocked" && words.contains("needs your choice"), "{words}");
+    let mut of_subagent = bash("ls");
+    of_subagent["agent_id"] = "a1".into();
+    agent.fire("PostToolUse", of_subagent);
     assert_eq!(agent.listed()["state"], "blocked");
     agent.uses_tool();
     assert_eq!(agent.listed()["state"], "working");
@@ -100,6 +103,57 @@ fn a_turn_that_dies_on_mail_is_reported_once_in_that_thread() {
         assert!(texts.len() == 2 && texts[1].contains(words), "{texts:?}");
         assert!(!scene.is_answered(&thread));
     }
+}
+
+#[test]
+fn a_failure_is_reported_though_earlier_mail_has_failed_too() {
+    let site = Site::new();
+    let (mut scene, agent) = (Scene::of(&site), Player::named(&site, "claude", "api"));
+    let first = site.send("one");
+    agent.wakes(agent.idle("Stop"));
+    agent.fire("StopFailure", json!({}));
+
+    let second = site.send("two");
+    agent.wakes(agent.idle("Stop"));
+    agent.run(&["reply", &second, "On it."]).ok();
+    agent.fire("StopFailure", json!({}));
+    assert!(scene.texts(&second).last().unwrap().contains("ended on an error"));
+
+    site.run(&["assign", &first, "api"]).ok();
+    agent.wakes(agent.idle("Stop"));
+    agent.fire("StopFailure", json!({}));
+    assert_eq!(scene.texts(&first).len(), 3);
+}
+
+#[test]
+fn a_prompt_of_opencode_is_reported_where_no_device_could_answer_a_card() {
+    let site = Site::new();
+    let (_serve, agent) = (site.serve(), Player::new(&site, "opencode"));
+    let run = |hook: &str, input: Value| {
+        agent.spawn(&format!("mship {hook} --runtime opencode"), hook, input).finish().ok();
+        agent.listed()["state"].take()
+    };
+    run("_prompt", json!({"prompt": "Build it"}));
+    let call = json!({"tool_name": "bash", "tool_input": {"command": "make"}});
+    assert_eq!(run("_approve", call), "blocked");
+    assert!(text(&site.json(&["threads"])[0], "preview").contains("waiting at its terminal"));
+    let later = jiff::Timestamp::now().as_millisecond() + 1;
+    assert_eq!(run("_notice", json!({"prompts_answered_at": later})), "working");
+}
+
+#[test]
+fn deleting_the_history_leaves_no_prompt_in_the_store() {
+    let site = Site::new();
+    let [live, ended] = ["api", "web"].map(|name| Player::named(&site, "claude", name));
+    ended.types("a rare prompt");
+    ended.fire("SessionEnd", json!({"reason": "other"}));
+    live.types("<a-tag>");
+    live.fire("Stop", json!({"session_crons": [{"prompt": "a rare prompt on a schedule"}]}));
+    live.types("a rare prompt too");
+
+    site.run(&["workspace", "remove", ".", "--delete-history"]).ok();
+    let store = fs::read(site.home.join("store.redb")).unwrap();
+    assert!(!String::from_utf8_lossy(&store).contains("a rare prompt"));
 }
 
 #[test]

@@ -156,3 +156,51 @@ fn an_agent_that_no_hook_can_wake_waits_for_its_own_mail_without_the_lease() {
     assert_eq!(woken["threads"][0]["pending"], "for docs");
     assert_eq!(agent.listed()["holds_lease"], false);
 }
+
+#[test]
+fn shown_mail_rings_again_after_a_resume_and_after_assign() {
+    let site = Site::new();
+    let (_scene, mut agent) = (Scene::of(&site), Player::named(&site, "claude", "api"));
+    let thread = site.send("deploy");
+    agent.wakes(agent.idle("Stop"));
+    agent.resumes();
+    assert!(agent.wakes(agent.idle("SessionStart")).contains("> deploy"));
+
+    for assign in [&["assign", &thread][..], &["assign", &thread, "api"]] {
+        agent.fire("StopFailure", json!({}));
+        site.run(&["stop", "api"]).ok();
+        site.run(assign).ok();
+        assert!(agent.wakes(agent.idle("Stop")).contains("> deploy"));
+    }
+}
+
+#[test]
+fn an_answer_to_another_agents_report_comes_with_that_report() {
+    let site = Site::new();
+    let mut scene = Scene::of(&site);
+    let [api, web] = ["api", "web"].map(|name| Player::named(&site, "claude", name));
+    let thread = site.send("tidy up");
+    api.wakes(api.idle("Stop"));
+    api.run(&["reply", &thread, "On it."]).ok();
+    api.uses_tool();
+    api.says("Delete the old branches too?");
+    api.fire("SessionEnd", json!({"reason": "other"}));
+
+    scene.write_in(&thread, "Yes");
+    assert!(web.wakes(web.idle("Stop")).contains("Delete the old branches too?"));
+}
+
+#[test]
+fn the_answer_to_a_one_shot_runs_card_goes_where_the_threads_mail_goes() {
+    let site = Site::new();
+    let (mut scene, agent) = (Scene::of(&site), Player::named(&site, "claude", "api"));
+    let thread = text(&agent.run(&["notify", "Migrating."]).json(), "thread_id");
+    let mut run = Player::new(&site, "claude");
+    run.env = vec![("CLAUDE_CODE_ENTRYPOINT", "sdk-cli")];
+    run.run(&["ask", &thread, "Which one?", "--option", "Old", "--option", "New"]).ok();
+
+    let card = scene.next_card();
+    scene.answer(&card, &[1], "");
+    let handed = agent.wakes(agent.idle("Stop"));
+    assert!(handed.contains("Which one?") && handed.ends_with("> New"), "{handed}");
+}

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use crate::{
     Scene,
     player::{Player, bash},
+    steps::ring,
 };
 
 fn is_refused(agent: &Player, call: Value) -> bool {
@@ -47,6 +48,26 @@ fn mail_shown_before_it_is_not_handed_over_again_and_new_mail_ends_it() {
     scene.write_in(&thread, "only the logs");
     let handed = agent.wakes(hook);
     assert!(handed.contains("> only the logs") && !handed.contains("> delete"), "{handed}");
+    assert!(!is_refused(&agent, bash("ls")));
+}
+
+#[test]
+fn mail_that_was_sent_before_it_does_not_end_it_and_comes_with_the_next_turn() {
+    let site = Site::new();
+    let (mut scene, agent) = (Scene::of(&site), Player::named(&site, "claude", "api"));
+    agent.types("a task");
+    let thread = scene.write_to("api", "drop the db");
+    let queued_ring = ring(agent.idle("Stop"));
+    scene.phone.request("stop", json!({"agent": "api"}));
+    assert_eq!(agent.says("Stopped."), None);
+    let prompt = agent.fire("UserPromptSubmit", json!({"prompt": queued_ring}));
+    assert_eq!(prompt.unwrap()["decision"], "block");
+    let hook = agent.waits();
+    agent.run(&["inbox"]).ok();
+    assert!(is_refused(&agent, bash("ls")));
+
+    scene.write_in(&thread, "no, keep it");
+    assert!(agent.wakes(hook).contains("> no, keep it"));
     assert!(!is_refused(&agent, bash("ls")));
 }
 

@@ -53,7 +53,10 @@ fn new_mail_comes_first_among_many_unanswered_threads() {
         scene.phone.post(&mship_harness::topic("inbox"), format!("old {number}"), false);
     }
     let last = text(&scene.phone.send(json!({"text": "the last old one"})), "thread_id");
-    agent.run(&["inbox"]).ok();
+    let mut printed = agent.run(&["inbox", "wait"]).json();
+    while printed["more"] == true {
+        printed = agent.run(&["inbox", "wait", "--since", &text(&printed, "cursor")]).json();
+    }
 
     scene.phone.send(json!({"thread_id": last, "text": "urgent"}));
     let handed = agent.says("").unwrap();

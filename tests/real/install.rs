@@ -6,7 +6,10 @@ use mship_harness::text;
 use serde_json::json;
 
 use crate::{
-    rig::{Agent, Claude, Codex, Gemini, Harness, Rig, Step, call, computed, say, shell, write},
+    rig::{
+        Agent, Claude, Codex, Gemini, Harness, Opencode, Rig, Step, call, computed, say, shell,
+        write,
+    },
     scenarios::{reply_by_mcp, reply_by_shell},
 };
 
@@ -40,8 +43,12 @@ fn runs_what_the_skill_teaches(rig: &Rig, agent: &Agent, folder: &str, load: Ste
 /// Checks that writing a file and acting as the operator each raise the harness's `prompt`.
 fn asks_for_the_rest(agent: &Agent, prompt: &str) {
     let commands = ["mship inbox > a.txt", "mship --workspace work send Hi", "mship presence away"];
-    for (number, command) in commands.into_iter().enumerate() {
-        agent.model.script([shell(command)]);
+    asks_before(agent, &commands, prompt);
+}
+
+fn asks_before(agent: &Agent, commands: &[&str], prompt: &str) {
+    for (number, command) in commands.iter().enumerate() {
+        agent.model.script([shell(*command)]);
         agent.enter(&format!("Try number {number}"));
         agent.terminal.answer(prompt, "Escape");
     }
@@ -84,6 +91,17 @@ fn gemini_runs_what_the_skill_teaches_and_asks_for_the_rest() {
     let load = call("activate_skill", json!({"name": SKILL}));
     runs_what_the_skill_teaches(&rig, &agent, ".gemini", load);
     asks_for_the_rest(&agent, "Allow once");
+}
+
+#[test]
+fn opencode_runs_what_the_skill_teaches_and_asks_before_the_operators_commands() {
+    let rig = Rig::new();
+    let agent = rig.start(&Opencode, "alice");
+    // Its `skill` tool would download ripgrep.
+    let load = shell(format!("cat .opencode/skills/{SKILL}/SKILL.md"));
+    runs_what_the_skill_teaches(&rig, &agent, ".opencode", load);
+    let commands = ["mship --workspace work send Hi", "mship inbox && mship presence away"];
+    asks_before(&agent, &commands, "Permission required");
 }
 
 #[test]

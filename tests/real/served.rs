@@ -40,26 +40,26 @@ pub fn takes_mail_in_a_turn(rig: &Rig, agent: &Agent, gate: &Gate, reply: fn(&st
     rig.expect_state("alice", "idle");
 }
 
-/// Checks that Stop ends the turn of "alice" while its command still runs, and that mail then
-/// wakes it, also mail that it had not yet been shown.
+/// Checks that Stop ends the turn of "alice" while its command still runs, and that later mail
+/// wakes it. Earlier mail that it had not been shown waits for that.
 pub fn is_stopped_at_once(rig: &Rig, agent: &Agent, gate: &Gate) {
     let stop = |prompt: &str, mail: Option<&str>| {
         agent.model.script([shell(Gate::COMMAND)]);
         agent.enter(prompt);
         agent.model.next().has(prompt);
         let command = gate.expect_command();
-        if let Some(mail) = mail {
-            rig.send_to("alice", mail);
-        }
+        let thread = mail.map(|mail| rig.send_to("alice", mail));
         rig.site.run(&["stop", "alice"]).ok();
-        command
+        (command, thread)
     };
-    let command = stop("Build everything", None);
+    let (command, _) = stop("Build everything", None);
     is_woken(rig, agent, &rig.own_thread("alice"));
     drop(command);
 
-    let _command = stop("Build it all again", Some("Only the docs"));
-    agent.model.next().has("Only the docs");
+    let (_command, thread) = stop("Build it all again", Some("Only the docs"));
+    rig.expect_state("alice", "idle");
+    rig.send_in(&thread.unwrap(), "And the index");
+    agent.model.next().has("Only the docs").has("And the index");
     rig.expect_state("alice", "idle");
 }
 

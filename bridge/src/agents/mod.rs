@@ -2,6 +2,7 @@
 //! changes are saved with each commit. The store keeps all others, since any may be resumed.
 
 mod identify;
+mod running;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -12,7 +13,7 @@ use std::{
 use itertools::Itertools;
 use jiff::Timestamp;
 use mship_os::Process;
-use mship_protocol::{Activity, AgentId, AgentInfo, AgentState, Place, RequestId, WorkspaceId};
+use mship_protocol::{AgentId, AgentInfo, AgentState, Place, RequestId, WorkspaceId};
 
 use crate::{
     BridgeError, Now,
@@ -20,6 +21,7 @@ use crate::{
     store::{Rows, Store, StoreError},
 };
 pub use identify::{Found, identify};
+use running::RunningCalls;
 
 /// How long an idle agent has to follow a ring, or to start another idle hook.
 pub const RING_LIMIT: Duration = Duration::from_mins(1);
@@ -54,7 +56,7 @@ pub struct Agent {
     pub has_held_lease: bool,
     /// Its long silence has been dealt with.
     pub is_quiet: bool,
-    pub activity: Option<Activity>,
+    pub running: RunningCalls,
     /// When a hook last began a turn.
     pub turn_began: Option<Timestamp>,
 }
@@ -71,7 +73,7 @@ impl Agent {
             is_unresponsive: false,
             has_held_lease: false,
             is_quiet: false,
-            activity: None,
+            running: RunningCalls::default(),
             turn_began: None,
             saved,
             row,
@@ -87,6 +89,12 @@ impl Agent {
         !self.row.is_one_shot && self.row.successor.is_none()
     }
 
+    /// Whether the next conversation to begin in its process surely takes its place: it was cleared,
+    /// or is that process itself, from before it had hooks.
+    pub fn awaits_successor(&self) -> bool {
+        self.is_live() && self.is_listed() && (self.row.is_cleared || self.row.harness.is_none())
+    }
+
     /// Whether mail would reach it without the lease.
     pub fn can_be_woken(&self) -> bool {
         let is_listening = self.listener.is_some() || self.own_waiter.is_some();
@@ -96,7 +104,7 @@ impl Agent {
 
     pub fn info(&self, holds_lease: bool) -> AgentInfo {
         let AgentRow { id, name, harness, place, state, since, thread, .. } = self.row.clone();
-        let (Place { folder, branch }, activity) = (place, self.activity.clone());
+        let (Place { folder, branch }, activity) = (place, self.running.newest().cloned());
         AgentInfo {
             id,
             name,

@@ -65,6 +65,11 @@ impl Lease {
             .map(|(waiter, _)| waiter)
     }
 
+    /// Whether the waiter that holds the lease is one of `agent`.
+    pub fn has_waiter_of(&self, agent: &AgentId) -> bool {
+        self.listening().is_some_and(|waiter| waiter.agent.as_ref() == Some(agent))
+    }
+
     pub fn is_free(&self) -> bool {
         self.agent.is_none() && self.listening().is_none()
     }

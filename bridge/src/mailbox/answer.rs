@@ -47,11 +47,12 @@ impl Mailbox<'_> {
         reader: Reader,
         mark: &Mark,
         by: ShownBy,
+        is_busy: bool,
     ) -> Result<Marked, StoreError> {
         let Some(thread) = self.store.get(THREADS.of(self.id), &mark.thread)? else {
             return Ok(Marked::default());
         };
-        Ok(self.update(&thread, |thread| thread.show(reader, mark, by)))
+        Ok(self.update(&thread, |thread| thread.show(reader, mark, by, is_busy)))
     }
 
     /// Stores the agent's message under `id`, once. Also returns whether that has made the thread

@@ -125,8 +125,8 @@ impl Mailbox<'_> {
             let is_needed = |it: &Message| match it.role {
                 Role::Agent => {
                     message.answer.is_some()
-                        || it.report.is_none()
-                            && (it.agent.is_none() || it.agent.as_ref() != reader.agent)
+                        || it.agent.as_ref() != reader.agent
+                        || (it.agent.is_none() && it.report.is_none())
                 }
                 Role::Human => !is_owned && !delivery.contains(it),
             };

@@ -100,11 +100,13 @@ impl Mailbox<'_> {
     }
 
     /// Deletes some of the threads, and returns how many are left.
-    pub fn purge(&mut self) -> Result<u64, BridgeError> {
+    pub(crate) fn purge(&mut self) -> Result<u64, BridgeError> {
         let ids = self.store.scan(BY_TIME.of(self.id), .., Order::Ascending)?;
         for id in ids.take(PURGED_AT_ONCE).collect::<Result<Vec<_>, _>>()? {
             self.delete(&id)?;
         }
+        // Also with no threads, the file may have text that agents' rows once held.
+        self.store.put(SCRUB_DUE, &(), &());
         Ok(self.head.counts.threads)
     }
 }

@@ -1,12 +1,17 @@
 //! Threads and their unanswered mail change hands.
 
-use mship_protocol::{AgentId, Shown, Thread, ThreadId};
+use mship_protocol::{AgentId, Seq, Shown, Thread, ThreadId};
 
 use super::Mailbox;
-use crate::{BridgeError, schema::Owner, store::StoreError};
+use crate::{
+    BridgeError,
+    schema::{Owner, THREADS},
+    store::StoreError,
+};
 
 impl Mailbox<'_> {
     /// Gives a thread, its mail and the answers to its cards to `owner`, or with none to the lease.
+    /// All of that mail is new again, also to an agent that was shown it.
     pub(crate) fn assign(
         &mut self,
         prefix: &str,
@@ -16,7 +21,8 @@ impl Mailbox<'_> {
         self.update(&thread, |thread| {
             for delivery in &mut thread.deliveries {
                 delivery.recipient = owner.as_ref().map(|owner| owner.agent.clone());
-                delivery.stopped = Default::default();
+                delivery.stopped = Seq(0);
+                delivery.shown = Shown::default();
             }
             thread.askers.clear();
             thread.owner = owner;
@@ -24,9 +30,13 @@ impl Mailbox<'_> {
         Ok(self.history().thread(&thread.id)?.into())
     }
 
-    /// Gives the lease the unanswered threads that `agent` got through it, and returns them. What
-    /// the agent was shown still counts until another reader is shown it.
-    pub(crate) fn give_back(&mut self, agent: &AgentId) -> Result<Vec<ThreadId>, StoreError> {
+    /// Gives the lease the unanswered threads that `agent` got through it, and returns them. If
+    /// it `keeps_shown`, what the agent was shown still counts until another reader is shown it.
+    pub(crate) fn give_back(
+        &mut self,
+        agent: &AgentId,
+        keeps_shown: bool,
+    ) -> Result<Vec<ThreadId>, StoreError> {
         let mut given = Vec::new();
         for thread in self.threads_of(agent)? {
             if thread.owner.as_ref().is_some_and(|it| it.agent == *agent && it.lease_term.is_some())
@@ -34,9 +44,12 @@ impl Mailbox<'_> {
                 self.update(&thread, |thread| {
                     thread.owner = None;
                     for delivery in &mut thread.deliveries {
-                        delivery
+                        let given = delivery
                             .recipient
                             .take_if(|to| to == agent && delivery.address.as_ref() != Some(agent));
+                        if given.is_some() && !keeps_shown {
+                            delivery.shown = Shown::default();
+                        }
                     }
                 });
                 given.extend(thread.has_mail_for(agent).then_some(thread.id));
@@ -73,6 +86,21 @@ impl Mailbox<'_> {
             moved.extend(thread.has_mail_for(old).then_some(thread.id));
         }
         Ok(moved)
+    }
+
+    /// The newest unanswered mail that `agent` has in any of `threads`, stopped mail aside.
+    pub(crate) fn newest_unanswered_in(
+        &self,
+        agent: &AgentId,
+        threads: &[ThreadId],
+    ) -> Result<Option<(Seq, ThreadId)>, StoreError> {
+        let mut newest = None;
+        for id in threads {
+            let thread = self.store.get(THREADS.of(self.id), id)?;
+            let mail = thread.filter(|it| it.has_mail_for(agent)).map(|it| (it.last_mail, it.id));
+            newest = newest.max(mail);
+        }
+        Ok(newest)
     }
 
     /// Keeps hooks and waits from handing over again what `agent` has been shown.

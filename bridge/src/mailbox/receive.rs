@@ -106,6 +106,8 @@ impl Mailbox<'_> {
                 .find(|(card, _)| *card == closing.card)
                 .filter(|_| !closing.approval);
             let asker = asker.map(|(_, id)| agents.resolve(self.store, id)).transpose()?.flatten();
+            // A one-shot run gets no mail of its own.
+            let asker = asker.filter(|row| !row.is_one_shot);
             message.to = asker.map(|row| row.id).filter(|asker| Some(asker) != thread.agent());
             message.text = closing.text;
             message.answer = Some(closing.answer);

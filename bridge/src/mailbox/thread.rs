@@ -120,7 +120,8 @@ impl ThreadRow {
             .any(|it| it.recipient.as_ref() == Some(agent) && it.stopped < it.last)
     }
 
-    pub fn show(&mut self, reader: Reader, mark: &Mark, by: ShownBy) -> Marked {
+    /// The reader `is_busy` if it may still be at work on mail here that it has answered.
+    pub fn show(&mut self, reader: Reader, mark: &Mark, by: ShownBy, is_busy: bool) -> Marked {
         let is_marked = |it: &&mut Delivery| {
             it.address == mark.address && reader.receives(it) && mark.through > it.answered
         };
@@ -131,16 +132,23 @@ impl ThreadRow {
             (mark.through.min(delivery.last), delivery.shown_to(reader.agent));
         let is_new = through > shown.handed.max(shown.printed);
         let done = delivery.answered.max(delivery.stopped);
+        let whole_through = mark.whole_through.min(through);
         shown.printed = shown.printed.max(through);
         match by {
             // An agent that is at work on earlier mail may never look at this output.
             ShownBy::Command if shown.read > done => {}
             // All that it has been handed was cut, and now it has read that whole.
             ShownBy::Command if shown.handed > done => {
-                shown.read = shown.handed.min(through).max(done)
+                shown.read = shown.handed.min(whole_through).max(done)
             }
-            ShownBy::Command | ShownBy::Hook | ShownBy::Reminder | ShownBy::Answer => {
-                shown.read = shown.read.max(mark.whole_through.min(through));
+            ShownBy::Command if is_busy => {}
+            // A harness that cuts a command's output can leave whole messages out.
+            ShownBy::Command => {
+                shown.read = shown.read.max(whole_through);
+                shown.handed = shown.read;
+            }
+            ShownBy::Hook | ShownBy::Reminder | ShownBy::Answer => {
+                shown.read = shown.read.max(whole_through);
                 shown.handed = shown.handed.max(through);
             }
         }
@@ -161,8 +169,10 @@ impl ThreadRow {
 
     /// Whoever replies in a thread knows what it is about, and so its opening message.
     pub fn show_opening(&mut self, reader: Reader) -> Marked {
-        let is_unshown =
-            |it: &Delivery| it.address.is_none() && it.shown_to(reader.agent).handed == Seq(0);
+        let is_unshown = |it: &Delivery| {
+            let shown = it.shown_to(reader.agent);
+            it.address.is_none() && shown.handed.max(shown.printed) == Seq(0)
+        };
         if self.opening == Origin::Written || !self.deliveries.iter().any(is_unshown) {
             return Marked::default();
         }
@@ -172,7 +182,7 @@ impl ThreadRow {
             through: self.first,
             whole_through: self.first,
         };
-        self.show(reader, &mark, ShownBy::Hook)
+        self.show(reader, &mark, ShownBy::Hook, false)
     }
 
     /// Answers what `reader` has read, and nothing else.

@@ -1,6 +1,9 @@
 //! The rows about agents and presence.
 
-use std::time::Duration;
+use std::{
+    hash::{DefaultHasher, Hash, Hasher},
+    time::Duration,
+};
 
 use jiff::Timestamp;
 use mship_os::Process;
@@ -58,12 +61,13 @@ pub struct AgentRow {
     /// The background tasks that were running when its last turn ended.
     pub tasks: Vec<String>,
     /// The beginnings of the prompts that its harness will submit on a schedule.
-    pub schedules: Vec<String>,
+    pub schedules: Vec<Digest>,
     pub is_blocked: bool,
     /// Its prompts for which no card stands, newest first.
     #[serde(default)]
     pub terminal_prompts: Vec<TerminalPrompt>,
-    pub is_stopped: bool,
+    /// The operator has stopped it. Of its mail, only what is past this position ends that.
+    pub stopped_at: Option<Seq>,
 
     /// Its own thread, and until it has one, the subject for that.
     pub thread: Option<ThreadId>,
@@ -102,11 +106,20 @@ impl AgentRow {
             schedules: Vec::new(),
             is_blocked: false,
             terminal_prompts: Vec::new(),
-            is_stopped: false,
+            stopped_at: None,
             thread: None,
             title: None,
             reported_in: Vec::new(),
         }
+    }
+
+    pub fn is_stopped(&self) -> bool {
+        self.stopped_at.is_some()
+    }
+
+    /// Whether it is stopped, and the mail `seq` does not end that.
+    pub fn was_stopped_after(&self, seq: Seq) -> bool {
+        self.stopped_at.is_some_and(|stop| seq <= stop)
     }
 
     /// Drops what a conversation that has ended or was cleared does not pass on.
@@ -117,7 +130,7 @@ impl AgentRow {
         self.last_cause = None;
         self.is_blocked = false;
         self.terminal_prompts.clear();
-        self.is_stopped = false;
+        self.stopped_at = None;
         self.is_cleared = false;
     }
 }
@@ -140,8 +153,8 @@ pub struct Turn {
     pub is_reported: bool,
     /// The background tasks that it has begun.
     pub tasks: Vec<String>,
-    /// The length and hash of the model's text before a hook continued the turn.
-    pub earlier_text: Option<(usize, u64)>,
+    /// The model's text before a hook continued the turn.
+    pub earlier_text: Option<Digest>,
 }
 
 impl Turn {
@@ -155,9 +168,25 @@ impl Turn {
     }
 }
 
+/// Enough of a text to recognise it, so that the text itself need not be stored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Digest {
+    pub length: usize,
+    hash: u64,
+}
+
+impl Digest {
+    pub fn of(text: &str) -> Digest {
+        let mut hasher = DefaultHasher::new();
+        text.hash(&mut hasher);
+        Digest { length: text.len(), hash: hasher.finish() }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TerminalPrompt {
-    pub call: ToolCall,
+    /// None if only a notification has told of it.
+    pub call: Option<ToolCall>,
     pub in_subagent: bool,
     pub since: Timestamp,
 }

@@ -27,7 +27,7 @@ impl AgentView<'_> {
         has_operator: bool,
     ) -> Result<Outcome, BridgeError> {
         let id = MessageId::from(self.request.clone());
-        let is_stopped = self.agent().is_some_and(|agent| agent.row.is_stopped);
+        let is_stopped = self.agent().is_some_and(|agent| agent.row.is_stopped());
         if is_stopped || self.workspace.mailbox.history().has(&id)? {
             return self.read_approval(&ReadApproval { approval: id, give_up: None });
         }
@@ -38,14 +38,15 @@ impl AgentView<'_> {
 
         let (workspace, agent) = (&mut self.workspace, self.me.as_ref());
         let (tool_call, in_subagent) = (call.call, call.in_subagent);
-        let delays_prompt = call.delays_prompt;
-        let is_in_the_way = delays_prompt && workspace.presence.has_just_typed(workspace.now);
-        if has_operator && !is_in_the_way && workspace.post_cards(agent, &id, call, hook)? {
+        let has_notice = call.has_notice;
+        // A card would keep the prompt from someone who sits at the terminal.
+        let is_for_terminal =
+            call.delays_prompt && workspace.presence.has_just_typed(workspace.now);
+        if has_operator && !is_for_terminal && workspace.post_cards(agent, &id, call, hook)? {
             return Ok(workspace.waiting(id));
         }
-        // A harness that shows its prompt at once reports by itself if that stays unanswered.
-        if let Some(agent) = agent.filter(|_| delays_prompt) {
-            workspace.leave_to_terminal(agent, tool_call, in_subagent)?;
+        if let Some(agent) = agent.filter(|_| !has_notice) {
+            workspace.leave_to_terminal(agent, Some(tool_call), in_subagent)?;
             workspace.report_blocked(agent, id, &headline)?;
         }
         Ok(Outcome::Undecided)
@@ -53,7 +54,7 @@ impl AgentView<'_> {
 
     /// How an approval stands. Any process but its own hook learns nothing.
     pub fn read_approval(&mut self, call: &ReadApproval) -> Result<Outcome, BridgeError> {
-        let is_stopped = self.agent().is_some_and(|agent| agent.row.is_stopped);
+        let is_stopped = self.agent().is_some_and(|agent| agent.row.is_stopped());
         let workspace = &mut self.workspace;
         let approval = workspace.mailbox.approval(&call.approval)?;
         let Some(mut approval) = approval.filter(|approval| approval.hook.pid == self.pid) else {
@@ -80,9 +81,9 @@ impl AgentView<'_> {
                 workspace.mailbox.save_approval(&approval);
                 Outcome::Answered(choices)
             }
-            (Answers::Declined, _) => workspace.outlive_cards(&approval, None)?,
+            (Answers::Declined, _) => workspace.close_cards_only(&approval, None)?,
             (Answers::Missing, Some(GiveUp::TimedOut)) => {
-                workspace.outlive_cards(&approval, Some(OutcomeStatus::Expired))?
+                workspace.close_cards_only(&approval, Some(OutcomeStatus::Expired))?
             }
         };
         agent.iter().try_for_each(|agent| workspace.review_blocked(agent))?;
@@ -99,7 +100,7 @@ impl Workspace<'_> {
         call: OpenApproval,
         hook: Process,
     ) -> Result<bool, BridgeError> {
-        let OpenApproval { mut cards, call, in_subagent, delays_prompt } = call;
+        let OpenApproval { mut cards, call, in_subagent, delays_prompt, .. } = call;
         let (thread, subject) = match agent {
             Some(agent) => {
                 // The result of this call must not be taken for that of an earlier one like it.
@@ -148,14 +149,14 @@ impl Workspace<'_> {
 
     /// Closes the cards of a prompt that stays. With no `status` the operator has closed them, and
     /// so needs no report.
-    fn outlive_cards(
+    fn close_cards_only(
         &mut self,
         approval: &Approval,
         status: Option<OutcomeStatus>,
     ) -> Result<Outcome, BridgeError> {
         self.mailbox.close_approval(approval, status)?;
         if let Some(agent) = &approval.agent {
-            self.leave_to_terminal(agent, approval.call, approval.in_subagent)?;
+            self.leave_to_terminal(agent, Some(approval.call), approval.in_subagent)?;
             if status.is_some() {
                 let headline = self.mailbox.headline(&approval.id)?.unwrap_or_default();
                 self.report_blocked(agent, MessageId::random(), &headline)?;

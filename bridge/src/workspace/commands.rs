@@ -3,8 +3,8 @@
 use mship_protocol::{
     ThreadId,
     requests::agent::{
-        Ack, Answered, Claim, ClaimMode, Claimed, Inbox, InboxPage, MarkShown, Release, Respond,
-        Scope, ShownBy,
+        Ack, Answered, Claim, ClaimMode, Claimed, Inbox, InboxPage, Mark, MarkShown, Release,
+        Respond, Scope, ShownBy,
     },
 };
 
@@ -92,18 +92,37 @@ impl AgentView<'_> {
     }
 
     pub fn release(&mut self, call: &Release) -> Result<(), BridgeError> {
-        self.mark_shown(&call.shown)?;
+        self.record_shown(&call.shown, true)?;
         self.workspace.release(&call.waiter, call.died)
     }
 
     pub fn mark_shown(&mut self, call: &MarkShown) -> Result<(), BridgeError> {
+        self.record_shown(call, false)
+    }
+
+    /// Whether the agent is still at work on `thread`, though it may have replied "on it". A
+    /// command that prints more of that thread may then be a subagent's, or run in the background.
+    fn is_busy_with(&self, thread: &ThreadId, is_wait: bool) -> bool {
+        let Some(agent) = self.me.as_ref().and_then(|id| self.workspace.agents.get(id)) else {
+            return false;
+        };
+        let row = &agent.row;
+        // An agent that no hook can wake takes all its mail from waits, in one long turn.
+        let is_own_wait = is_wait && row.idle_hook.is_none();
+        row.can_stop
+            && !is_own_wait
+            && row.turn.iter().chain(&row.paused).any(|turn| turn.threads.contains(thread))
+    }
+
+    fn record_shown(&mut self, call: &MarkShown, is_wait: bool) -> Result<(), BridgeError> {
         let reader = self.workspace.reader(self.me.as_ref());
         let mut newly_shown = Vec::new();
         let mut took_thread = false;
         for mark in &call.marks {
-            let marked = self.workspace.mailbox.show(reader, mark, call.by)?;
+            let is_busy = self.is_busy_with(&mark.thread, is_wait);
+            let marked = self.workspace.mailbox.show(reader, mark, call.by, is_busy)?;
             took_thread |= marked.took_thread;
-            newly_shown.extend(marked.is_new.then(|| mark.thread.clone()));
+            newly_shown.extend(marked.is_new.then_some(mark));
         }
         let is_hook = matches!(call.by, ShownBy::Hook | ShownBy::Reminder);
         let Some(id) = self.me.clone().filter(|_| is_hook || !call.marks.is_empty()) else {
@@ -121,19 +140,21 @@ impl AgentView<'_> {
             agent.row.handover = None;
             agent.handover_since = None;
         }
-        if !newly_shown.is_empty() {
-            agent.row.is_stopped = false;
+        // A hook also hands over mail that a command has only printed.
+        let has_news = call.by == ShownBy::Hook || !newly_shown.is_empty();
+        if has_news && call.marks.iter().any(|mark| !agent.row.was_stopped_after(mark.through)) {
+            agent.row.stopped_at = None;
         }
-        let is_stopped = agent.row.is_stopped;
+        let is_stopped = agent.row.is_stopped();
         if let Some(turn) = &mut agent.row.turn {
             turn.is_reminded |= call.by == ShownBy::Reminder;
-            for thread in newly_shown {
+            for Mark { thread, .. } in newly_shown {
                 match turn.cause {
                     Cause::Ring => turn.cause = Cause::Mail(thread.clone()),
                     _ => turn.is_mixed = true,
                 }
-                if turn.threads.len() < TURN_THREADS && !turn.threads.contains(&thread) {
-                    turn.threads.push(thread);
+                if turn.threads.len() < TURN_THREADS && !turn.threads.contains(thread) {
+                    turn.threads.push(thread.clone());
                 }
             }
         }

@@ -23,7 +23,7 @@ fn unshown_deadline(agent: &Agent) -> Option<Duration> {
 }
 
 fn quiet_deadline(agent: &Agent) -> Option<Duration> {
-    let limit = if agent.activity.is_some() { TOOL_LIMIT } else { QUIET_LIMIT };
+    let limit = if agent.running.newest().is_some() { TOOL_LIMIT } else { QUIET_LIMIT };
     (!agent.is_quiet).then_some(agent.row.active + limit)
 }
 
@@ -89,13 +89,16 @@ impl Workspace<'_> {
         let agent = self.agent(id)?;
         let was_rung = agent.ring.take().is_some();
         let Some((mail, thread)) = unshown else { return Ok(()) };
+        if agent.row.was_stopped_after(mail) {
+            return self.report_stopped_before(id, &thread, mail);
+        }
         agent.is_unresponsive = true;
         self.lease.free(id);
         self.report_unshown(id, &thread, mail, was_rung)
     }
 
     fn on_quiet(&mut self, id: &AgentId) -> Result<(), BridgeError> {
-        let has_waiter = self.lease.listening().is_some_and(|it| it.agent.as_ref() == Some(id));
+        let has_waiter = self.lease.has_waiter_of(id);
         let agent = self.agent(id)?;
         let has_waiter = has_waiter
             || agent.listener.is_some()
@@ -107,6 +110,7 @@ impl Workspace<'_> {
         }
         if agent.row.state == AgentState::Working && agent.row.turn.is_some() {
             // An interruption need not fire any hook.
+            self.report_quiet(id)?;
             self.become_idle(id)?;
         }
         if has_waiter {

@@ -89,6 +89,9 @@ impl Workspace<'_> {
         if let Some(conversation) = &found.conversation {
             row.harness = Some(conversation.harness.clone());
             row.shares_process = conversation.shares_process;
+        } else if found.process.is_some() {
+            let mut siblings = self.agents.all().filter(|it| it.row.process == found.process);
+            row.shares_process = siblings.any(|it| it.row.shares_process);
         }
         row.process = found.process.or(row.process.filter(|it| it.is_alive()));
         row.is_one_shot = found.is_one_shot;
@@ -118,8 +121,7 @@ impl Workspace<'_> {
                 .of(self.mailbox.id())
                 .filter(|it| it.is_listed() && it.row.process == found.process)
         };
-        let certain =
-            siblings().find(|it| it.is_live() && (it.row.is_cleared || it.row.harness.is_none()));
+        let certain = siblings().find(|it| it.awaits_successor());
         // Not every harness says which conversation it has cleared. With two to choose from, or one
         // that is in a turn, a guess could give this conversation another's mail.
         let only = || {
@@ -161,6 +163,15 @@ impl Workspace<'_> {
         Ok(())
     }
 
+    /// Deletes some of the history, and returns how many threads are left. An agent that has no
+    /// thread yet holds its first prompt as a title, which goes too.
+    pub fn purge(&mut self) -> Result<u64, BridgeError> {
+        for id in self.agents.select(self.mailbox.id(), |it| it.row.title.is_some()) {
+            self.agent(&id)?.row.title = None;
+        }
+        self.mailbox.purge()
+    }
+
     /// Frees all that an agent holds, and tells the operator if it leaves work undone.
     pub(crate) fn end(&mut self, id: &AgentId) -> Result<(), BridgeError> {
         let Some(agent) = self.agents.get(id).filter(|agent| agent.is_live()) else {
@@ -181,7 +192,8 @@ impl Workspace<'_> {
         agent.row.since = now;
         agent.row.idle_hook = None;
         agent.row.forget_turns();
-        agent.activity = None;
+        agent.row.title = None;
+        agent.running.clear();
         let thread = agent.row.thread.clone();
         self.mailbox.set_archive_when_done(thread.as_ref(), true)?;
         self.wake();

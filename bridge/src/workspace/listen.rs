@@ -35,16 +35,21 @@ impl AgentView<'_> {
         }
 
         let has_mail = self.workspace.newest_unshown(&id)?.is_some();
+        let stays_stopped = self.workspace.stays_stopped(&id)?;
         let agent = self.workspace.agent(&id)?;
         let is_handing_over = agent.row.handover.is_some_and(Process::is_alive);
         // A hook whose response was lost asks again.
         let may_ring = agent.ring.as_ref().is_none_or(|rung_by| *rung_by == call.waiter);
         let action = match &agent.row.turn {
             // The mail that is being handed over is about to end the stop.
-            Some(turn) if agent.row.is_stopped && !is_handing_over => {
+            Some(turn) if agent.row.is_stopped() && !is_handing_over => {
                 ListenAction::Interrupt { turn: turn.id.clone() }
             }
             turn if call.only_when_idle && (turn.is_some() || call.is_turn_beginning) => {
+                ListenAction::Wait
+            }
+            _ if has_mail && stays_stopped => {
+                agent.unshown_since.get_or_insert(now);
                 ListenAction::Wait
             }
             _ if has_mail && may_ring && !is_handing_over => {

@@ -3,7 +3,7 @@
 //! - `routing` decides whose mail a message is.
 //! - `commands` has what an agent's commands may read and answer, and `questions` what they ask.
 //! - `turn` follows an agent's turns through its hooks, and `turn_end` deals with their last text.
-//! - `listen` decides when to ring.
+//! - `listen` decides when to ring, and `stop` keeps a stopped agent from going on.
 //! - `approvals` has the cards that stand for its prompts, and `prompts` how those end.
 //! - `lifecycle` has an agent's beginning and end, and `deadlines` what happens when it is silent.
 //! - `reports` tells the operator about all that.
@@ -17,6 +17,7 @@ mod prompts;
 mod questions;
 mod reports;
 mod routing;
+mod stop;
 #[cfg(test)]
 mod tests;
 mod turn;
@@ -80,7 +81,7 @@ impl Workspace<'_> {
 
     /// Brings an agent's `state` into line with what is known of it.
     fn update_state(&mut self, id: &AgentId) -> Result<(), BridgeError> {
-        let holds_waiter = self.lease.listening().is_some_and(|it| it.agent.as_ref() == Some(id));
+        let holds_waiter = self.lease.has_waiter_of(id);
         let (now, has_question) = (self.now, self.has_question(id)?);
         let agent = self.agent(id)?;
         let is_idle = match agent.row.harness {

@@ -21,7 +21,7 @@ impl Workspace<'_> {
     pub(super) fn leave_to_terminal(
         &mut self,
         agent: &AgentId,
-        call: ToolCall,
+        call: Option<ToolCall>,
         in_subagent: bool,
     ) -> Result<(), BridgeError> {
         let since = self.now.wall;
@@ -70,18 +70,19 @@ impl Workspace<'_> {
             };
             self.mailbox.close_approval(&approval, status)?;
         }
-        // A call that was refused need not have a result, so the agent's next result counts too.
-        self.agent(agent)?
-            .row
-            .terminal_prompts
-            .retain(|prompt| !calls.contains(&prompt.call) && (prompt.in_subagent || in_subagent));
+        self.agent(agent)?.row.terminal_prompts.retain(|prompt| match prompt.call {
+            // A call that was refused need not have a result, so the agent's next result counts too.
+            Some(call) => !calls.contains(&call) && (prompt.in_subagent || in_subagent),
+            // A subagent works on while its agent waits.
+            None => in_subagent && !prompt.in_subagent,
+        });
         self.review_blocked(agent)
     }
 
     /// Between turns no prompt is open but a subagent's, since that can outlive a turn.
     pub(super) fn withdraw_approvals(&mut self, agent: &AgentId) -> Result<(), BridgeError> {
         self.end_approvals(|it| it.is_of(agent) && !(it.in_subagent && it.is_waiting()))?;
-        self.agent(agent)?.row.terminal_prompts.retain(|prompt| prompt.in_subagent);
+        self.agent(agent)?.row.terminal_prompts.retain(|it| it.in_subagent && it.call.is_some());
         self.review_blocked(agent)
     }
 

@@ -1,7 +1,7 @@
 //! Tells the operator when an agent finishes, fails, is blocked or ends, and decides when that is
 //! pushed.
 
-use mship_protocol::{AgentId, Message, MessageId, Report, Role, Seq, ThreadId, abridge, limits};
+use mship_protocol::{AgentId, Message, MessageId, Report, Role, Seq, ThreadId, fit_text};
 
 use super::Workspace;
 use crate::{
@@ -30,29 +30,61 @@ impl Workspace<'_> {
         self.report(Some(agent), id, thread, Report::Finished, text)
     }
 
-    /// A failure is reported once for the newest unanswered mail, unless the turn was about none.
+    /// Reports in the thread of the turn's newest unanswered mail, if it has any.
     pub(super) fn report_failed(
         &mut self,
         agent: Option<&AgentId>,
         id: MessageId,
         error: &str,
     ) -> Result<(), BridgeError> {
-        let turn = agent.and_then(|id| self.agents.get(id)?.row.turn.clone());
+        let row = agent.and_then(|id| self.agents.get(id)).map(|it| &it.row);
+        let turn = row.and_then(|row| row.turn.as_ref());
+        let unanswered = match agent.zip(turn) {
+            Some((agent, turn)) => self.mailbox.newest_unanswered_in(agent, &turn.threads)?,
+            None => self.mailbox.newest_unanswered(self.reader(agent))?,
+        };
         let text = format!("mship: the agent's turn ended on an error.\n\n{error}");
-        let is_about_mail = turn.as_ref().is_none_or(|turn| !turn.threads.is_empty());
-        match self.mailbox.newest_unanswered(self.reader(agent))?.filter(|_| is_about_mail) {
-            Some((mail, thread)) => {
-                let text = format!("{text}\n\nYour message is still unanswered.");
-                self.report(agent, once("stall", mail), Some(thread), Report::Failed, &text)
-            }
-            None => self.report(
-                agent,
-                id,
-                turn.and_then(|it| it.mail_thread().cloned()),
-                Report::Failed,
-                &text,
-            ),
-        }
+        let Some((mail, thread)) = unanswered else {
+            let thread = turn.and_then(|it| it.mail_thread().cloned());
+            return self.report(agent, id, thread, Report::Failed, &text);
+        };
+        // Where no hook tells of turns, a failure is reported once for the same mail.
+        let knows_turns = turn.is_some() || row.is_some_and(|row| row.can_stop);
+        let first = once("stall", mail);
+        let id = if knows_turns && self.mailbox.history().has(&first)? { id } else { first };
+        let text = format!("{text}\n\nYour message is still unanswered.");
+        self.report(agent, id, Some(thread), Report::Failed, &text)
+    }
+
+    /// Reports a turn that has given no sign for long, if it has left mail unanswered.
+    pub(super) fn report_quiet(&mut self, agent: &AgentId) -> Result<(), BridgeError> {
+        let row = self.agents.get(agent).map(|it| &it.row).filter(|row| row.has_all_hooks);
+        let Some(turn) = row.and_then(|row| row.turn.as_ref()) else { return Ok(()) };
+        let Some((mail, thread)) = self.mailbox.newest_unanswered_in(agent, &turn.threads)? else {
+            return Ok(());
+        };
+        let text = format!(
+            "mship: {} has gone quiet without answering. Its turn may have been interrupted at its \
+            terminal.",
+            self.name_of(agent)?
+        );
+        let id = once(&format!("quiet-{agent}"), mail);
+        self.report(Some(agent), id, Some(thread), Report::Blocked, &text)
+    }
+
+    pub(super) fn report_stopped_before(
+        &mut self,
+        agent: &AgentId,
+        thread: &ThreadId,
+        mail: Seq,
+    ) -> Result<(), BridgeError> {
+        let text = format!(
+            "mship: {} was stopped before it had read this. It gets this with your next message \
+            or prompt.",
+            self.name_of(agent)?
+        );
+        let id = once(&format!("stopped-{agent}"), mail);
+        self.report(Some(agent), id, Some(thread.clone()), Report::Blocked, &text)
     }
 
     /// `prompt` is what the terminal shows, for which no card stands.
@@ -133,7 +165,7 @@ impl Workspace<'_> {
                 &text,
             )?;
         }
-        let is_stopped = self.agent(agent)?.row.is_stopped;
+        let is_stopped = self.agent(agent)?.row.is_stopped();
         match turn.filter(|_| kept.is_empty() && given_back.is_empty() && !is_stopped) {
             Some(turn) => {
                 let text = format!("mship: {name} has ended in the middle of a turn.");
@@ -170,8 +202,7 @@ impl Workspace<'_> {
             (None, Some(agent)) => self.own_thread(agent, &id)?,
             (None, None) => return Ok(()),
         };
-        // JSON can take six bytes for one.
-        let text = abridge(text, limits::TEXT_BYTES / 6, "\n\n[…]\n\n");
+        let text = fit_text(text);
         let note = Message::note(id, thread.clone(), Role::Agent, text, self.now.wall);
         let seq = self
             .mailbox

@@ -30,6 +30,13 @@ impl Workspace<'_> {
         let owner = agent.clone().map(|agent| Owner { agent, lease_term: None });
         let thread = self.mailbox.assign(&call.thread, owner)?;
         if thread.awaiting_reply {
+            // However old it is, this mail comes after any stop.
+            let recipient = agent.as_ref().or(self.lease.holding_agent());
+            if let Some(row) =
+                recipient.and_then(|id| self.agents.get_mut(id)).map(|it| &mut it.row)
+            {
+                row.stopped_at = row.stopped_at.and(Some(Seq(0)));
+            }
             self.expect_delivery(agent, &thread.id)?;
             self.wake();
         }
@@ -83,7 +90,9 @@ impl Workspace<'_> {
             return Ok(Vec::new());
         }
         agent.row.lease_term += 1;
-        let threads = self.mailbox.give_back(id)?;
+        // Hooks bring only new mail, so this must be new if the agent gets the lease again.
+        let keeps_shown = agent.row.harness.is_none();
+        let threads = self.mailbox.give_back(id, keeps_shown)?;
         if let Some(thread) = threads.last() {
             self.expect_delivery(None, thread)?;
             self.wake();

@@ -6,7 +6,7 @@ use mship_os::Process;
 use mship_protocol::{
     Activity, AgentId, Seq,
     requests::{
-        agent::{Inbox, Scope, Select, Stop, StopStatus, Stopped},
+        agent::{Inbox, Scope, Select},
         hooks::{Directive, HookEvent, PromptSource},
     },
 };
@@ -14,7 +14,7 @@ use mship_protocol::{
 use super::{AgentView, Workspace};
 use crate::{
     BridgeError,
-    schema::{AgentRow, Cause, Turn},
+    schema::{AgentRow, Cause, Digest, Turn},
 };
 
 impl AgentView<'_> {
@@ -30,7 +30,7 @@ impl AgentView<'_> {
             return Ok(Directive::Nothing);
         }
         agent.row.has_all_hooks |= !matches!(event, HookEvent::Drain { .. });
-        let is_stopped = agent.row.is_stopped;
+        let is_stopped = agent.row.is_stopped();
         if let HookEvent::FoundFailed { turn, .. } = &event
             && agent.row.turn.as_ref().is_none_or(|it| it.id.as_ref().is_some_and(|id| id != turn))
         {
@@ -43,10 +43,10 @@ impl AgentView<'_> {
             HookEvent::Start => self.announce()?,
             HookEvent::Prompt { source, turn } => self.on_prompt(&id, source, turn, hook)?,
             HookEvent::ToolStart { .. } if is_stopped => Directive::Stop,
-            HookEvent::ToolStart { tool, detail, in_subagent } => {
+            HookEvent::ToolStart { call, tool, detail, in_subagent } => {
                 let since = self.workspace.now.wall;
                 let agent = self.workspace.agent(&id)?;
-                agent.activity = Some(Activity { tool, detail, since });
+                agent.running.start(call, in_subagent, Activity { tool, detail, since });
                 if !in_subagent {
                     agent.row.current_turn().ends_on_answer = false;
                 }
@@ -54,22 +54,33 @@ impl AgentView<'_> {
             }
             HookEvent::ToolEnd { calls, have_run, takes_mail, in_subagent } => {
                 self.workspace.on_calls_ended(&id, &calls, have_run, in_subagent)?;
-                self.workspace.on_tool_end(&id, in_subagent)?;
+                let agent = self.workspace.agent(&id)?;
+                agent.running.end(&calls);
+                // A batch that takes mail comes before the model's next request.
+                if takes_mail && !have_run {
+                    agent.running.end_own();
+                }
+                if !in_subagent && !is_stopped {
+                    agent.row.current_turn();
+                }
                 match is_stopped {
                     true => Directive::Stop,
                     false if takes_mail => self.hand_over(Select::New, hook)?,
                     false => Directive::Nothing,
                 }
             }
-            HookEvent::Blocked { text } => {
-                if !mem::replace(&mut self.workspace.agent(&id)?.row.is_blocked, true) {
+            HookEvent::Blocked { text, in_subagent } => {
+                // Otherwise it is taken for the prompt that is known already.
+                if !self.workspace.agent(&id)?.row.is_blocked {
+                    self.workspace.leave_to_terminal(&id, None, in_subagent)?;
                     self.workspace.report_blocked(&id, self.request.clone().into(), &text)?;
                 }
                 Directive::Nothing
             }
             HookEvent::TurnEnd { text, tasks, schedules } => {
-                self.workspace.agent(&id)?.row.schedules = schedules;
-                self.on_turn_end(&id, text, tasks, hook)?
+                self.workspace.agent(&id)?.row.schedules =
+                    schedules.iter().map(|it| Digest::of(it)).collect();
+                self.on_turn_end(&id, &text, tasks, hook)?
             }
             HookEvent::Drain { is_continuation } => {
                 self.workspace.become_idle(&id)?;
@@ -148,7 +159,8 @@ impl AgentView<'_> {
         let row = &mut self.workspace.agent(id)?.row;
         row.can_stop = true;
         row.is_cleared = false;
-        if matches!(&source, PromptSource::Typed(text) if row.schedules.contains(text)) {
+        if matches!(&source, PromptSource::Typed(text) if row.schedules.contains(&Digest::of(text)))
+        {
             source = PromptSource::Other;
         }
         // A turn that began with no hook has no id yet, and a ring need not have one.
@@ -158,6 +170,9 @@ impl AgentView<'_> {
         let mut turn = match source {
             PromptSource::Ring => {
                 self.workspace.agent(id)?.ring = None;
+                if self.workspace.stays_stopped(id)? {
+                    return Ok(Directive::Stop);
+                }
                 let directive = self.hand_over(Select::New, hook)?;
                 if matches!(directive, Directive::Nothing) {
                     return Ok(Directive::CancelRing { is_mid_turn });
@@ -169,7 +184,7 @@ impl AgentView<'_> {
                 return Ok(directive);
             }
             PromptSource::Typed(text) => {
-                row.is_stopped = false;
+                row.stopped_at = None;
                 row.terminal_prompts.clear();
                 if row.thread.is_none() {
                     row.title.get_or_insert(text);
@@ -177,7 +192,7 @@ impl AgentView<'_> {
                 self.workspace.on_typing(id)?;
                 Turn::new(Cause::Typed)
             }
-            _ if row.is_stopped => return Ok(Directive::Stop),
+            _ if row.is_stopped() => return Ok(Directive::Stop),
             // A task that the running turn began itself is nothing that has come into it.
             PromptSource::Task(task) if is_mid_turn && !row.tasks.contains(&task) => {
                 return Ok(Directive::Nothing);
@@ -223,6 +238,11 @@ impl AgentView<'_> {
         if self.agent().is_some_and(|agent| agent.row.handover.is_some_and(is_taken)) {
             return Ok(Directive::Nothing);
         }
+        if let Some(id) = &self.me
+            && self.workspace.stays_stopped(id)?
+        {
+            return Ok(Directive::Nothing);
+        }
         let is_reminder = matches!(select, Select::Unanswered);
         let mut page = self.inbox(&Inbox { scope: Scope::Deliverable, select, after: Seq(0) })?;
         page.threads
@@ -246,38 +266,13 @@ impl AgentView<'_> {
 }
 
 impl Workspace<'_> {
-    /// Asks an agent to end its turn, and to refuse tools until it has a prompt or mail.
-    pub fn stop(&mut self, call: &Stop) -> Result<Stopped, BridgeError> {
-        let id = self.agents.named(self.mailbox.rows(), self.mailbox.id(), &call.agent)?;
-        let name = self.name_of(&id)?;
-        let Some(agent) = self.agents.get_mut(&id).filter(|agent| agent.is_live()) else {
-            return Ok(Stopped { agent: id, name, status: StopStatus::NotRunning });
-        };
-        let status = match agent.row.turn {
-            _ if !agent.row.can_stop
-                && (agent.row.turn.is_some() || agent.row.idle_hook.is_none()) =>
-            {
-                return Err(BridgeError::CannotStop(name));
-            }
-            Some(_) => StopStatus::AfterStep,
-            None => StopStatus::NotRunning,
-        };
-        agent.row.is_stopped = true;
-        agent.row.paused.clear();
-        self.mailbox.stop_shown_mail(&id)?;
-        // A step that waits for an answer would otherwise never end.
-        self.end_questions(|question| question.agent.as_ref() == Some(&id))?;
-        self.wake();
-        Ok(Stopped { agent: id, name, status })
-    }
-
     fn begin_turn(&mut self, id: &AgentId, turn: Turn) -> Result<(), BridgeError> {
         self.withdraw_approvals(id)?;
         let now = self.now.wall;
         let agent = self.agent(id)?;
         agent.row.turn = Some(turn);
         agent.turn_began = Some(now);
-        agent.activity = None;
+        agent.running.clear();
         Ok(())
     }
 
@@ -286,24 +281,15 @@ impl Workspace<'_> {
         let (has_mail, now) = (self.newest_unshown(id)?.is_some(), self.now.uptime);
         let agent = self.agent(id)?;
         let turn = agent.row.turn.take();
-        agent.activity = None;
+        agent.running.clear();
         agent.unshown_since = (has_mail && agent.row.has_all_hooks).then_some(now);
         // `stop` waits for the end of the turn, and so may an idle hook that has mail to ring for.
-        let is_awaited = turn.is_some() && (agent.row.is_stopped || has_mail);
+        let is_awaited = turn.is_some() && (agent.row.is_stopped() || has_mail);
         agent.row.last_cause = turn.map(|turn| turn.cause).or(agent.row.last_cause.take());
         if is_awaited {
             self.wake();
         }
         self.update_state(id)
-    }
-
-    fn on_tool_end(&mut self, id: &AgentId, in_subagent: bool) -> Result<(), BridgeError> {
-        let agent = self.agent(id)?;
-        agent.activity = None;
-        if !in_subagent && !agent.row.is_stopped {
-            agent.row.current_turn();
-        }
-        Ok(())
     }
 
     pub(crate) fn set_blocked(

@@ -1,10 +1,8 @@
 //! A turn ends: its last text becomes the reply or a report, or the model is reminded of its mail.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
-
 use mship_os::Process;
 use mship_protocol::{
-    AgentId, Kind,
+    AgentId, Kind, ThreadId,
     requests::{
         agent::{Respond, Select},
         hooks::Directive,
@@ -14,100 +12,136 @@ use mship_protocol::{
 use super::AgentView;
 use crate::{
     BridgeError,
-    mailbox::Purpose,
-    schema::{Cause, Turn},
+    mailbox::{Purpose, Reader},
+    schema::{AgentRow, Cause, Digest, Turn},
 };
 
 /// How many turns can wait for their background tasks at once.
 const PAUSED_TURNS: usize = 16;
 
+/// What becomes of a turn's last text.
+enum TurnOutcome {
+    /// It is the reply in this thread.
+    Reply(ThreadId),
+    /// It is a report, in the thread of mail that came into the turn and is `unanswered`, if any.
+    Report { unanswered: Option<ThreadId> },
+    /// The model is reminded of its mail. The text `is_report` unless that mail came into this turn.
+    Remind { is_report: bool },
+    /// The operator needs no word of it.
+    Nothing,
+}
+
 impl AgentView<'_> {
+    /// `tasks` are the background tasks that still run.
     pub(super) fn on_turn_end(
         &mut self,
         id: &AgentId,
-        whole_text: String,
+        whole_text: &str,
         tasks: Vec<String>,
         hook: Option<Process>,
     ) -> Result<Directive, BridgeError> {
-        let row = &mut self.workspace.agent(id)?.row;
-        let mut turn = row.current_turn().clone();
-        let text = without_repeat(&whole_text, turn.earlier_text).trim().to_owned();
-        let is_stopped = row.is_stopped;
-        turn.tasks.extend(tasks.iter().filter(|task| !row.tasks.contains(task)).cloned());
-        turn.tasks.retain(|task| tasks.contains(task));
-        row.paused.retain(|paused| paused.tasks.iter().any(|task| tasks.contains(task)));
-        row.tasks = tasks;
+        let mut turn = self.workspace.agent(id)?.row.update_tasks(tasks);
+        let text = without_repeat(whole_text, turn.earlier_text).trim();
+        turn.earlier_text = Some(Digest::of(whole_text));
 
-        let mut owed = self.workspace.mailbox.owed_by(id)?;
-        let is_alone = !(turn.is_mixed
-            || turn.has_answer
-            || turn.is_reminded
-            || is_stopped
-            || text.is_empty());
-        let replies_to = turn
-            .mail_thread()
-            .filter(|thread| is_alone && owed.iter().any(|it| it.thread == **thread && it.is_read))
-            .cloned();
-        if let Some(thread) = &replies_to {
-            // A turn that will report back has not answered yet.
-            let mut reader = self.workspace.reader(Some(id));
-            reader.has_lease = false;
-            let note = Respond {
-                thread: thread.to_string(),
-                text: text.clone(),
-                kind: Kind::Note,
-                decision: None,
-                files: Vec::new(),
-            };
-            self.workspace.mailbox.respond(
-                self.request.clone().into(),
-                note,
-                reader,
-                if turn.tasks.is_empty() { Purpose::Answer } else { Purpose::Interim },
-            )?;
-        }
-        let row = &mut self.workspace.agent(id)?.row;
-        // Mail that waits for a background task is not overdue.
-        owed.retain(|it| {
-            !row.paused
-                .iter()
-                .any(|paused| !paused.is_reminded && paused.mail_thread() == Some(&it.thread))
-        });
-        let left_in_turn =
-            turn.threads.iter().find(|thread| owed.iter().any(|it| it.thread == **thread)).cloned();
-        let reminds = replies_to.is_none() && !turn.is_reminded && !owed.is_empty();
-
-        // The text of a turn whose own mail is unanswered waits for what the reminder brings.
-        let is_reported =
-            replies_to.is_some() || turn.is_reported || (reminds && left_in_turn.is_some());
-        let is_news =
-            left_in_turn.is_some() || (turn.cause != Cause::Other && !turn.ends_on_answer);
-        if !is_reported && is_news {
-            self.workspace.report_finished(
-                id,
-                self.request.clone().into(),
-                &turn,
-                left_in_turn,
-                &text,
-            )?;
-            turn.is_reported = true;
-        }
-
-        let earlier_text = Some(digest(&whole_text));
-        if reminds {
-            self.workspace.withdraw_approvals(id)?;
-            self.workspace.agent(id)?.row.turn = Some(Turn { earlier_text, ..turn });
-            let directive = self.hand_over(Select::Unanswered, hook)?;
-            if matches!(directive, Directive::Nothing) {
-                self.workspace.become_idle(id)?;
+        let report_id = self.request.clone().into();
+        match self.outcome_of(id, &turn, text)? {
+            TurnOutcome::Reply(thread) => self.reply_with(id, &turn, &thread, text)?,
+            TurnOutcome::Report { unanswered } => {
+                self.workspace.report_finished(id, report_id, &turn, unanswered, text)?;
             }
-            return Ok(directive);
+            TurnOutcome::Remind { is_report } => {
+                if is_report {
+                    self.workspace.report_finished(id, report_id, &turn, None, text)?;
+                    turn.is_reported = true;
+                }
+                return self.remind(id, turn, hook);
+            }
+            TurnOutcome::Nothing => {}
         }
-        let row = &mut self.workspace.agent(id)?.row;
-        let turn_id = turn.id.clone();
+        self.end_turn(id, turn, hook)
+    }
+
+    fn outcome_of(
+        &mut self,
+        id: &AgentId,
+        turn: &Turn,
+        text: &str,
+    ) -> Result<TurnOutcome, BridgeError> {
+        let mut owed = self.workspace.mailbox.owed_by(id)?;
+        let row = &self.workspace.agent(id)?.row;
+        let may_continue = !turn.is_reminded && !row.is_stopped();
+        if let Some(thread) = turn.mail_thread()
+            && may_continue
+            && !(turn.is_mixed || turn.has_answer || text.is_empty())
+            && owed.iter().any(|it| it.thread == *thread && it.is_read)
+        {
+            return Ok(TurnOutcome::Reply(thread.clone()));
+        }
+
+        // Mail that waits for a background task is not overdue.
+        let waiting = || row.paused.iter().filter(|it| !it.is_reminded);
+        owed.retain(|it| waiting().all(|paused| paused.mail_thread() != Some(&it.thread)));
+        let is_owed = |thread: &&ThreadId| owed.iter().any(|it| it.thread == **thread);
+        let unanswered = turn.threads.iter().find(is_owed).cloned();
+        let is_news = unanswered.is_some() || (turn.cause != Cause::Other && !turn.ends_on_answer);
+        let is_report = is_news && !turn.is_reported;
+        Ok(if may_continue && !owed.is_empty() {
+            TurnOutcome::Remind { is_report: is_report && unanswered.is_none() }
+        } else if is_report {
+            TurnOutcome::Report { unanswered }
+        } else {
+            TurnOutcome::Nothing
+        })
+    }
+
+    fn reply_with(
+        &mut self,
+        id: &AgentId,
+        turn: &Turn,
+        thread: &ThreadId,
+        text: &str,
+    ) -> Result<(), BridgeError> {
+        let reader = Reader { has_lease: false, ..self.workspace.reader(Some(id)) };
+        let note = Respond {
+            thread: thread.to_string(),
+            text: text.to_owned(),
+            kind: Kind::Note,
+            decision: None,
+            files: Vec::new(),
+        };
+        // A turn that will report back has not answered yet.
+        let purpose = if turn.tasks.is_empty() { Purpose::Answer } else { Purpose::Interim };
+        self.workspace.mailbox.respond(self.request.clone().into(), note, reader, purpose).map(drop)
+    }
+
+    fn remind(
+        &mut self,
+        id: &AgentId,
+        turn: Turn,
+        hook: Option<Process>,
+    ) -> Result<Directive, BridgeError> {
+        self.workspace.withdraw_approvals(id)?;
+        self.workspace.agent(id)?.row.turn = Some(turn);
+        let directive = self.hand_over(Select::Unanswered, hook)?;
+        if matches!(directive, Directive::Nothing) {
+            self.workspace.become_idle(id)?;
+        }
+        Ok(directive)
+    }
+
+    /// Keeps the turn for its background tasks, and begins the next if there is new mail.
+    fn end_turn(
+        &mut self,
+        id: &AgentId,
+        turn: Turn,
+        hook: Option<Process>,
+    ) -> Result<Directive, BridgeError> {
+        let (turn_id, earlier_text) = (turn.id.clone(), turn.earlier_text);
         if !turn.tasks.is_empty() {
-            row.paused.truncate(PAUSED_TURNS - 1);
-            row.paused.insert(
+            let paused = &mut self.workspace.agent(id)?.row.paused;
+            paused.truncate(PAUSED_TURNS - 1);
+            paused.insert(
                 0,
                 Turn { is_reported: false, ends_on_answer: false, earlier_text: None, ..turn },
             );
@@ -127,17 +161,22 @@ impl AgentView<'_> {
     }
 }
 
-fn digest(text: &str) -> (usize, u64) {
-    let mut hasher = DefaultHasher::new();
-    text.hash(&mut hasher);
-    (text.len(), hasher.finish())
+impl AgentRow {
+    /// Notes which background `tasks` still run, and returns the running turn with those it began.
+    fn update_tasks(&mut self, tasks: Vec<String>) -> Turn {
+        let mut turn = self.current_turn().clone();
+        turn.tasks.extend(tasks.iter().filter(|task| !self.tasks.contains(task)).cloned());
+        turn.tasks.retain(|task| tasks.contains(task));
+        self.paused.retain(|paused| paused.tasks.iter().any(|task| tasks.contains(task)));
+        self.tasks = tasks;
+        turn
+    }
 }
 
 /// When a hook has continued a turn, Gemini CLI puts the text from before that first.
-fn without_repeat(text: &str, earlier: Option<(usize, u64)>) -> &str {
-    let parts = earlier.and_then(|(length, _)| text.split_at_checked(length));
-    match parts {
-        Some((first, rest)) if Some(digest(first)) == earlier && rest.starts_with('\n') => rest,
+fn without_repeat(text: &str, earlier: Option<Digest>) -> &str {
+    match earlier.and_then(|it| text.split_at_checked(it.length)) {
+        Some((first, rest)) if Some(Digest::of(first)) == earlier && rest.starts_with('\n') => rest,
         _ => text,
     }
 }

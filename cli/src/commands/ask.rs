@@ -6,7 +6,7 @@ use anyhow::Result;
 use mship_protocol::{
     Decision, Kind,
     requests::{
-        agent::Respond,
+        agent::{Answered, Respond},
         scripts::{Asked, OpenQuestion, QuestionAnswer},
     },
 };
@@ -17,7 +17,11 @@ use super::{
     notify::{self, Heading},
     reply::{tell_leftover, warn},
 };
-use crate::{client::STORE_TIMEOUT, context::Context, input, output};
+use crate::{
+    client::{Client, STORE_TIMEOUT},
+    context::Context,
+    input, output,
+};
 
 #[derive(clap::Args)]
 #[command(
@@ -111,16 +115,28 @@ pub fn wait(
     call: &OpenQuestion,
     timeout: Option<Duration>,
 ) -> Result<QuestionAnswer> {
-    let deadline = Instant::now() + timeout.unwrap_or(input::FOREVER);
-    let mut client = context.agent_client()?;
+    let timeout = timeout.unwrap_or(input::FOREVER);
+    let tell = |client: &mut Client, answered: &Answered| tell_leftover(client, answered, warn);
+    ask_and_wait(context.agent_client()?, call, timeout, CancellationToken::new(), tell)
+}
+
+/// The same for any caller. A card in a thread answers mail there, which `on_answered` is told of.
+pub fn ask_and_wait(
+    mut client: Client,
+    call: &OpenQuestion,
+    timeout: Duration,
+    interrupt: CancellationToken,
+    on_answered: impl FnOnce(&mut Client, &Answered) -> Result<()>,
+) -> Result<QuestionAnswer> {
+    let deadline = Instant::now() + timeout;
     client.deadline = Some(deadline.max(Instant::now() + STORE_TIMEOUT));
     let Asked { card, answered } = client.call(call)?;
     if let Some(answered) = answered {
-        tell_leftover(&mut client, &answered, warn)?;
+        on_answered(&mut client, &answered)?;
     }
     client.close_store();
     if !client.has_serve() {
         output::warn("'mship serve' is not running; the question goes out when it starts");
     }
-    client.wait_for_answer(card, deadline, CancellationToken::new())
+    client.wait_for_answer(card, deadline, interrupt)
 }

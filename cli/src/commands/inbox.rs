@@ -1,17 +1,20 @@
 //! `mship inbox`
 
+use std::collections::HashSet;
+
 use anyhow::Result;
 use itertools::Itertools;
 use mship_protocol::{
-    Seq,
+    Seq, limits,
     requests::agent::{Inbox, Scope, Select, ShownBy},
+    to_json,
 };
 
 use super::wait;
 use crate::{
     client::{Client, MailMessage, MailThread, Written, lines_of},
     context::Context,
-    output,
+    harness, output,
 };
 
 #[derive(clap::Args)]
@@ -31,18 +34,32 @@ impl Args {
         if let Some(Wait::Wait(args)) = self.wait {
             return args.run(context);
         }
-        show(context.agent_client()?, |threads| {
+        let is_for_model = harness::ALL.iter().any(|it| it.is_around());
+        show(context.agent_client()?, is_for_model, |threads| {
             context.print(threads, |it| output::list(it.iter().map(text), "\n\n", "no mail"))
         })
     }
 }
 
-/// Returns all unanswered mail to `write`.
-pub fn show(mut client: Client, write: impl FnOnce(&Vec<MailThread>) -> Result<()>) -> Result<()> {
+/// Gives all unanswered mail to `write`. If it `is_for_model`, a harness may cut long output, so
+/// the threads past [`limits::WAIT_BYTES`] do not count as read.
+pub fn show(
+    mut client: Client,
+    is_for_model: bool,
+    write: impl FnOnce(&Vec<MailThread>) -> Result<()>,
+) -> Result<()> {
     let all = Inbox { scope: Scope::Visible, select: Select::Unanswered, after: Seq(0) };
     let mut mail = client.mail(&all)?;
     client.hand_all_files(&mut mail, None);
-    client.show(mail.marks(|_| Written::Whole), ShownBy::Command, || write(&mail.threads))
+    let (mut bytes, mut cut) = (0, HashSet::new());
+    for thread in mail.threads.iter().filter(|_| is_for_model) {
+        bytes += to_json(thread).len();
+        if bytes > limits::WAIT_BYTES {
+            cut.extend(thread.messages.iter().map(|it| it.message.seq));
+        }
+    }
+    let marks = mail.marks(|seq| if cut.contains(&seq) { Written::Cut } else { Written::Whole });
+    client.show(marks, ShownBy::Command, || write(&mail.threads))
 }
 
 fn text(MailThread { thread, messages, .. }: &MailThread) -> String {

@@ -1,18 +1,14 @@
 //! `mship mcp`: the agent's commands as MCP tools. A harness runs its MCP servers outside the
 //! sandbox that keeps its shell from our socket.
 
-use std::{
-    path::PathBuf,
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::{Context as _, Result};
 use mship_protocol::{
     Decision, Kind, check_text, check_text_beside,
     requests::{
         agent::{Ack, Answered, ClaimMode, Respond},
-        scripts::{Asked, OpenQuestion, OpenThread},
+        scripts::{OpenQuestion, OpenThread},
     },
 };
 use rmcp::{
@@ -27,7 +23,13 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
-use super::{inbox, messages, reply::tell_leftover, threads, wait::Wait};
+use super::{
+    ask::ask_and_wait,
+    inbox, messages,
+    reply::{leftover_notice, tell_leftover},
+    threads,
+    wait::Wait,
+};
 use crate::{
     client::{Attacher, Client, Waiter},
     context::Context,
@@ -148,7 +150,7 @@ impl Tools {
     #[tool(annotations(read_only_hint = true, open_world_hint = false))]
     async fn inbox(&self, call: RequestContext<RoleServer>) -> ToolResult {
         self.run(call, |client, out| {
-            inbox::show(client, |threads| out.json(&json!({"threads": threads})))
+            inbox::show(client, true, |threads| out.json(&json!({"threads": threads})))
         })
         .await
     }
@@ -295,12 +297,16 @@ impl Tools {
 )]
 impl ServerHandler for Tools {
     /// A plugin cannot set a call's `_meta`, so it names the conversation among the arguments.
+    /// Under any other harness such an argument is the model's own, and is rejected.
     async fn call_tool(
         &self,
         mut request: CallToolRequestParams,
         mut call: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        for key in harness::ALL.iter().filter_map(|it| it.profile().mcp_session_key) {
+        let around = harness::ALL.iter().filter(|it| it.is_around()).map(|it| it.profile());
+        for key in
+            around.filter(|it| it.mcp_session_is_argument).filter_map(|it| it.mcp_session_key)
+        {
             if let Some(session) = request.arguments.as_mut().and_then(|it| it.remove(key)) {
                 call.meta.entry(key).or_insert(session);
             }
@@ -329,11 +335,18 @@ fn ask(mut client: Client, args: AskArgs, out: &mut Output) -> Result<()> {
             out.answered("asked", client.call(respond)?, &mut client)
         }
         (_, Some(seconds)) => {
-            let deadline = Instant::now() + Duration::from_secs(seconds.into());
-            // Mail that the card has left unanswered stays unmarked, so the next wait or hook has it.
-            let Asked { card, .. } = client.call(&call)?;
-            let answer = client.wait_for_answer(card, deadline, out.cancel.clone())?;
-            out.json(&answer)
+            let (timeout, mut notice) = (Duration::from_secs(seconds.into()), None);
+            // This result may never be read, so the mail in the notice is not marked as shown.
+            let answer =
+                ask_and_wait(client, &call, timeout, out.cancel.clone(), |client, answered| {
+                    notice = leftover_notice(client, answered);
+                    Ok(())
+                })?;
+            let mut result = json!(answer);
+            if let Some(notice) = notice {
+                result["notice"] = notice.into();
+            }
+            out.json(&result)
         }
     }
 }

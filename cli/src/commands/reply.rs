@@ -54,6 +54,14 @@ pub fn tell_leftover(
     answered: &Answered,
     write: impl FnOnce(&str) -> Result<()>,
 ) -> Result<()> {
+    let notice = leftover_notice(client, answered);
+    client.show(marks_of(answered.unread.iter()), ShownBy::Answer, || {
+        notice.as_deref().map_or(Ok(()), write)
+    })
+}
+
+/// What to tell an agent about the mail that its answer has left unanswered.
+pub fn leftover_notice(client: &mut Client, answered: &Answered) -> Option<String> {
     let Answered { thread, other_holder, other_agent, has_unshown, unread, .. } = answered;
     let quoted = |mut message: Message| {
         let files = client.hand_files(&mut message, None);
@@ -71,8 +79,5 @@ pub fn tell_leftover(
         other_holder.map(|pid| format!("a message is still waiting in {thread}: pid {pid} holds the lease")),
         other_agent.as_ref().map(|name| format!("a message is still waiting in {thread}: it is for the agent {name}")),
     ];
-    let notice = notices.iter().flatten().join("\n");
-    client.show(marks_of(unread.iter()), ShownBy::Answer, || {
-        if notice.is_empty() { Ok(()) } else { write(&notice) }
-    })
+    Some(notices.iter().flatten().join("\n")).filter(|notice| !notice.is_empty())
 }

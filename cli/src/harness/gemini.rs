@@ -69,7 +69,7 @@ impl Harness for Gemini {
         let details: Value = input.get("details").unwrap_or_default();
         let text = self.tool_detail("", &details).unwrap_or_else(|| input.text("message"));
         (input.text("notification_type") == "ToolPermission")
-            .then(|| HookEvent::Blocked { text: fence(&preview(&text)) })
+            .then(|| HookEvent::Blocked { text: fence(&preview(&text)), in_subagent: false })
     }
 
     fn continues_turn(&self, prompt: &str) -> bool {

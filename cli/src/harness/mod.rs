@@ -256,8 +256,12 @@ pub struct Profile {
     pub session_variables: &'static [&'static str],
     /// A variable that it sets for every command, and does not have itself.
     pub marker_variable: &'static str,
-    /// The key in an MCP call's `_meta` or arguments that gives the conversation.
+    /// The key in an MCP call's `_meta` that gives the conversation.
     pub mcp_session_key: Option<&'static str>,
+    /// That key is among the call's arguments instead, where our plugin overwrites the model's.
+    pub mcp_session_is_argument: bool,
+    /// It runs `_notice` if a prompt that it shows at once stays unanswered.
+    pub notifies_of_prompts: bool,
     /// Its process may run several conversations, and outlive them.
     pub shares_process: bool,
     /// Its idle hook must stay through a turn, and leaves mail to that turn's other hooks.

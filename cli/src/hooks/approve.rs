@@ -7,10 +7,14 @@ use std::time::{Duration, Instant};
 use anyhow::{Context as _, Result};
 use mship_protocol::requests::{
     agent::Agents,
-    hooks::{GiveUp, HookEvent, OpenApproval, Outcome, ReadApproval},
+    hooks::{GiveUp, OpenApproval, Outcome, ReadApproval},
 };
 
-use super::{Caller, Run, event::STOPPED, permission};
+use super::{
+    Caller, Run,
+    event::{STOPPED, write_stop},
+    permission,
+};
 use crate::{client::Waiter, harness::dialog::Dialog, input, output};
 
 /// The wait while the terminal shows its own prompt too, or presence is set to `away`.
@@ -47,16 +51,12 @@ impl Args {
         // A harness ends the hook with SIGTERM when its prompt is refused at the terminal.
         waiter.interrupt_on_sigterm()?;
 
-        match self.ask(&mut waiter, &OpenApproval { cards, call, in_subagent, delays_prompt })? {
+        let has_notice = run.harness.profile().notifies_of_prompts && !delays_prompt;
+        let open = OpenApproval { cards, call, in_subagent, delays_prompt, has_notice };
+        match self.ask(&mut waiter, &open)? {
             Outcome::Answered(choices) => output(&choices).iter().try_for_each(output::json),
             Outcome::Stopped => {
-                let stop = run.harness.stop_prompt_output(STOPPED);
-                output::json(&stop.output)?;
-                // No hook reports the end of a turn that a hook has ended.
-                if stop.ends_turn && !in_subagent {
-                    waiter.client.call_serve(&HookEvent::Idle)?;
-                }
-                Ok(())
+                write_stop(run, &mut waiter.client, &run.harness.stop_prompt_output(STOPPED))
             }
             Outcome::Waiting { .. } | Outcome::Undecided => Ok(()),
         }

@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::Result;
 use mship_protocol::{
-    Evidence, Seq, abridge, limits, preview,
+    Evidence, Seq, fit_text, preview,
     requests::{
         agent::{Inbox, InboxPage, Scope, Select, ShownBy},
         hooks::{Directive, HookEvent, PromptSource},
@@ -21,7 +21,7 @@ use super::{
 };
 use crate::{
     client::{Client, Unresponsive},
-    harness::TurnEnd,
+    harness::{StopOutput, TurnEnd},
     output,
 };
 
@@ -32,7 +32,7 @@ const ENOUGH_THREADS: usize = 256;
 const TURN_TIMEOUT: Duration = Duration::from_secs(6);
 const TOOL_TIMEOUT: Duration = Duration::from_secs(2);
 /// Once `serve` has failed to answer, hooks wait this many times less until it answers again.
-const IMPATIENCE: u32 = 25;
+const UNRESPONSIVE_DIVISOR: u32 = 25;
 
 pub const STOPPED: &str =
     "The operator has stopped this agent through mship. Run no more tools, and end your turn.";
@@ -42,8 +42,10 @@ pub fn prompt(run: &Run) -> Option<HookEvent> {
     let source = match run.harness.prompt_source(&text) {
         // Some harnesses submit a hook's own continuation as a prompt.
         _ if text.starts_with(OPENING) || run.harness.continues_turn(&text) => return None,
-        Some(PromptSource::Other) | None if text.contains(RING) => PromptSource::Ring,
-        None if text.contains(RENEWAL) => PromptSource::Other,
+        Some(PromptSource::Other) if text.contains(RING) => PromptSource::Ring,
+        // A harness that does not mark a ring submits it as it is. A person may quote it.
+        None if text.trim() == RING => PromptSource::Ring,
+        None if text.trim() == RENEWAL => PromptSource::Other,
         source => source.unwrap_or_else(|| PromptSource::Typed(preview(&text))),
     };
     Some(HookEvent::Prompt { source, turn: run.harness.turn_id(&run.input) })
@@ -53,6 +55,7 @@ pub fn tool_start(run: &Run) -> Option<HookEvent> {
     let (tool, input) = run.input.tool()?;
     let detail = run.harness.tool_detail(&tool, &input).map(|detail| preview(&detail));
     Some(HookEvent::ToolStart {
+        call: run.call_id(&tool, &input),
         tool: preview(&tool),
         detail,
         in_subagent: run.input.is_subagent(),
@@ -86,12 +89,7 @@ pub fn turn_end(run: &Run, knows_turn: bool) -> Option<HookEvent> {
             HookEvent::Drain { is_continuation }
         }
         TurnEnd::Completed { text, tasks, schedules, .. } => {
-            // JSON can take six bytes for one.
-            HookEvent::TurnEnd {
-                text: abridge(&text, limits::TEXT_BYTES / 6, "\n\n[…]\n\n"),
-                tasks,
-                schedules,
-            }
+            HookEvent::TurnEnd { text: fit_text(&text), tasks, schedules }
         }
         TurnEnd::Failed => failed(run),
         TurnEnd::NotYet => return None,
@@ -114,7 +112,7 @@ pub fn report(run: &Run, event: &HookEvent) -> Result<()> {
     let timeout = if is_about_tool { TOOL_TIMEOUT } else { TURN_TIMEOUT };
     let Some(mut client) = run.client(event_evidence(run, event))? else { return Ok(()) };
     client.deadline =
-        Some(Instant::now() + timeout / if was_unresponsive { IMPATIENCE } else { 1 });
+        Some(Instant::now() + timeout / if was_unresponsive { UNRESPONSIVE_DIVISOR } else { 1 });
 
     let directive = client.call(event);
     match &directive {
@@ -140,17 +138,21 @@ pub fn report(run: &Run, event: &HookEvent) -> Result<()> {
             output::json(&harness.cancel_output("mship: that mail has been shown already."))
         }
         Directive::Stop if !is_about_tool => output::json(&harness.cancel_output(STOPPED)),
-        Directive::Stop => {
-            let Some(stop) = harness.stop_output(input, event, STOPPED) else { return Ok(()) };
-            output::json(&stop.output)?;
-            // No hook reports the end of a turn that a hook has ended.
-            if stop.ends_turn && !input.is_subagent() {
-                client.call(&HookEvent::Idle).map(drop)
-            } else {
-                Ok(())
-            }
-        }
+        Directive::Stop => match harness.stop_output(input, event, STOPPED) {
+            Some(stop) => write_stop(run, &mut client, &stop),
+            None => Ok(()),
+        },
     }
+}
+
+/// Writes the output that stops the agent. No hook reports the end of a turn that a hook has ended,
+/// so this does.
+pub fn write_stop(run: &Run, client: &mut Client, stop: &StopOutput) -> Result<()> {
+    output::json(&stop.output)?;
+    if stop.ends_turn && !run.input.is_subagent() {
+        client.call(&HookEvent::Idle)?;
+    }
+    Ok(())
 }
 
 fn event_evidence(run: &Run, event: &HookEvent) -> Evidence {

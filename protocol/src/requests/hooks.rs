@@ -15,12 +15,12 @@ pub enum HookEvent {
     /// A prompt is going to the model. `turn` is the harness's id of the turn, if it has any.
     Prompt { source: PromptSource, turn: Option<String> },
     /// A tool is about to run. `detail` is the beginning of its command, or its file.
-    ToolStart { tool: String, detail: Option<String>, in_subagent: bool },
+    ToolStart { call: ToolCall, tool: String, detail: Option<String>, in_subagent: bool },
     /// Tool calls have ended. `takes_mail` if the hook's output reaches the agent's own model.
     /// Unless they `have_run` for certain, some may have been denied.
     ToolEnd { calls: Vec<ToolCall>, have_run: bool, takes_mail: bool, in_subagent: bool },
     /// The terminal shows a prompt that waits for a person.
-    Blocked { text: String },
+    Blocked { text: String, in_subagent: bool },
     /// The model has ended its turn with `text`. `tasks` are the background tasks that still run,
     /// and `schedules` the beginnings of the prompts that the harness will submit by itself.
     TurnEnd { text: String, tasks: Vec<String>, schedules: Vec<String> },
@@ -111,6 +111,8 @@ pub struct OpenApproval {
     pub in_subagent: bool,
     /// The terminal shows the prompt only after the hook has returned.
     pub delays_prompt: bool,
+    /// The harness sends a notification of its own if the prompt stays unanswered.
+    pub has_notice: bool,
 }
 
 /// The bridge puts the agent's name before the text and the title.

@@ -19,7 +19,13 @@ impl World {
         let options = vec!["Allow".into(), "Deny".into()];
         let decision = Decision { options, recommended: None, allow_free_text: true, multi: false };
         let cards = vec![ApprovalCard { text: "Run make".into(), decision, permission: None }];
-        let call = OpenApproval { cards, call: ToolCall(1), in_subagent, delays_prompt };
+        let call = OpenApproval {
+            cards,
+            call: ToolCall(1),
+            in_subagent,
+            delays_prompt,
+            has_notice: false,
+        };
         let mut view = self.view(Some(session), Evidence::Running);
         let outcome = view.open_approval(call, live_process(0), true).unwrap();
         self.commit();
@@ -85,7 +91,8 @@ fn a_subagents_prompt_without_a_card_is_reported_though_its_agent_works_on() {
     world.hook("a", typed("a task"));
     world.prompt_in("a", true, true);
     world.hook("a", tool_end());
-    world.hook("a", HookEvent::Blocked { text: "It needs a permission".into() });
+    world
+        .hook("a", HookEvent::Blocked { text: "It needs a permission".into(), in_subagent: false });
     world.hook("a", turn_end("a subagent is at it"));
     world.pass(minutes(3));
     let pushed = Vec::from_iter(world.pushed.iter().filter_map(|it| it.report));

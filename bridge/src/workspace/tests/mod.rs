@@ -1,6 +1,7 @@
 //! The rules, played on a store in memory with a clock that the test sets.
 
 mod approvals;
+mod idle_hooks;
 mod promises;
 mod pushes;
 mod silence;
@@ -13,7 +14,7 @@ use mship_protocol::{
     Submission, ThreadId, WorkspaceId,
     requests::{
         agent::{InboxPage, Mark, MarkShown, ShownBy},
-        hooks::{Directive, HookEvent, Listen, ListenAction, PromptSource},
+        hooks::{Directive, HookEvent, Listen, ListenAction, PromptSource, ToolCall},
         operator::{Messages, Threads},
     },
 };
@@ -190,6 +191,16 @@ fn typed(text: &str) -> HookEvent {
 
 fn rung() -> HookEvent {
     HookEvent::Prompt { source: PromptSource::Ring, turn: None }
+}
+
+fn tool_start(call: u64, in_subagent: bool) -> HookEvent {
+    let (call, detail) = (ToolCall(call), Some("make".into()));
+    HookEvent::ToolStart { call, tool: "Bash".into(), detail, in_subagent }
+}
+
+fn tool_result(call: u64, in_subagent: bool) -> HookEvent {
+    let calls = vec![ToolCall(call)];
+    HookEvent::ToolEnd { calls, have_run: true, takes_mail: false, in_subagent }
 }
 
 fn tool_end() -> HookEvent {

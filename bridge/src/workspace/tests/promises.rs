@@ -322,6 +322,8 @@ impl Game {
             .is_ok()
         {
             self.model.taken.remove(&thread);
+            let mail = self.model.unanswered.values_mut().filter(|(it, _)| *it == thread);
+            mail.for_each(|(_, readers)| readers.clear());
             self.model.addressed.remove(&thread);
             self.model.addressed.extend(agent.map(|agent| (thread, agent)));
             self.model.handed = Default::default();
@@ -338,18 +340,21 @@ impl Game {
             .view(Some(&session), Evidence::Cleared)
             .on_event(HookEvent::Start, None)
             .unwrap();
+        self.forget_shown(agent);
+    }
+
+    /// A conversation that is new or resumed has read nothing.
+    fn forget_shown(&mut self, agent: usize) {
         self.model.handed[agent].clear();
-        // The new conversation has read nothing.
-        self.model
-            .unanswered
-            .values_mut()
-            .for_each(|(_, readers)| _ = readers.remove(&Some(agent)));
+        for (_, readers) in self.model.unanswered.values_mut() {
+            readers.remove(&Some(agent));
+        }
     }
 
     fn end(&mut self, agent: usize) {
         self.world.hook(&self.session(agent), HookEvent::End { is_cleared: false });
         self.model.has_ended[agent] = true;
-        self.model.handed[agent].clear();
+        self.forget_shown(agent);
         self.model.taken.retain(|_, taker| *taker != agent);
     }
 

@@ -39,10 +39,16 @@ fn a_turn_that_was_interrupted_with_no_hook_does_not_stay_working() {
 fn a_long_tool_call_is_no_silence() {
     let mut world = World::new();
     world.hook("a", typed("build it"));
-    let tool = "Bash".to_owned();
-    world.hook("a", HookEvent::ToolStart { tool, detail: None, in_subagent: false });
+    world.hook("a", tool_start(1, false));
+    for in_subagent in [false, true] {
+        world.hook("a", tool_start(2, in_subagent));
+        world.hook("a", tool_result(2, in_subagent));
+    }
     world.pass(minutes(59));
     assert_eq!(world.state("a"), AgentState::Working);
+    world.hook("a", tool_result(1, false));
+    world.pass(minutes(10));
+    assert_eq!(world.state("a"), AgentState::Idle);
 }
 
 #[test]
@@ -64,8 +70,7 @@ fn a_tool_call_writes_nothing() {
     world.hook("a", typed("build it"));
     let syncs = world.disk.syncs();
     for _ in 0..100 {
-        let (tool, detail) = ("Bash".to_owned(), Some("make".to_owned()));
-        world.hook("a", HookEvent::ToolStart { tool, detail, in_subagent: false });
+        world.hook("a", tool_start(1, false));
         world.pass(Duration::from_secs(5));
         world.hook("a", tool_end());
     }
@@ -145,4 +150,35 @@ fn an_idle_hook_that_is_ahead_of_its_prompts_hook_leaves_the_mail_to_that() {
     let listened = world.view(Some("a"), Evidence::Running).listen(call, live_process(0));
     assert_eq!(listened.unwrap().action, ListenAction::Wait);
     assert_eq!(world.hook("a", typed("good morning"))[0].text, "deploy");
+}
+
+#[test]
+fn a_turn_that_goes_quiet_with_mail_unanswered_is_reported_once() {
+    let mut world = World::new();
+    world.send("deploy", None);
+    world.hook("a", rung());
+    world.pass(minutes(10));
+    assert_eq!(world.state("a"), AgentState::Idle);
+    assert_eq!(world.pushed.len(), 1);
+    world.pass(minutes(120));
+    assert_eq!(world.reports(), [Report::Blocked]);
+}
+
+#[test]
+fn mail_that_a_stop_holds_back_is_reported_once_and_comes_with_later_mail() {
+    let (mut world, waiter) = (World::new(), RequestId::random());
+    world.listen("a", &waiter);
+    world.hook("a", typed("Build"));
+    world.send("drop the db", None);
+    world.workspace().stop(&Stop { agent: "a".into() }).unwrap();
+    world.hook("a", HookEvent::Idle);
+    for _ in 0..2 {
+        assert_eq!(world.listen("a", &waiter), ListenAction::Wait);
+        world.pass(minutes(20));
+    }
+    assert_eq!(world.reports(), [Report::Blocked]);
+
+    world.send("or rather not", None);
+    assert_eq!(world.listen("a", &waiter), ListenAction::Ring);
+    assert_eq!(world.hook("a", rung()).len(), 2);
 }

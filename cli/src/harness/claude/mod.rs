@@ -54,6 +54,7 @@ impl Harness for Claude {
             pid_variable: Some("CLAUDE_PID"),
             session_variables: &["CLAUDE_CODE_SESSION_ID"],
             marker_variable: "CLAUDE_CODE_SESSION_ID",
+            notifies_of_prompts: true,
             ..Profile::default()
         }
     }
@@ -131,9 +132,10 @@ impl Harness for Claude {
             "permission_prompt"
             | "worker_permission_prompt"
             | "elicitation_dialog"
-            | "agent_needs_input" => {
-                Some(HookEvent::Blocked { text: fence(&preview(&input.text("message"))) })
-            }
+            | "agent_needs_input" => Some(HookEvent::Blocked {
+                text: fence(&preview(&input.text("message"))),
+                in_subagent: input.is_subagent(),
+            }),
             _ => None,
         }
     }

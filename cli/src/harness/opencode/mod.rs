@@ -37,6 +37,7 @@ impl Harness for Opencode {
             session_variables: &["MSHIP_OPENCODE_SESSION"],
             marker_variable: PID_VARIABLE,
             mcp_session_key: Some("opencode_session"),
+            mcp_session_is_argument: true,
             shares_process: true,
             rings_only_when_idle: true,
             ..Profile::default()
@@ -68,13 +69,17 @@ impl Harness for Opencode {
         input.get("turn_id")
     }
 
-    /// At a rate limit, the turn does not fail but waits, perhaps for hours.
     fn notice(&self, input: &Input) -> Option<HookEvent> {
+        if let Some(time) = input.get("prompts_answered_at") {
+            return Timestamp::from_millisecond(time).ok().map(HookEvent::BusySince);
+        }
+        // At a rate limit, the turn does not fail but waits, perhaps for hours.
         let retry = input.get::<Value>("retry")?;
         let next = Timestamp::from_millisecond(retry["next"].as_i64()?).ok()?;
         let cause = cause(retry["message"].as_str().map(String::from));
         let text = format!("opencode will try again after this error:\n\n{cause}");
-        (Timestamp::now().duration_until(next) > LONG_RETRY).then_some(HookEvent::Blocked { text })
+        let is_long = Timestamp::now().duration_until(next) > LONG_RETRY;
+        is_long.then(|| HookEvent::Blocked { text, in_subagent: input.is_subagent() })
     }
 
     fn turn_end(&self, input: &Input) -> TurnEnd {
