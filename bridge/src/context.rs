@@ -2,7 +2,7 @@
 
 use mship_os::Process;
 use mship_protocol::{
-    AgentId, AgentInfo, Device, DeviceRole, Evidence, Identity, Receipt, RequestId, Submission,
+    AgentId, AgentInfo, Device, DeviceRole, Identity, Liveness, Receipt, RequestId, Submission,
     WorkspaceId,
     requests::{
         Access,
@@ -67,12 +67,12 @@ impl Core {
         {
             if let Some(found) = identify(&self.agents, pid, identity) {
                 if let Some(own) =
-                    self.own_workspace(&found, identity.evidence)?.filter(|own| own != id)
+                    self.own_workspace(&found, identity.liveness)?.filter(|own| own != id)
                 {
                     return Err(BridgeError::OtherWorkspace(own));
                 }
                 agent =
-                    self.workspace(id)?.enter(found, identity.place.as_ref(), identity.evidence)?;
+                    self.workspace(id)?.enter(found, identity.place.as_ref(), identity.liveness)?;
             }
             self.reap(id, Some((pid, agent.as_ref())))?;
         }
@@ -83,13 +83,13 @@ impl Core {
     fn own_workspace(
         &self,
         found: &Found,
-        evidence: Evidence,
+        liveness: Liveness,
     ) -> Result<Option<WorkspaceId>, BridgeError> {
         let predecessor = self
             .agents
             .all()
             .find(|it| it.awaits_successor() && it.row.process == found.process)
-            .filter(|_| found.process.is_some() && evidence != Evidence::None);
+            .filter(|_| found.process.is_some() && liveness != Liveness::Unknown);
         let own = self.agents.row(&self.store, &found.id)?.map(|row| row.workspace);
         Ok(own
             .or(predecessor.map(|it| it.row.workspace.clone()))
@@ -131,7 +131,7 @@ impl Context<'_> {
     pub fn own_workspace(&self) -> Result<Option<WorkspaceId>, BridgeError> {
         let Some(identity) = &self.caller.identity else { return Ok(None) };
         let found = identify(&self.core.agents, self.caller.pid()?, identity);
-        found.map_or(Ok(None), |found| self.core.own_workspace(&found, identity.evidence))
+        found.map_or(Ok(None), |found| self.core.own_workspace(&found, identity.liveness))
     }
 
     pub fn hello(&self) -> Welcome {

@@ -87,7 +87,7 @@ impl Core {
             .insert(id.clone(), Served::new(&id, holder, &self.agents, &self.presence, self.now));
         let retained = self.retained_of(&id)?;
         self.events.extend(retained);
-        self.take_stock(&id)
+        self.reconcile_agents(&id)
     }
 
     /// Starts or stops serving a workspace. Its history stays in the store.
@@ -269,7 +269,7 @@ impl Core {
         let retained = self.retained()?;
         self.events.extend(retained);
         let ids: Vec<_> = self.workspaces().cloned().collect();
-        ids.iter().try_for_each(|id| self.take_stock(id))
+        ids.iter().try_for_each(|id| self.reconcile_agents(id))
     }
 }
 

@@ -18,7 +18,7 @@ impl Core {
     }
 
     /// Deals with what has happened to a workspace's agents while nobody was watching.
-    pub(crate) fn take_stock(&mut self, id: &WorkspaceId) -> Result<(), BridgeError> {
+    pub(crate) fn reconcile_agents(&mut self, id: &WorkspaceId) -> Result<(), BridgeError> {
         let waiting = self.end_processes(id, |process| !process.is_alive())?;
         self.agents.unwatched.extend(waiting);
         self.workspace(id)?.resume_watch()

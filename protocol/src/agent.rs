@@ -80,7 +80,7 @@ pub struct Identity {
     pub inherited: Vec<Conversation>,
     pub place: Option<Place>,
     #[serde(skip_serializing_if = "is_default")]
-    pub evidence: Evidence,
+    pub liveness: Liveness,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -106,12 +106,12 @@ pub struct Place {
     pub branch: Option<String>,
 }
 
-/// What a request shows about the conversation that makes it.
+/// Whether a request shows that the conversation which makes it is running.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Evidence {
-    /// Nothing. The request is from a process that can outlive the conversation.
-    None,
+pub enum Liveness {
+    /// The request is from a process that can outlive the conversation.
+    Unknown,
     /// It is running, or the one that took its place is.
     #[default]
     Running,

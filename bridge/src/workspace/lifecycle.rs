@@ -3,7 +3,7 @@
 use std::mem;
 
 use itertools::Itertools;
-use mship_protocol::{AgentId, AgentState, Evidence, Place};
+use mship_protocol::{AgentId, AgentState, Liveness, Place};
 
 use super::Workspace;
 use crate::{BridgeError, agents::Found, schema::AgentRow};
@@ -15,13 +15,13 @@ impl Workspace<'_> {
         &mut self,
         found: Found,
         place: Option<&Place>,
-        evidence: Evidence,
+        liveness: Liveness,
     ) -> Result<Option<AgentId>, BridgeError> {
         let rows = self.mailbox.rows();
-        let known = match evidence {
-            Evidence::None => return Ok(self.agents.get(&found.id).map(|_| found.id)),
-            Evidence::Running => self.agents.resolve(rows, &found.id)?,
-            Evidence::Opened | Evidence::Cleared => self.agents.row(rows, &found.id)?,
+        let known = match liveness {
+            Liveness::Unknown => return Ok(self.agents.get(&found.id).map(|_| found.id)),
+            Liveness::Running => self.agents.resolve(rows, &found.id)?,
+            Liveness::Opened | Liveness::Cleared => self.agents.row(rows, &found.id)?,
         };
         let id = known.as_ref().map_or(&found.id, |row| &row.id).clone();
         let is_elsewhere = |row: &AgentRow| {
@@ -43,7 +43,7 @@ impl Workspace<'_> {
                 self.agents.unwatched.extend(found.process);
             }
             Some(_) => {}
-            None => match self.predecessor(&found, place, evidence) {
+            None => match self.predecessor(&found, place, liveness) {
                 Some(old) => self.succeed(&old, &found)?,
                 None => self.begin(None, &found, place)?,
             },
@@ -113,7 +113,7 @@ impl Workspace<'_> {
         &self,
         found: &Found,
         place: Option<&Place>,
-        evidence: Evidence,
+        liveness: Liveness,
     ) -> Option<AgentId> {
         found.conversation.as_ref().and(found.process)?;
         let siblings = || {
@@ -128,7 +128,7 @@ impl Workspace<'_> {
             let here = siblings()
                 .filter(|it| place.is_none_or(|place| it.row.place.folder == place.folder));
             here.exactly_one().ok().filter(|it| {
-                evidence == Evidence::Cleared && !(it.row.shares_process && it.row.turn.is_some())
+                liveness == Liveness::Cleared && !(it.row.shares_process && it.row.turn.is_some())
             })
         };
         certain.or_else(only).map(|agent| agent.row.id.clone())

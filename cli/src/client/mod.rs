@@ -18,7 +18,7 @@ use mship_bridge::{Bridge, Sender, StoreError, StoreErrorKind};
 use mship_config::{Home, Registry, Settings};
 use mship_daemon::Dispatcher;
 use mship_protocol::{
-    Call, ErrorCode, Evidence, Identity, Request, Response, WorkspaceId,
+    Call, ErrorCode, Identity, Liveness, Request, Response, WorkspaceId,
     requests::{
         agent::OwnWorkspace,
         host::{About, ServeInfo},
@@ -143,9 +143,9 @@ impl Client {
     }
 
     /// From now on, requests do not say that the calling agent is still running.
-    pub fn stop_vouching(&mut self) {
+    pub fn stop_reporting_liveness(&mut self) {
         if let Some(identity) = &mut self.identity {
-            identity.evidence = Evidence::None;
+            identity.liveness = Liveness::Unknown;
         }
     }
 

@@ -9,7 +9,7 @@ use mship_protocol::{
 };
 use tokio_util::sync::CancellationToken;
 
-use super::{Client, Unresponsive, Waiter, waiter::RESPONSE_TIME};
+use super::{Client, Unresponsive, Waiter, waiter::GRACE_PERIOD};
 
 impl Client {
     /// Waits for the answer to `card`, which this process has asked. At the `deadline` or an
@@ -22,7 +22,7 @@ impl Client {
     ) -> Result<QuestionAnswer> {
         // A script can outlive the agent that started it.
         self.identity = None;
-        self.deadline = Some(deadline + RESPONSE_TIME);
+        self.deadline = Some(deadline + GRACE_PERIOD);
         let mut waiter = Waiter::new(self);
         waiter.interrupt = interrupt;
         let mut read = ReadQuestion { card, give_up: false };

@@ -18,7 +18,7 @@ use crate::identity;
 const LONGEST_PAUSE: Duration = Duration::from_millis(250);
 
 /// How long past its deadline a wait gives `serve` to answer.
-pub(super) const RESPONSE_TIME: Duration = Duration::from_secs(2);
+pub(super) const GRACE_PERIOD: Duration = Duration::from_secs(2);
 
 const AGENT_GONE: &str = "the agent that this wait belongs to has ended";
 
@@ -71,9 +71,9 @@ impl Waiter {
     /// to a new claim, so a waiter that lost the lease while it was frozen gets none.
     pub fn wait(&mut self, inbox: Inbox, mode: ClaimMode, deadline: Instant) -> Result<Woken> {
         let mut claim = Claim { waiter: self.id.clone(), mode, inbox };
-        self.client.deadline = Some(deadline + RESPONSE_TIME);
+        self.client.deadline = Some(deadline + GRACE_PERIOD);
         let mut claimed = Some(self.client.call(&claim)?);
-        self.client.stop_vouching();
+        self.client.stop_reporting_liveness();
         loop {
             let mut is_last = Instant::now() >= deadline || self.interrupt.is_cancelled();
             if self.client.connection.is_some() {

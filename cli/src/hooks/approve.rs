@@ -22,7 +22,7 @@ pub const LONG_WAIT: Duration = Duration::from_hours(7 * 24);
 /// The wait while the terminal delays its prompt until the hook returns.
 const SHORT_WAIT: Duration = Duration::from_mins(1);
 /// How long `serve` has to answer one request.
-const RESPONSE_TIME: Duration = Duration::from_secs(6);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(6);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -37,9 +37,9 @@ pub struct Args {
 impl Args {
     pub(super) fn wait(&self, run: &Run) -> Result<()> {
         let (tool, input) = run.input.tool().context("cannot read the tool's name and input")?;
-        let Some(mut waiter) = run.client(run.evidence())?.map(Waiter::new) else { return Ok(()) };
+        let Some(mut waiter) = run.client(run.liveness())?.map(Waiter::new) else { return Ok(()) };
         // With no `serve`, no phone would receive the card.
-        waiter.client.deadline = Some(Instant::now() + RESPONSE_TIME);
+        waiter.client.deadline = Some(Instant::now() + REQUEST_TIMEOUT);
         let Some(_) = waiter.client.call_serve(&Agents {})? else { return Ok(()) };
 
         let Dialog { cards, output } = match run.harness.questions(&tool, &input)? {
@@ -69,12 +69,12 @@ impl Args {
             let usual = if open.delays_prompt && !is_away { SHORT_WAIT } else { LONG_WAIT };
             start + self.timeout.unwrap_or(usual).min(LONG_WAIT)
         };
-        waiter.client.deadline = Some(start + RESPONSE_TIME);
-        let opened = waiter.call_until(open, start + RESPONSE_TIME)?;
+        waiter.client.deadline = Some(start + REQUEST_TIMEOUT);
+        let opened = waiter.call_until(open, start + REQUEST_TIMEOUT)?;
         let Some(Outcome::Waiting { approval, is_away }) = opened else {
             return Ok(opened.unwrap_or(Outcome::Undecided));
         };
-        waiter.client.stop_vouching();
+        waiter.client.stop_reporting_liveness();
 
         let (mut read, mut until) = (ReadApproval { approval, give_up: None }, deadline(is_away));
         while read.give_up.is_none() {
@@ -83,7 +83,7 @@ impl Args {
                 read.give_up =
                     Some(if is_cancelled { GiveUp::Cancelled } else { GiveUp::TimedOut });
             }
-            waiter.client.deadline = Some(Instant::now() + RESPONSE_TIME);
+            waiter.client.deadline = Some(Instant::now() + REQUEST_TIMEOUT);
             // A `serve` that is stopping returns an error, and the next one still has the cards.
             match waiter.client.call_serve(&read).ok().flatten() {
                 Some(Outcome::Waiting { is_away, .. }) => until = deadline(is_away),

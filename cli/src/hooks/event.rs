@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::Result;
 use mship_protocol::{
-    Evidence, Seq, fit_text, preview,
+    Liveness, Seq, fit_text, preview,
     requests::{
         agent::{Inbox, InboxPage, Scope, Select, ShownBy},
         hooks::{Directive, HookEvent, PromptSource},
@@ -110,7 +110,7 @@ pub fn report(run: &Run, event: &HookEvent) -> Result<()> {
     let marker = run.context.home.folder().join("unresponsive");
     let was_unresponsive = marker.exists();
     let timeout = if is_about_tool { TOOL_TIMEOUT } else { TURN_TIMEOUT };
-    let Some(mut client) = run.client(event_evidence(run, event))? else { return Ok(()) };
+    let Some(mut client) = run.client(event_liveness(run, event))? else { return Ok(()) };
     client.deadline =
         Some(Instant::now() + timeout / if was_unresponsive { UNRESPONSIVE_DIVISOR } else { 1 });
 
@@ -155,11 +155,11 @@ pub fn write_stop(run: &Run, client: &mut Client, stop: &StopOutput) -> Result<(
     Ok(())
 }
 
-fn event_evidence(run: &Run, event: &HookEvent) -> Evidence {
+fn event_liveness(run: &Run, event: &HookEvent) -> Liveness {
     match event {
-        HookEvent::End { .. } | HookEvent::IdleSince(_) => Evidence::None,
-        HookEvent::Prompt { source: PromptSource::Typed(_), .. } => Evidence::Opened,
-        _ => run.evidence(),
+        HookEvent::End { .. } | HookEvent::IdleSince(_) => Liveness::Unknown,
+        HookEvent::Prompt { source: PromptSource::Typed(_), .. } => Liveness::Opened,
+        _ => run.liveness(),
     }
 }
 

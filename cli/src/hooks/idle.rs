@@ -9,7 +9,7 @@ use std::{
 use anyhow::Result;
 use mship_os::Process;
 use mship_protocol::{
-    Evidence,
+    Liveness,
     requests::hooks::{Listen, ListenAction, Listened},
 };
 use rustix::process::{Pid, Signal, kill_process};
@@ -43,7 +43,7 @@ impl Args {
     pub(super) fn wait(&self, run: &Run) -> Result<Exit> {
         // With no process to watch, the hook would outlive its agent.
         let can_wait = !run.input.is_subagent() && run.process().is_some();
-        let Some(client) = run.client(run.evidence())?.filter(|_| can_wait) else {
+        let Some(client) = run.client(run.liveness())?.filter(|_| can_wait) else {
             return Ok(Exit::Success);
         };
         let deadline = Instant::now() + self.renew_after;
@@ -62,7 +62,7 @@ impl Args {
         let exit = loop {
             if let Some(Listened { action, older_hook }) = listened {
                 call.is_first = false;
-                waiter.client.stop_vouching();
+                waiter.client.stop_reporting_liveness();
                 waiter.client.close_store();
                 older_hook.into_iter().for_each(end_hook);
                 match action {
@@ -103,7 +103,7 @@ impl Args {
 fn watch(run: &Run) -> Result<()> {
     let harness = run.harness;
     if let Some((session, mut client)) =
-        harness.session(&run.input).zip(run.client(Evidence::None)?)
+        harness.session(&run.input).zip(run.client(Liveness::Unknown)?)
     {
         let mut report = move |event| {
             client.call(&event).ok();

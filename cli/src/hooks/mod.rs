@@ -26,7 +26,7 @@ use clap::Subcommand;
 use mship_config::{ConfigError, Registry, Workspace};
 use mship_os::Process;
 use mship_protocol::{
-    Evidence, Identity,
+    Identity, Liveness,
     requests::hooks::{HookEvent, ToolCall},
 };
 use serde_json::Value;
@@ -217,11 +217,11 @@ fn existing_folders(named: Vec<PathBuf>) -> Vec<PathBuf> {
 
 impl Run<'_> {
     /// None if the agent is in no workspace.
-    fn client(&self, evidence: Evidence) -> Result<Option<Client>> {
+    fn client(&self, liveness: Liveness) -> Result<Option<Client>> {
         let (home, workspace) =
             (self.context.home.clone(), self.workspace.as_ref().map(|it| it.id.clone()));
         let mut client =
-            Client::new(home, workspace, Some(Identity { evidence, ..self.identity.clone() }))?;
+            Client::new(home, workspace, Some(Identity { liveness, ..self.identity.clone() }))?;
         // Hooks that are set up for every folder must stay silent and quick where mship is not used.
         client.deadline = Some(Instant::now() + OUTSIDE_TIMEOUT);
         let is_served = self.workspace.is_some() || client.follow_agent().unwrap_or(false);
@@ -230,11 +230,11 @@ impl Run<'_> {
     }
 
     /// What this hook's event shows about its conversation.
-    fn evidence(&self) -> Evidence {
+    fn liveness(&self) -> Liveness {
         match self.input.text("source").as_str() {
-            "clear" => Evidence::Cleared,
-            "startup" | "resume" => Evidence::Opened,
-            _ => Evidence::Running,
+            "clear" => Liveness::Cleared,
+            "startup" | "resume" => Liveness::Opened,
+            _ => Liveness::Running,
         }
     }
 

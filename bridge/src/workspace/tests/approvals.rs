@@ -26,7 +26,7 @@ impl World {
             delays_prompt,
             has_notice: false,
         };
-        let mut view = self.view(Some(session), Evidence::Running);
+        let mut view = self.view(Some(session), Liveness::Running);
         let outcome = view.open_approval(call, live_process(0), true).unwrap();
         self.commit();
         outcome
@@ -48,7 +48,7 @@ fn at_the_desk_a_card_is_pushed_after_20_seconds_if_it_is_still_open() {
     let Outcome::Waiting { approval, .. } = world.prompt("a", false) else { panic!("no card") };
     world.pass(seconds(19));
     let answered = ReadApproval { approval, give_up: Some(GiveUp::Cancelled) };
-    world.view(Some("a"), Evidence::None).read_approval(&answered).unwrap();
+    world.view(Some("a"), Liveness::Unknown).read_approval(&answered).unwrap();
     assert_eq!(world.state("a"), AgentState::Working);
 
     world.prompt("a", false);

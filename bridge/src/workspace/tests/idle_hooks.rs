@@ -109,7 +109,7 @@ impl Game {
             is_turn_beginning: false,
         };
         let listened =
-            self.world.view(Some("a"), Evidence::Running).listen(call, hook.process).unwrap();
+            self.world.view(Some("a"), Liveness::Running).listen(call, hook.process).unwrap();
         assert_eq!(listened.older_hook, older.map(|it| (it.pid, it.started)));
         if self.listener > Some(index) {
             assert_eq!(listened.action, ListenAction::Exit);

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use mship_os::Process;
 use mship_protocol::{
-    AgentId, AgentState, Conversation, Evidence, Message, Place, Report, RequestId, Seq,
+    AgentId, AgentState, Conversation, Liveness, Message, Place, Report, RequestId, Seq,
     Submission, ThreadId, WorkspaceId,
     requests::{
         agent::{InboxPage, Mark, MarkShown, ShownBy},
@@ -51,7 +51,7 @@ impl World {
     }
 
     /// The workspace as the conversation `session` sees it, or with none, an anonymous caller.
-    fn view(&mut self, session: Option<&str>, evidence: Evidence) -> AgentView<'_> {
+    fn view(&mut self, session: Option<&str>, liveness: Liveness) -> AgentView<'_> {
         let mut workspace = self.workspace();
         let me = session.and_then(|session| {
             let conversation = Conversation { harness: "claude".into(), ..Default::default() };
@@ -62,7 +62,7 @@ impl World {
                 is_one_shot: false,
             };
             let place = Place { folder: format!("/{session}"), branch: None };
-            workspace.enter(found, Some(&place), evidence).unwrap()
+            workspace.enter(found, Some(&place), liveness).unwrap()
         });
         AgentView { workspace, me, pid: std::process::id(), request: RequestId::random() }
     }
@@ -79,12 +79,12 @@ impl World {
     }
 
     fn begin_hook(&mut self, session: &str, event: HookEvent, process: usize) -> Directive {
-        let evidence = match event {
-            HookEvent::End { .. } => Evidence::None,
-            _ => Evidence::Running,
+        let liveness = match event {
+            HookEvent::End { .. } => Liveness::Unknown,
+            _ => Liveness::Running,
         };
         let directive =
-            self.view(Some(session), evidence).on_event(event, Some(live_process(process)));
+            self.view(Some(session), liveness).on_event(event, Some(live_process(process)));
         self.commit();
         directive.unwrap()
     }
@@ -99,7 +99,7 @@ impl World {
             })
         });
         let call = MarkShown { marks: marks.collect(), by };
-        self.view(session, Evidence::None).mark_shown(&call).unwrap();
+        self.view(session, Liveness::Unknown).mark_shown(&call).unwrap();
         self.commit();
     }
 
@@ -111,7 +111,7 @@ impl World {
             only_when_idle: false,
             is_turn_beginning: false,
         };
-        let listened = self.view(Some(session), Evidence::Running).listen(call, live_process(0));
+        let listened = self.view(Some(session), Liveness::Running).listen(call, live_process(0));
         self.commit();
         listened.unwrap().action
     }

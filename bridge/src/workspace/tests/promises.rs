@@ -269,7 +269,7 @@ impl Game {
         if takeover {
             self.model.taken.retain(|_, taker| Some(*taker) == agent);
         }
-        match self.world.view(session.as_deref(), Evidence::Running).claim(claim).unwrap() {
+        match self.world.view(session.as_deref(), Liveness::Running).claim(claim).unwrap() {
             Claimed::Mail(page) => self.show(agent, &page, ShownBy::Command),
             refused => assert!(!takeover, "{refused:?}"),
         }
@@ -291,7 +291,7 @@ impl Game {
 
     fn answer(&mut self, agent: Option<usize>, id: &ThreadId, replies: bool) {
         let (session, thread) = (agent.map(|agent| self.running(agent)), id.to_string());
-        let mut view = self.world.view(session.as_deref(), Evidence::Running);
+        let mut view = self.world.view(session.as_deref(), Liveness::Running);
         let answered = match replies {
             true => view.respond(Respond {
                 thread,
@@ -337,7 +337,7 @@ impl Game {
         self.clears[agent] += 1;
         let session = self.session(agent);
         self.world
-            .view(Some(&session), Evidence::Cleared)
+            .view(Some(&session), Liveness::Cleared)
             .on_event(HookEvent::Start, None)
             .unwrap();
         self.forget_shown(agent);
@@ -361,7 +361,7 @@ impl Game {
     /// `may_answer` is the reader whose step this was, if that step can answer mail.
     fn check(&mut self, may_answer: Option<Option<usize>>) {
         let all = Inbox { scope: Scope::Visible, select: Select::Unanswered, after: Seq(0) };
-        let inbox = self.world.view(None, Evidence::None).inbox(&all).unwrap();
+        let inbox = self.world.view(None, Liveness::Unknown).inbox(&all).unwrap();
         let waiting: BTreeSet<_> = mail_in(&inbox).iter().map(|message| message.seq).collect();
         self.model.unanswered.retain(|seq, (_, readers)| {
             let is_answered = may_answer.is_some_and(|reader| readers.contains(&reader));

@@ -103,14 +103,14 @@ fn a_hook_that_rings_only_when_idle_waits_for_the_end_of_the_turn() {
             only_when_idle: true,
             is_turn_beginning: false,
         };
-        world.view(Some("a"), Evidence::Running).listen(call, live_process(0)).unwrap().action
+        world.view(Some("a"), Liveness::Running).listen(call, live_process(0)).unwrap().action
     };
     world.hook("a", typed("Build"));
     world.send("Deploy it", Some("a"));
     assert_eq!(listen(&mut world), ListenAction::Wait);
     world.commit();
 
-    world.view(Some("a"), Evidence::Running).on_event(HookEvent::Idle, None).unwrap();
+    world.view(Some("a"), Liveness::Running).on_event(HookEvent::Idle, None).unwrap();
     let is_wake = |event: &Event| matches!(event, Event::Workspace(_, WorkspaceEvent::Wake));
     assert!(world.core.commit().unwrap().iter().any(is_wake));
     assert_eq!(listen(&mut world), ListenAction::Ring);
@@ -135,7 +135,7 @@ fn a_process_that_resumes_a_conversation_is_one_agent() {
     let process = live_process(0);
     let id = AgentId::of_process(process.pid, process.started);
     let bare = Found { id, process: Some(process), conversation: None, is_one_shot: false };
-    world.workspace().enter(bare, None, Evidence::Running).unwrap();
+    world.workspace().enter(bare, None, Liveness::Running).unwrap();
 
     world.hook("a", typed("Go on"));
     assert_eq!(world.core.agents.select(&world.id, |_| true), [agent_id("a")]);
@@ -147,7 +147,7 @@ fn an_idle_hook_that_is_ahead_of_its_prompts_hook_leaves_the_mail_to_that() {
     world.send("deploy", None);
     let waiter = RequestId::random();
     let call = Listen { waiter, is_first: true, only_when_idle: true, is_turn_beginning: true };
-    let listened = world.view(Some("a"), Evidence::Running).listen(call, live_process(0));
+    let listened = world.view(Some("a"), Liveness::Running).listen(call, live_process(0));
     assert_eq!(listened.unwrap().action, ListenAction::Wait);
     assert_eq!(world.hook("a", typed("good morning"))[0].text, "deploy");
 }
