@@ -22,6 +22,7 @@ mod devices;
 mod error;
 mod event;
 mod files;
+mod handlers;
 mod incident;
 mod intake;
 mod lease;
