@@ -7,10 +7,10 @@ use axum::{
     routing::get,
 };
 
-/// `ws:` and `wss:` let one app reach its host and any broker.
+/// `ws:` and `wss:` let one app reach its host and any broker. `data:` and `blob:` show attached pictures.
 const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; \
-    img-src 'self' data:; connect-src 'self' ws: wss:; manifest-src 'self'; worker-src 'self'; \
-    base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
+    img-src 'self' data: blob:; connect-src 'self' ws: wss:; manifest-src 'self'; \
+    worker-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
 
 /// One file of the built app.
 pub struct File {

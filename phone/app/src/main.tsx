@@ -19,6 +19,7 @@ import "./styles/diff.css";
 import "./styles/changes.css";
 import "./styles/permission.css";
 import "./styles/unsent.css";
+import "./styles/files.css";
 
 if ("serviceWorker" in navigator) {
   // An installed app can go for weeks without the navigation that would look for a new version.

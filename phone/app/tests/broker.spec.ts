@@ -2,7 +2,21 @@
 import { test as base, expect, Phone } from "./harness";
 import { Agent } from "./harness/agent";
 import { Broker } from "./harness/broker";
+import {
+  expectDrawn,
+  expectSame,
+  fileButton,
+  inspect,
+  picture,
+  received,
+  replyWith,
+  saved,
+  sendFiles,
+  type TestFile,
+  textFile,
+} from "./harness/files";
 import { Host } from "./harness/host";
+import { lookAt } from "./harness/look";
 import { PushService } from "./harness/push";
 import { StrictBroker } from "./harness/strict-broker";
 
@@ -209,6 +223,52 @@ test.describe("through a broker that carries 16 KiB", () => {
     await expect(phone.theirs.last()).toContainText("end of fetched");
     await host.run("reply", thread, long("live"));
     await expect(phone.theirs.last()).toContainText("end of live");
+  });
+
+  test("files wait on the phone for the host, and then go both ways unread", async ({
+    broker,
+    host,
+    phone,
+  }, info) => {
+    const overheard: { topic: string; payload: Buffer }[] = [];
+    const intruder = await broker.intruder();
+    intruder.on("message", (topic, payload) => overheard.push({ topic, payload }));
+    await intruder.subscribeAsync("#", { qos: 1 });
+    const overheardBytes = () => overheard.reduce((sum, { payload }) => sum + payload.length, 0);
+
+    const thread = await host.open("Deploy");
+    await phone.open("Deploy");
+    await host.kill();
+    await expect(phone.thread.getByText("is offline")).toBeVisible();
+    const screenshot = await picture(phone.page, "Secret screen.png", 1_170, 2_532);
+    const log = textFile("Secret.log", "Secret line\n".repeat(100_000));
+    await sendFiles(phone, [screenshot, log], "Look");
+    await phone.send("stop");
+    await expect(phone.mine).toHaveText([
+      /Deploy/,
+      /Look.*Waiting on this phone.*Files wait on this phone/s,
+      /stop.*Waiting at the broker/s,
+    ]);
+    await lookAt(phone.page, info, "waiting");
+    expect(overheardBytes()).toBeLessThan(50_000);
+
+    await host.serve();
+    const [first, second] = (await received(host, thread, 2)) as [TestFile, TestFile];
+    expect(await inspect(phone.page, first.buffer)).toEqual(await inspect(phone.page, screenshot.buffer));
+    expectSame([second], [log]);
+    expect(await host.written(thread)).toEqual(["Deploy", "stop", "Look"]);
+
+    const dump = textFile("Secret.bin", "Secret\0".repeat(200_000));
+    await replyWith(host, thread, [{ ...screenshot, name: "Secret result.png" }, dump]);
+    await expectDrawn(fileButton(phone, "Secret result.png"));
+    expectSame([await saved(fileButton(phone, dump.name))], [dump]);
+
+    await expect.poll(overheardBytes).toBeGreaterThan(log.buffer.length + dump.buffer.length);
+    const telltales = ["Secret", btoa("Secret"), "image/png", screenshot.buffer.subarray(0, 16)];
+    const readable = overheard.filter(
+      ({ topic, payload }) => topic.includes("Secret") || telltales.some((it) => payload.includes(it)),
+    );
+    expect(readable.map(({ topic }) => topic)).toEqual([]);
   });
 
   // Mosquitto does none of this, so the test plays that part.

@@ -2,6 +2,8 @@
 import { signal } from "@preact/signals";
 
 const PREFIX = "mship-draft/";
+/** The last part of the path of a draft that lists files. No card's id starts with a dash. */
+export const FILES_DRAFT = "-files";
 const drafts = new Map<string, Draft>();
 
 export class Draft {
@@ -46,6 +48,13 @@ export function dropDrafts(...path: string[]): void {
   for (const key of keysBelow(path)) draftOf(key).set("");
 }
 
+/** The stored text of every draft whose path ends with `name`. */
+export function storedDraftsNamed(name: string): string[] {
+  return keysBelow([])
+    .filter((key) => key.endsWith(`/${name}/`))
+    .map((key) => localStorage.getItem(key) ?? "");
+}
+
 /** Moves all drafts of one host to another. */
 export function moveDrafts(from: string, to: string): void {
   for (const key of keysBelow([from]))
@@ -68,6 +77,7 @@ export const newThread = {
   text: draftAt("-text"),
   subject: draftAt("-subject"),
   workspace: draftAt("-workspace"),
+  files: draftAt(FILES_DRAFT),
 };
 
 function draftOf(key: string): Draft {

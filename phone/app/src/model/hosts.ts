@@ -2,8 +2,9 @@
 import { computed, signal } from "@preact/signals";
 import { readReplicas } from "../storage/replica";
 import { watchStore, type Pairing } from "../storage/database";
-import { readOutbox } from "../storage/outbox";
+import { readOutbox, uploadIdOf } from "../storage/outbox";
 import { readPairings, removePairing } from "../storage/pairings";
+import { dropUnusedFiles } from "./draft-files";
 import { dropDrafts } from "./drafts";
 import type { Host } from "./host";
 import { allOutgoing } from "./outbox";
@@ -18,6 +19,8 @@ export const workspaces = computed(() => sessions.value.flatMap((session) => ses
 export async function start(): Promise<void> {
   await watchStore("outbox", loadOutbox);
   await watchStore("hosts", loadHosts);
+  const uploadIds = computed(() => allOutgoing.value.flatMap((it) => uploadIdOf(it) ?? []).join());
+  uploadIds.subscribe(() => void dropUnusedFiles());
 
   const reconnect = () => {
     // A suspended page misses the broadcast when the push worker queues a message.
@@ -37,6 +40,7 @@ export async function forget(host: Host): Promise<void> {
   await host.push.unregister();
   dropDrafts(host.id);
   await removePairing(host.id);
+  await dropUnusedFiles();
 }
 
 async function loadOutbox(): Promise<void> {

@@ -1,25 +1,24 @@
 // Sends one workspace's queued messages, and resends each until it has a receipt.
 import { computed, effect, type ReadonlySignal, signal } from "@preact/signals";
 import type { IdentifiedSubmission, Receipt, WireError } from "../protocol";
-import type { Outgoing, WorkspaceKey } from "../storage/database";
+import type { Outgoing } from "../storage/database";
 import {
   markRejected,
   queuedFor,
   removeOutgoing,
   sendable,
+  stopUpload,
   threadOf,
   updateOutgoing,
+  uploadIdOf,
   withdrawalOf,
 } from "../storage/outbox";
-import type { Host } from "./host";
+import { cacheSentFiles, cancelUploads, canTransfer, type Remote } from "./transfers";
+import { Uploader } from "./uploader";
 
 /** The parts of a workspace that its outbox reads. */
-interface Destination {
-  host: Host;
-  id: string;
-  key: WorkspaceKey;
+interface Destination extends Remote {
   seq: ReadonlySignal<number>;
-  reachable: ReadonlySignal<boolean>;
 }
 
 /** The stored outbox of all hosts, oldest first. */
@@ -28,6 +27,7 @@ export const allOutgoing = signal<Outgoing[]>([]);
 /** The latest message that the host had stored before it was taken back. */
 export const withdrawnTooLate = signal<Outgoing>();
 
+const TAKEN_BACK: WireError = { error: "you took it back", code: "withdrawn" };
 const FIRST_RESEND_MS = 5_000;
 const LONGEST_RESEND_MS = 60_000;
 
@@ -39,6 +39,7 @@ export class Outbox {
   readonly queued = computed(() => queuedFor(this.workspace.key, allOutgoing.value));
   /** Why the host could not store a message that it may store later. */
   readonly retryError = signal<string>();
+  readonly uploader: Uploader;
 
   /** What was published on this connection, by `publishKey`. */
   readonly #sent = new Set<string>();
@@ -49,10 +50,16 @@ export class Outbox {
   #resend?: ReturnType<typeof setTimeout>;
   #disposers: (() => void)[] = [];
 
-  constructor(private readonly workspace: Destination) {}
+  constructor(private readonly workspace: Destination) {
+    this.uploader = new Uploader(workspace, this.queued);
+  }
 
   start(): void {
-    this.#disposers = [effect(() => this.#flush(FIRST_RESEND_MS)), effect(() => this.#removeStored())];
+    this.#disposers = [
+      effect(() => this.#flush(FIRST_RESEND_MS)),
+      effect(() => this.#removeStored()),
+      this.uploader.start(),
+    ];
   }
 
   stop(): void {
@@ -65,15 +72,25 @@ export class Outbox {
   }
 
   /** The label for a message that has no receipt yet. */
-  queueStatus({ submission, isWithdrawn }: Outgoing) {
+  queueStatus({ submission, isWithdrawn, isUploading }: Outgoing) {
     if (isWithdrawn) return "Taking back";
+    if (isUploading) return canTransfer(this.workspace) ? "Uploading" : "Waiting on this phone";
     if (!this.workspace.host.isBrokered) return "Queued";
     return this.#ackedByBroker.value.has(submission.id) ? "Waiting at the broker" : "Queued on this phone";
   }
 
-  /** Asks the host to reject the messages, unless it has stored them already. Its receipt tells which. */
-  withdraw(entries: Outgoing[]): Promise<void> {
-    return updateOutgoing(entries, { isWithdrawn: true });
+  /**
+   * Asks the host to reject the messages, unless it has stored them already. Its receipt tells which.
+   * One that still waits for its files has not been sent, so it ends here at once.
+   */
+  async withdraw(entries: Outgoing[]): Promise<void> {
+    const sent: Outgoing[] = [];
+    for (const outgoing of entries) {
+      const id = uploadIdOf(outgoing);
+      if (id && (await stopUpload(id, TAKEN_BACK))) cancelUploads(this.workspace, outgoing.submission.files);
+      else sent.push(outgoing);
+    }
+    await updateOutgoing(sent, { isWithdrawn: true });
   }
 
   /** Whether an external broker has a withdrawal in place of each message that is still queued. */
@@ -95,7 +112,23 @@ export class Outbox {
     if (receipt.status === "stored" && outgoing.isWithdrawn) withdrawnTooLate.value = outgoing;
     if (receipt.status === "stored")
       this.#stored.value = new Map(this.#stored.value).set(outgoing.submission.id, receipt.seq);
-    else if (!receipt.retry) void onRejected(outgoing, receipt);
+    else if (!receipt.retry) void this.#onRejected(outgoing, receipt);
+  }
+
+  /** What the operator typed or attached stays on screen, also if it was taken back. */
+  async #onRejected(outgoing: Outgoing, error: WireError): Promise<void> {
+    const { id, text, files } = outgoing.submission;
+    if (error.code === "no_file") {
+      // The uploads have expired, or the host has lost them. The receipt of a withdrawal is still to come.
+      if (!files || outgoing.isWithdrawn) return;
+      await updateOutgoing([outgoing], { isUploading: true });
+      this.#sent.delete(id);
+      return;
+    }
+    cancelUploads(this.workspace, files);
+    if (!outgoing.isWithdrawn) await markRejected(outgoing, error);
+    else if (text || files) await markRejected(outgoing, TAKEN_BACK);
+    else await removeOutgoing([outgoing]);
   }
 
   #flush(resendAfter: number): void {
@@ -127,18 +160,13 @@ export class Outbox {
     );
     if (caughtUp.size === 0) return;
     this.#stored.value = new Map([...stored].filter(([id]) => !caughtUp.has(id)));
-    void removeOutgoing(this.queued.peek().filter(({ submission }) => caughtUp.has(submission.id)));
+    const entries = this.queued.peek().filter(({ submission }) => caughtUp.has(submission.id));
+    const cached = entries.map((it) => cacheSentFiles(this.workspace, threadOf(it), it.submission.files));
+    void Promise.allSettled(cached).then(() => removeOutgoing(entries));
   }
 }
 
 /** Tells a message from its withdrawal, which has the same id. */
 function publishKey({ id, withdraw }: IdentifiedSubmission): string {
   return withdraw ? `${id}/withdraw` : id;
-}
-
-/** What the operator typed stays on screen, also if it was taken back. */
-function onRejected(outgoing: Outgoing, error: WireError): Promise<void> {
-  if (!outgoing.isWithdrawn) return markRejected(outgoing, error);
-  if (!outgoing.submission.text) return removeOutgoing([outgoing]);
-  return markRejected(outgoing, { error: "you took it back", code: "withdrawn" });
 }

@@ -82,7 +82,7 @@ export async function withdrawAll(host: Host): Promise<boolean> {
   if (queued().length === 0) return true;
   if (host.updateNeeded(["withdraw"])) return false;
   await Promise.all(outboxes.map((it) => it.withdraw(it.queued.value)));
-  if (host.status.value !== "online") return false;
+  if (host.status.value !== "online") return queued().length === 0;
 
   const { promise, resolve } = Promise.withResolvers<boolean>();
   const stop = effect(() => {

@@ -7,10 +7,12 @@ import type { Cursor, WorkspaceKey } from "../storage/database";
 import { removeOutgoing } from "../storage/outbox";
 import { ReplicaWriter } from "../storage/replica-writer";
 import { Agents } from "./agents";
+import { dropUnusedFiles } from "./draft-files";
 import { dropDrafts } from "./drafts";
 import { History } from "./history";
 import type { Host } from "./host";
 import { Outbox } from "./outbox";
+import { cancelUploads } from "./transfers";
 
 /** How many unread threads have their latest messages fetched ahead, to be read offline. */
 const READ_AHEAD = 20;
@@ -96,8 +98,11 @@ export class Workspace {
 
   async delete(thread: string): Promise<void> {
     await this.request("delete", { thread });
-    await removeOutgoing(this.outbox.of(thread));
+    const unsent = this.outbox.of(thread);
+    await removeOutgoing(unsent);
+    for (const { submission } of unsent) cancelUploads(this, submission.files);
     dropDrafts(...this.key, thread);
+    await dropUnusedFiles();
   }
 
   /** Applies a live change. */

@@ -1,25 +1,27 @@
 // The messages of a conversation, with their receipts.
 import type { ComponentChildren } from "preact";
 import { endOf } from "../model/cards";
-import { draftAt } from "../model/drafts";
 import type { Workspace } from "../model/workspace";
 import { NEW_THREAD } from "../paths";
 import type { Message, Thread } from "../protocol";
 import type { Outgoing } from "../storage/database";
 import { removeOutgoing, threadOf } from "../storage/outbox";
 import { lateAnswerReason } from "./card";
+import { Files } from "./files";
 import { Icon, type IconName } from "./icon";
 import { Markdown } from "./markdown";
 import { runAction, toSentence } from "./overlays";
 import { Byline } from "./report";
 import { replace } from "./router";
 import { timeOfDay } from "./time";
-import { editAsNewThread, TakeBack } from "./unsent";
+import { editAsNewThread, editInThread, isEditable, TakeBack, Upload } from "./unsent";
 
 const RECEIPTS = {
   Queued: "clock",
   "Queued on this phone": "clock",
   "Waiting at the broker": "clock",
+  "Waiting on this phone": "clock",
+  Uploading: "clock",
   "Taking back": "clock",
   Stored: "check",
   Shown: "checks",
@@ -29,6 +31,7 @@ const RECEIPTS = {
 
 interface BubbleProps {
   text: string;
+  files: ComponentChildren;
   time: string;
   /** Only the operator's messages have one. */
   receipt?: keyof typeof RECEIPTS;
@@ -36,7 +39,7 @@ interface BubbleProps {
   children?: ComponentChildren;
 }
 
-function Bubble({ text, time, receipt, byline, children }: BubbleProps) {
+function Bubble({ text, files, time, receipt, byline, children }: BubbleProps) {
   return (
     <article
       class={receipt ? "message mine" : "message"}
@@ -45,7 +48,8 @@ function Bubble({ text, time, receipt, byline, children }: BubbleProps) {
     >
       <div class="bubble">
         {byline}
-        <Markdown text={text} asTyped={receipt !== undefined} />
+        {files}
+        {text && <Markdown text={text} asTyped={receipt !== undefined} />}
         <footer>
           <time dateTime={time}>{timeOfDay(time)}</time>
           {receipt && (
@@ -71,10 +75,12 @@ export function StoredBubble({
   message: Message;
 }) {
   const { role, seq, text, created_at, approval } = message;
+  const files = <Files files={message.files} place={{ workspace, thread: thread.id }} />;
   if (role === "agent")
     return (
       <Bubble
         text={text}
+        files={files}
         time={created_at}
         byline={<Byline workspace={workspace} thread={thread} message={message} />}
       />
@@ -86,20 +92,26 @@ export function StoredBubble({
       : seq > thread.answered
         ? "Shown"
         : "Answered";
-  return <Bubble text={text} time={created_at} receipt={receipt} />;
+  return <Bubble text={text} files={files} time={created_at} receipt={receipt} />;
 }
 
 export function OutgoingBubble({ workspace, outgoing }: { workspace: Workspace; outgoing: Outgoing }) {
   const { display, createdAt, error, submission } = outgoing;
+  const text = submission.files ? (submission.text ?? "") : display;
+  const files = <Files files={submission.files} />;
   // A message that only lacks a feature can be edited or discarded. It is sent if the host is updated first.
   const { host } = workspace;
   const reason = error ?? (host.updateNeeded() ? undefined : host.updateNeeded(outgoing.needs));
   if (reason === undefined) {
     const retryError = workspace.outbox.retryError.value;
     return (
-      <Bubble text={display} time={createdAt} receipt={workspace.outbox.queueStatus(outgoing)}>
+      <Bubble text={text} files={files} time={createdAt} receipt={workspace.outbox.queueStatus(outgoing)}>
         {retryError && <p class="rejection">{toSentence(retryError)} Trying again.</p>}
-        <TakeBack workspace={workspace} outgoing={outgoing} />
+        {outgoing.isUploading && !outgoing.isWithdrawn ? (
+          <Upload workspace={workspace} outgoing={outgoing} />
+        ) : (
+          <TakeBack workspace={workspace} outgoing={outgoing} />
+        )}
       </Bubble>
     );
   }
@@ -107,11 +119,9 @@ export function OutgoingBubble({ workspace, outgoing }: { workspace: Workspace; 
   const discard = () => runAction(() => removeOutgoing([outgoing]));
   const thread = workspace.thread(threadOf(outgoing));
   const end = thread && submission.answer && endOf(workspace, thread, submission.answer.card);
-  // Only typed text can be edited. An option such as "Allow" means nothing as a message.
-  const typed = submission.text;
-  const edit = (text: string) => {
+  const edit = () => {
     if (thread) {
-      draftAt(...workspace.key, thread.id).append(text);
+      editInThread(outgoing, thread.id);
     } else {
       editAsNewThread(outgoing);
       replace(NEW_THREAD);
@@ -119,12 +129,12 @@ export function OutgoingBubble({ workspace, outgoing }: { workspace: Workspace; 
     discard();
   };
   return (
-    <Bubble text={display} time={createdAt} receipt="Not sent">
+    <Bubble text={text} files={files} time={createdAt} receipt="Not sent">
       <p class="rejection" role="alert">
         {end ? lateAnswerReason(end) : toSentence(reason)}
       </p>
       <div class="remedies">
-        {typed && <button onClick={() => edit(typed)}>Edit</button>}
+        {isEditable(outgoing) && <button onClick={edit}>Edit</button>}
         <button onClick={discard}>Discard</button>
       </div>
     </Bubble>

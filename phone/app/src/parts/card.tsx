@@ -5,6 +5,7 @@ import { draftAt } from "../model/drafts";
 import type { Kind, Message } from "../protocol";
 import { answerTo } from "../storage/outbox";
 import { Controls } from "./card-controls";
+import { Files } from "./files";
 import { Icon, type IconName } from "./icon";
 import { escapeInvisible } from "./invisible";
 import { Markdown, stripMarkdown } from "./markdown";
@@ -77,7 +78,7 @@ export function closedLabel({ workspace, thread, card }: CardInThread): string |
 }
 
 export function CardBody(place: CardInThread) {
-  const { card } = place;
+  const { workspace, card } = place;
   const label = closedLabel(place);
   useTapHold(label);
   return (
@@ -87,6 +88,7 @@ export function CardBody(place: CardInThread) {
       ) : (
         <Markdown text={card.approval ? escapeInvisible(card.text) : card.text} />
       )}
+      <Files files={card.files} place={{ workspace, thread: card.thread_id }} />
       {label ? <Closed {...place} /> : <Controls {...place} />}
     </>
   );

@@ -2,6 +2,16 @@
 import type { ComponentChildren } from "preact";
 import { useLayoutEffect, useRef } from "preact/hooks";
 import type { Draft } from "../model/drafts";
+import type { Attachment } from "../protocol";
+import {
+  attachPasted,
+  type AttachTarget,
+  CameraButton,
+  DropZone,
+  LongTextOffer,
+  PickerButton,
+  Tray,
+} from "./attach";
 import { Icon } from "./icon";
 import { runAction } from "./overlays";
 
@@ -10,10 +20,11 @@ interface FieldProps {
   label: string;
   focused?: boolean;
   onKeyDown?: (event: KeyboardEvent) => void;
+  onPaste?: (event: ClipboardEvent) => void;
 }
 
 /** A text area that grows with its draft. */
-export function DraftField({ draft, label, focused, onKeyDown }: FieldProps) {
+export function DraftField({ draft, label, focused, onKeyDown, onPaste }: FieldProps) {
   const area = useRef<HTMLTextAreaElement>(null);
   const text = draft.text.value;
   useLayoutEffect(() => {
@@ -35,6 +46,7 @@ export function DraftField({ draft, label, focused, onKeyDown }: FieldProps) {
       value={text}
       onInput={(event) => draft.set(event.currentTarget.value)}
       onKeyDown={onKeyDown}
+      onPaste={onPaste}
     />
   );
 }
@@ -51,33 +63,52 @@ function isSendKey(event: KeyboardEvent): boolean {
 
 export function Composer({
   draft,
+  target,
   focused,
   send,
 }: {
   draft: Draft;
+  target: AttachTarget;
   focused?: boolean;
-  send: (text: string) => Promise<unknown>;
+  send: (text: string, files: Attachment[]) => Promise<unknown>;
 }) {
+  const canSend = () => {
+    const { all } = target.files;
+    return (draft.text.value.trim() !== "" || all.length > 0) && !all.some((it) => it.isIncomplete);
+  };
   const submit = (event: Event) => {
     event.preventDefault();
-    if (draft.text.value.trim()) runAction(() => draft.submit(send));
+    if (canSend()) runAction(() => draft.submit((text) => target.files.submit((files) => send(text, files))));
   };
   const onKeyDown = (event: KeyboardEvent) => {
     if (isSendKey(event)) submit(event);
   };
   return (
-    <form class="composer" onSubmit={submit}>
-      <DraftField draft={draft} label="Message" focused={focused ?? hasMouse.matches} onKeyDown={onKeyDown} />
-      {/* The button takes no focus, so that the keyboard stays up. */}
-      <button
-        class="send"
-        aria-label="Send"
-        disabled={!draft.text.value.trim()}
-        onMouseDown={(event) => event.preventDefault()}
-      >
-        <Icon name="send" />
-      </button>
-    </form>
+    <>
+      <DropZone target={target} />
+      <LongTextOffer draft={draft} target={target} />
+      <Tray files={target.files} />
+      <form class="composer" onSubmit={submit}>
+        <PickerButton target={target} />
+        <DraftField
+          draft={draft}
+          label="Message"
+          focused={focused ?? hasMouse.matches}
+          onKeyDown={onKeyDown}
+          onPaste={(event) => attachPasted(target, event)}
+        />
+        {!hasMouse.matches && <CameraButton target={target} />}
+        {/* The button takes no focus, so that the keyboard stays up. */}
+        <button
+          class="send"
+          aria-label="Send"
+          disabled={!canSend()}
+          onMouseDown={(event) => event.preventDefault()}
+        >
+          <Icon name="send" />
+        </button>
+      </form>
+    </>
   );
 }
 

@@ -1,7 +1,9 @@
 // The composer of a thread. Its text answers a card only while the box above it is ticked.
 import { answerableCards, CardEntry, type CardInThread, isPermission } from "../model/cards";
+import { DraftFiles } from "../model/draft-files";
 import { draftAt } from "../model/drafts";
 import type { Workspace } from "../model/workspace";
+import type { Attachment } from "../protocol";
 import { enqueue } from "../storage/outbox";
 import { cardTitle } from "./card";
 import { Composer } from "./composer";
@@ -16,18 +18,19 @@ export function Reply({ workspace, id, onSend }: { workspace: Workspace; id: str
   const target = offers.find(({ entry }) => entry.isComposerTarget);
   const offer = target ?? (draft.text.value ? offers.at(-1) : undefined);
 
-  const sendMail = (text: string) => {
+  const sendMail = (text: string, files: Attachment[]) => {
     // On a host without `no_answer`, `after` still protects the cards that had not arrived here.
     const after = workspace.history(id).messages.value.at(-1)?.seq ?? 0;
-    const content = { thread_id: id, text, after, no_answer: true };
+    const content = { thread_id: id, text, files, after, no_answer: true };
     return enqueue(workspace.key, content, text, thread?.cards.length ? ["no_answer"] : undefined);
   };
-  const send = async (text: string) => {
+  // Text that the card does not take follows its answer as a message. So do files: an answer does not wait for them.
+  const send = async (text: string, files: Attachment[]) => {
     onSend();
-    if (target?.entry.takesComment) return target.entry.answer(target.options, text);
-    // The card takes no text, so the text follows its answer as a message.
-    await target?.entry.answer(target.options);
-    await sendMail(text);
+    const comment = target?.entry.takesComment ? text : "";
+    if (target && (comment || target.options.length > 0)) await target.entry.answer(target.options, comment);
+    const rest = comment ? "" : text;
+    if (rest || files.length > 0) await sendMail(rest, files);
   };
 
   return (
@@ -47,7 +50,11 @@ export function Reply({ workspace, id, onSend }: { workspace: Workspace; id: str
           </span>
         </label>
       )}
-      <Composer draft={draft} send={send} />
+      <Composer
+        draft={draft}
+        target={{ files: new DraftFiles(...workspace.key, id), host: workspace.host }}
+        send={send}
+      />
     </>
   );
 }

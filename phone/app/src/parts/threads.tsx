@@ -1,10 +1,10 @@
 // A list of threads that grows as it is scrolled.
+import { DraftFiles } from "../model/draft-files";
 import { draftAt } from "../model/drafts";
 import { workspaces } from "../model/hosts";
 import type { Listed } from "../model/lists";
 import type { Workspace } from "../model/workspace";
-import { PREVIEW_CHARS } from "../protocol";
-import type { Outgoing } from "../storage/database";
+import { subjectOf } from "../storage/outbox";
 import { Icon } from "./icon";
 import { previewOf } from "./markdown";
 import { chosenHit, Marked } from "./marks";
@@ -40,14 +40,13 @@ export function ThreadList({
   );
 }
 
-/** The subject of a thread that exists only in the outbox. */
-export function subjectOf([first]: Outgoing[]): string {
-  return first?.submission.subject ?? first?.display.trim().split("\n", 1)[0]?.slice(0, PREVIEW_CHARS) ?? "";
-}
-
 /** Steps of the golden angle keep the workspaces' colours far apart, however many there are. */
 function hueOf(workspace: Workspace): number {
   return 270 + workspaces.value.indexOf(workspace) * 137.5;
+}
+
+function previewOfDraft(...path: string[]): string {
+  return draftAt(...path).text.value || new DraftFiles(...path).all.map((it) => it.original.name).join(", ");
 }
 
 function Row({ workspace, id, thread, found }: Listed) {
@@ -55,7 +54,7 @@ function Row({ workspace, id, thread, found }: Listed) {
   const isOpen = path.value === href;
   const unsent = workspace.outbox.of(id);
   const latest = unsent.at(-1);
-  const draft = isOpen ? "" : draftAt(...workspace.key, id).text.value;
+  const draft = isOpen ? "" : previewOfDraft(...workspace.key, id);
   const rejected = unsent.findLast(({ error }) => error !== undefined);
   const [mark, text] = found?.excerpt
     ? [undefined, found.excerpt]

@@ -4,6 +4,7 @@ import { isOutcomeNote } from "../model/cards";
 import { isFilteredOut } from "../model/filter";
 import { arrival } from "../model/session";
 import { hosts, workspaces } from "../model/hosts";
+import { viewedFile } from "../parts/files";
 import { Bar, Empty } from "../parts/frame";
 import { lazy } from "../parts/lazy";
 import { previewOf } from "../parts/markdown";
@@ -20,6 +21,7 @@ const AgentChanges = lazy(async () => (await import("./changes")).AgentChanges);
 const Archive = lazy(async () => (await import("./archive")).Archive);
 const Search = lazy(async () => (await import("./search")).Search);
 const Settings = lazy(async () => (await import("./settings")).Settings);
+const Viewer = lazy(async () => (await import("../parts/viewer")).Viewer);
 
 export function App() {
   useSignalEffect(announceArrival);
@@ -41,6 +43,7 @@ export function App() {
           )}
         </main>
       )}
+      {viewedFile.value && <Viewer key={viewedFile.value} viewed={viewedFile.value} />}
       <Toasts />
       <Confirmation />
     </>

@@ -1,5 +1,6 @@
 // Opens a thread. It works offline, since a thread's id is that of its first message.
 import { useEffect } from "preact/hooks";
+import { DraftFiles } from "../model/draft-files";
 import { newThread } from "../model/drafts";
 import { workspaces } from "../model/hosts";
 import { recipientChoice } from "../model/recipient";
@@ -10,7 +11,7 @@ import { Bar, Presence } from "../parts/frame";
 import { nameOf } from "../parts/names";
 import { Recipient } from "../parts/recipient";
 import { replace } from "../parts/router";
-import { SUBJECT_CHARS } from "../protocol";
+import { type Attachment, SUBJECT_CHARS } from "../protocol";
 import { enqueue } from "../storage/outbox";
 
 export function NewThread() {
@@ -19,12 +20,12 @@ export function NewThread() {
   const workspace = all.find(({ key }) => (chosen ? key.join() === chosen : all.length === 1));
   // The draft keeps its workspace even if that is removed, so that no other gets it unasked.
   useEffect(() => workspace && newThread.workspace.set(workspace.key.join()), [workspace]);
-  const open = async (to: Workspace, text: string) => {
+  const open = async (to: Workspace, text: string, files: Attachment[]) => {
     const agent = recipientChoice.agentIn(to);
     const { submission } = await newThread.subject.submit((subject) =>
       enqueue(
         to.key,
-        { text, subject: subject.trim() || undefined, to: agent },
+        { text, files, subject: subject.trim() || undefined, to: agent },
         text,
         agent ? ["agents"] : undefined,
       ),
@@ -73,7 +74,12 @@ export function NewThread() {
         {workspace && recipientChoice.isGone(workspace) ? (
           <NoComposer>The agent that you chose has ended. Choose who gets this.</NoComposer>
         ) : workspace ? (
-          <Composer draft={newThread.text} focused send={(text) => open(workspace, text)} />
+          <Composer
+            draft={newThread.text}
+            target={{ files: new DraftFiles(), host: workspace.host }}
+            focused
+            send={(text, files) => open(workspace, text, files)}
+          />
         ) : (
           <NoComposer>Choose a workspace.</NoComposer>
         )}

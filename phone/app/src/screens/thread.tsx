@@ -2,6 +2,7 @@
 import { Fragment } from "preact";
 import { useEffect, useState } from "preact/hooks";
 import { isOutcomeNote } from "../model/cards";
+import { DraftFiles } from "../model/draft-files";
 import { draftAt, newThread } from "../model/drafts";
 import { inView } from "../model/visibility";
 import type { Workspace } from "../model/workspace";
@@ -19,10 +20,10 @@ import { Gap } from "../parts/paging";
 import { Reply } from "../parts/reply";
 import { leave, replace } from "../parts/router";
 import { useThreadScroll } from "../parts/thread-scroll";
-import { subjectOf } from "../parts/threads";
 import { day } from "../parts/time";
 import { NEW_THREAD } from "../paths";
 import type { Thread } from "../protocol";
+import { subjectOf } from "../storage/outbox";
 
 interface Props {
   workspace: Workspace;
@@ -217,10 +218,12 @@ function Actions({ workspace, thread: { id, archived } }: Props) {
 /** Offers to keep the draft of a thread that no longer exists. */
 function OrphanedDraft({ workspace, id }: { workspace: Workspace; id: string }) {
   const draft = draftAt(...workspace.key, id);
-  if (!draft.text.value) return null;
+  const files = new DraftFiles(...workspace.key, id);
+  if (!draft.text.value && files.all.length === 0) return null;
   const move = () => {
     newThread.text.append(draft.text.value);
     draft.set("");
+    files.moveTo(new DraftFiles());
     replace(NEW_THREAD);
   };
   return (

@@ -47,6 +47,8 @@ export interface Outgoing {
   code?: ErrorCode;
   /** The operator has taken it back, and the host has not yet said whether that was in time. */
   isWithdrawn?: boolean;
+  /** The host does not have all its files yet, so it is not sent. */
+  isUploading?: boolean;
 }
 
 interface Schema extends DBSchema {
@@ -59,12 +61,9 @@ interface Schema extends DBSchema {
   outbox: { key: number; value: Outgoing; indexes: { id: string } };
 }
 
-type Database = IDBPDatabase<Schema>;
-
 /** The names of the errors that a closed or lost connection causes. */
 const CONNECTION_ERRORS = ["UnknownError", "InvalidStateError", "AbortError"];
 
-let connection: Promise<Database> | undefined;
 let onLost: (() => void) | undefined;
 
 /** Sets the callback for when the database cannot be opened again. WebKit then needs the page to be reloaded. */
@@ -72,42 +71,50 @@ export function onDatabaseLost(callback: () => void): void {
   onLost = callback;
 }
 
-/** Runs `work`, and once more on a new connection if the old one has failed. So `work` must be safe to repeat. */
-export async function withDatabase<T>(work: (db: Database) => Promise<T>): Promise<T> {
-  const used = connect();
-  const db = await used;
-  try {
-    return await work(db);
-  } catch (error) {
-    if (!(error instanceof DOMException && CONNECTION_ERRORS.includes(error.name))) throw error;
-    if (connection === used) connection = undefined;
-    db.close();
-    return work(await connect());
-  }
+/**
+ * Returns a function that runs `work`, and once more on a new connection if the old one has failed. So `work` must be
+ * safe to repeat. `open` gets a callback for when the browser closes the database, as it may while the app sleeps.
+ */
+export function reconnecting<S extends DBSchema>(
+  open: (terminated: () => void) => Promise<IDBPDatabase<S>>,
+  onOpenFailed: () => void,
+) {
+  let connection: Promise<IDBPDatabase<S>> | undefined;
+  const reopen = async () => open(() => (connection = undefined));
+  const connect = () =>
+    (connection ??= reopen().catch((error: unknown) => {
+      connection = undefined;
+      onOpenFailed();
+      throw error;
+    }));
+  return async <T>(work: (db: IDBPDatabase<S>) => Promise<T>): Promise<T> => {
+    const used = connect();
+    const db = await used;
+    try {
+      return await work(db);
+    } catch (error) {
+      if (!(error instanceof DOMException && CONNECTION_ERRORS.includes(error.name))) throw error;
+      if (connection === used) connection = undefined;
+      db.close();
+      return work(await connect());
+    }
+  };
 }
 
-function connect(): Promise<Database> {
-  connection ??= open().catch((error: unknown) => {
-    connection = undefined;
-    onLost?.();
-    throw error;
-  });
-  return connection;
-}
-
-async function open(): Promise<Database> {
-  return openDB<Schema>("mship", 1, {
-    upgrade(db) {
-      db.createObjectStore("hosts", { keyPath: "id" });
-      db.createObjectStore("cursors");
-      db.createObjectStore("threads");
-      db.createObjectStore("messages");
-      db.createObjectStore("outbox", { autoIncrement: true }).createIndex("id", "submission.id");
-    },
-    // A browser may close the database while the app sleeps.
-    terminated: () => (connection = undefined),
-  });
-}
+export const withDatabase = reconnecting(
+  (terminated) =>
+    openDB<Schema>("mship", 1, {
+      upgrade(db) {
+        db.createObjectStore("hosts", { keyPath: "id" });
+        db.createObjectStore("cursors");
+        db.createObjectStore("threads");
+        db.createObjectStore("messages");
+        db.createObjectStore("outbox", { autoIncrement: true }).createIndex("id", "submission.id");
+      },
+      terminated,
+    }),
+  () => onLost?.(),
+);
 
 /** All keys that begin with `prefix`. An array sorts after every string and number. */
 export function prefixRange(...prefix: string[]): IDBKeyRange {

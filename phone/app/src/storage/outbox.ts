@@ -2,13 +2,21 @@
 import { type HostVersion, outdatedSide } from "../link/version";
 import {
   type Feature,
+  FILES,
   type IdentifiedSubmission,
+  PREVIEW_CHARS,
   randomId,
   type Submission,
   TEXT_BYTES,
   type WireError,
 } from "../protocol";
 import { broadcastChange, type Outgoing, withDatabase, type WorkspaceKey } from "./database";
+
+export const TOO_MANY_FILES = `a message can have at most ${FILES} files`;
+
+export function isTooLong(text: string): boolean {
+  return new Blob([JSON.stringify(text)]).size - '""'.length > TEXT_BYTES;
+}
 
 export function readOutbox(): Promise<Outgoing[]> {
   return withDatabase((db) => db.getAll("outbox"));
@@ -25,16 +33,18 @@ export async function enqueue(
   needs?: Feature[],
 ): Promise<Outgoing> {
   // Past the packet limit a broker disconnects without a receipt, and the message would block all later ones.
-  if (new Blob([JSON.stringify(content.text ?? "")]).size - '""'.length > TEXT_BYTES) {
+  if (isTooLong(content.text ?? ""))
     throw new Error(`the text is too large: the limit is ${TEXT_BYTES / 1024} KiB`);
-  }
-  const outgoing = {
+  if (content.files && content.files.length > FILES) throw new Error(TOO_MANY_FILES);
+  const files = content.files?.length ? content.files : undefined;
+  const outgoing: Outgoing = {
     host,
     workspace,
-    submission: { ...content, id: randomId() },
-    needs,
-    display,
+    submission: { ...content, files, id: randomId() },
+    needs: files ? [...(needs ?? []), "files"] : needs,
+    display: display.trim() || !files ? display : files.map(({ name }) => name).join(", "),
     createdAt: new Date().toISOString(),
+    isUploading: files && true,
   };
   const stored = await withDatabase(async (db) => {
     const tx = db.transaction("outbox", "readwrite", { durability: "strict" });
@@ -43,11 +53,60 @@ export async function enqueue(
       queued.find(({ submission }) => submission.id === outgoing.submission.id) ??
       (content.answer && answerTo(content.answer.card, queued));
     if (earlier) return earlier;
-    await Promise.all([tx.store.add(outgoing), tx.done]);
-    return outgoing;
+    const opener = queued.find((it) => it.isUploading && it.submission.id === content.thread_id);
+    const [added, displaced] = opener && !files ? openInPlaceOf(opener, outgoing) : [outgoing];
+    if (displaced) await (await tx.store.index("id").openCursor(added.submission.id))?.update(displaced);
+    await Promise.all([tx.store.add(added), tx.done]);
+    return added;
   });
   await broadcastChange("outbox");
   return stored;
+}
+
+/**
+ * Lets `later` open the thread, so that it need not wait for the files of `opener`. A thread has the id of its first
+ * message, so the two swap ids. Returns `later` and then `opener`, as they are to be stored.
+ */
+function openInPlaceOf(opener: Outgoing, later: Outgoing): [Outgoing, Outgoing] {
+  const { id, to, text, files } = opener.submission;
+  return [
+    {
+      ...later,
+      submission: { id, to, subject: subjectOf([opener]), text: later.submission.text },
+      needs: opener.needs?.filter((it) => it !== "files"),
+    },
+    { ...opener, submission: { id: later.submission.id, thread_id: id, text, files, no_answer: true } },
+  ];
+}
+
+/** Names the upload of a message's files. The message's own id may change meanwhile: see `openInPlaceOf`. */
+export function uploadIdOf({ submission }: Outgoing): string | undefined {
+  return submission.files?.[0]?.id;
+}
+
+/** Lets the message be sent. It goes to the end of the outbox, behind those that have overtaken it. */
+export function finishUpload(id: string): Promise<boolean> {
+  return endUpload(id, {});
+}
+
+/** Marks the message as not sent. Returns false if its upload had ended already. */
+export function stopUpload(id: string, rejection: Pick<Outgoing, "error" | "code">): Promise<boolean> {
+  return endUpload(id, rejection);
+}
+
+async function endUpload(id: string, fields: Partial<Outgoing>): Promise<boolean> {
+  const wasUploading = await withDatabase(async (db) => {
+    const tx = db.transaction("outbox", "readwrite", { durability: "strict" });
+    for await (const row of tx.store) {
+      const { value } = row;
+      if (!value.isUploading || value.error !== undefined || uploadIdOf(value) !== id) continue;
+      await Promise.all([row.delete(), tx.store.add({ ...value, ...fields, isUploading: false }), tx.done]);
+      return true;
+    }
+    return false;
+  });
+  await broadcastChange("outbox");
+  return wasUploading;
 }
 
 export function markRejected(outgoing: Outgoing, { error, code }: WireError): Promise<void> {
@@ -86,16 +145,19 @@ export function answerTo(card: string, queued: Outgoing[]): Outgoing | undefined
 
 /**
  * The queued messages that a host of this version would understand. One that it would not holds back the rest of
- * its thread. Each message names the one before, so that the host stores them in order however they arrive.
+ * its thread. One that waits for its files holds back nothing, unless it opens the thread.
+ * Each message names the one before, so that the host stores them in order however they arrive.
  */
 export function sendable(queued: Outgoing[], version: HostVersion): IdentifiedSubmission[] {
   const heldThreads = new Set<string>();
   const submissions: IdentifiedSubmission[] = [];
   for (const outgoing of queued) {
-    if (outdatedSide(version, outgoing.needs)) heldThreads.add(threadOf(outgoing));
+    const holdsThread = outgoing.isUploading ? opensThread(outgoing) : outdatedSide(version, outgoing.needs);
+    if (holdsThread) heldThreads.add(threadOf(outgoing));
     const prev = submissions.at(-1)?.id;
     if (outgoing.isWithdrawn) submissions.push({ ...withdrawalOf(outgoing), prev });
-    else if (!heldThreads.has(threadOf(outgoing))) submissions.push({ ...outgoing.submission, prev });
+    else if (!outgoing.isUploading && !heldThreads.has(threadOf(outgoing)))
+      submissions.push({ ...outgoing.submission, prev });
   }
   return submissions;
 }
@@ -107,4 +169,14 @@ export function withdrawalOf({ submission }: Outgoing): IdentifiedSubmission {
 
 export function threadOf({ submission }: Outgoing): string {
   return submission.thread_id ?? submission.id;
+}
+
+function opensThread({ submission }: Outgoing): boolean {
+  return submission.thread_id === undefined;
+}
+
+/** The subject of a thread that exists only in the outbox. */
+export function subjectOf(entries: Outgoing[]): string {
+  const first = entries.find(opensThread) ?? entries[0];
+  return first?.submission.subject ?? first?.display.trim().split("\n", 1)[0]?.slice(0, PREVIEW_CHARS) ?? "";
 }

@@ -1,6 +1,8 @@
 // The stored replica of each workspace. Tabs write to it concurrently, so no write replaces newer data.
+// Whatever deletes messages deletes their cached files first.
 import type { Change, Message } from "../protocol";
 import { type Cursor, prefixRange, withDatabase, type WorkspaceKey } from "./database";
+import { dropCached } from "./files";
 
 const STORES = ["cursors", "threads", "messages"] as const;
 
@@ -43,7 +45,8 @@ export function readMessages(
 }
 
 /** Starts an empty replica for the host's epoch, unless another tab already has. */
-export function startReplica(key: WorkspaceKey, host: Cursor): Promise<void> {
+export async function startReplica(key: WorkspaceKey, host: Cursor): Promise<void> {
+  await dropCached([key]);
   return withDatabase(async (db) => {
     const tx = db.transaction(STORES, "readwrite");
     const stored = await tx.objectStore("cursors").get(key);
@@ -58,12 +61,13 @@ export function startReplica(key: WorkspaceKey, host: Cursor): Promise<void> {
 }
 
 /** Adds changes and messages to a replica, and advances its cursor in the same transaction. */
-export function extendReplica(
+export async function extendReplica(
   key: WorkspaceKey,
   cursor: Cursor,
   changes: Change[],
   messages: Message[],
 ): Promise<void> {
+  await dropCached(changes.filter(({ thread }) => !thread).map(({ thread_id }) => [...key, thread_id]));
   return withDatabase(async (db) => {
     const tx = db.transaction(STORES, "readwrite");
     const stored = await tx.objectStore("cursors").get(key);
@@ -90,7 +94,8 @@ export function extendReplica(
 }
 
 /** Deletes the replica of one workspace, or all replicas of one host. */
-export function dropReplica(...prefix: [host: string] | WorkspaceKey): Promise<void> {
+export async function dropReplica(...prefix: [host: string] | WorkspaceKey): Promise<void> {
+  await dropCached([prefix]);
   return withDatabase(async (db) => {
     const tx = db.transaction(STORES, "readwrite");
     await Promise.all([

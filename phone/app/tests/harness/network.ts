@@ -1,6 +1,7 @@
-// The network between phone and host: a TCP proxy that can stall, and keeps its port while `serve` restarts.
+// The network between phone and host: a TCP proxy that can stall or be slow, and keeps its port while `serve` restarts.
 import { once } from "node:events";
 import { type AddressInfo, connect, createServer, type Server, type Socket } from "node:net";
+import { setTimeout } from "node:timers/promises";
 
 export async function listen(server: Server): Promise<number> {
   await once(server.listen(0, "127.0.0.1"), "listening");
@@ -22,6 +23,14 @@ export class Network {
   target?: number;
   /** Replaces text in what the host sends. Both must have the same length, so that packets stay valid. */
   rewrite?: [from: string, to: string];
+  /** Of each direction. `delayMs` is half the round trip. */
+  speed?: { bytesPerSecond: number; delayMs: number };
+  /** The bytes that were not dropped. */
+  readonly carried = { up: 0, down: 0 };
+  /** The most bytes that have waited at once because of `speed`. */
+  readonly longestQueue = { up: 0, down: 0 };
+  /** The network stalls, once, when it has carried this many bytes in both directions together. */
+  stallsAt = Infinity;
   /** What new connections drop. */
   #dropped: Direction[] = [];
   readonly #connections = new Map<Socket, Direction[]>();
@@ -56,6 +65,33 @@ export class Network {
     return this.rewrite ? Buffer.from(bytes.toString("latin1").replaceAll(...this.rewrite), "latin1") : bytes;
   }
 
+  /** Returns a function that passes bytes to `to`, or with none ends it, as fast as `speed` allows. */
+  #pipeTo(to: Socket, direction: Direction): (bytes?: Buffer) => void {
+    let [freeAt, queued, last] = [0, 0, Promise.resolve()];
+    return (bytes) => {
+      const write = () => (bytes ? to.write(bytes) : to.end());
+      const length = bytes?.length ?? 0;
+      this.carried[direction] += length;
+      if (this.carried.up + this.carried.down >= this.stallsAt) {
+        this.stallsAt = Infinity;
+        this.stall();
+      }
+      if (!this.speed && queued === 0) {
+        write();
+        return;
+      }
+      const { bytesPerSecond = Infinity, delayMs = 0 } = this.speed ?? {};
+      freeAt = Math.max(freeAt, performance.now()) + (1000 * length) / bytesPerSecond;
+      const arrival = setTimeout(freeAt + delayMs - performance.now());
+      queued += length;
+      this.longestQueue[direction] = Math.max(this.longestQueue[direction], queued);
+      last = Promise.all([last, arrival]).then(() => {
+        queued -= length;
+        write();
+      });
+    };
+  }
+
   #relay(phone: Socket): void {
     if (this.target === undefined) {
       phone.destroy();
@@ -69,11 +105,12 @@ export class Network {
       [host, phone, "down"],
     ] as const) {
       const passes = () => !this.#connections.get(phone)?.includes(direction);
+      const send = this.#pipeTo(to, direction);
       from.on(
         "data",
-        (bytes: Buffer) => passes() && to.write(direction === "down" ? this.#rewritten(bytes) : bytes),
+        (bytes: Buffer) => passes() && send(direction === "down" ? this.#rewritten(bytes) : bytes),
       );
-      from.on("close", () => passes() && to.end());
+      from.on("close", () => passes() && send());
       from.on("error", () => undefined);
     }
   }

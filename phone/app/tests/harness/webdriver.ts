@@ -65,9 +65,24 @@ export class Browser {
     return this.#use(`//textarea[@aria-label="${label}"]`, "value", { text });
   }
 
+  attach(path: string): Promise<void> {
+    return this.#use('//input[@type="file"][@multiple]', "value", { text: path });
+  }
+
   /** Waits until the page shows this. */
-  async shows(text: string): Promise<void> {
-    const script = "return document.body.innerText";
+  shows(text: string): Promise<void> {
+    return this.#contains("return document.body.innerText", text);
+  }
+
+  /** Waits until the page has drawn a picture of this size, such as `40x30`. */
+  showsPicture(size: string): Promise<void> {
+    return this.#contains(
+      "return [...document.images].map((it) => it.naturalWidth + 'x' + it.naturalHeight)",
+      size,
+    );
+  }
+
+  async #contains(script: string, text: string): Promise<void> {
     await expect(async () =>
       expect(await this.#post("execute/sync", { script, args: [] })).toContain(text),
     ).toPass({ timeout: 45_000 });

@@ -1,0 +1,158 @@
+// Files in the outbox, on links that are slow or break.
+import type { Thread } from "../src/protocol";
+import { expect, test } from "./harness";
+import {
+  choose,
+  expectSame,
+  fileButton,
+  MIB,
+  randomFile,
+  received,
+  replyWith,
+  saved,
+  sendFiles,
+  storedBytes,
+  tray,
+} from "./harness/files";
+import { lookAt } from "./harness/look";
+
+/** 400 kbit/s. */
+const SLOW = { bytesPerSecond: 50_000, delayMs: 50 };
+
+test("an upload goes on after a reload, a lost link and a killed serve", async ({ host, phone }) => {
+  const { network } = host;
+  const thread = await host.open("Core dump");
+  await phone.installed();
+  await phone.open("Core dump");
+  const file = randomFile("core", 12 * MIB);
+  const start = network.carried.up;
+  network.stallsAt = start + network.carried.down + 3 * MIB;
+  await sendFiles(phone, [file]);
+
+  const whenStalled = async (nextStall: number) => {
+    await expect.poll(() => network.stallsAt).toBe(Infinity);
+    await expect(phone.mine.last()).toContainText(/[KM]iB of 12 MiB/);
+    network.stallsAt = network.carried.up + network.carried.down + nextStall;
+    network.recover();
+  };
+  await whenStalled(3 * MIB);
+  await phone.page.reload();
+  await whenStalled(3 * MIB);
+  network.cut();
+  await whenStalled(Infinity);
+  await host.kill();
+  network.cut();
+  await expect(phone.mine.last()).toHaveText(/Waiting on this phone.*Files wait on this phone until/s);
+  await host.serve();
+  expectSame(await received(host, thread, 1), [file]);
+  // Without resuming, it would be 21 MiB or more.
+  expect(network.carried.up - start).toBeLessThan(18 * MIB);
+});
+
+test("on a slow link, text passes an upload, which can be cancelled and sent again", async ({
+  host,
+  phone,
+}, info) => {
+  const thread = await host.open("Deploy");
+  await phone.open("Deploy");
+  const file = randomFile("recording.mov", 8 * MIB);
+  host.network.speed = SLOW;
+  await sendFiles(phone, [file], "Watch this");
+  await expect(phone.mine.last()).toContainText(/(\d{3} KiB|MiB) of 8 MiB/);
+  await phone.composer.fill("stop");
+  await phone.button("Send").click();
+  await expect.poll(() => host.written(thread)).toEqual(["Deploy", "stop"]);
+  await expect(phone.mine).toHaveText([/Deploy/, /stop/, /Watch this.*Uploading/s]);
+  // What the text had to wait for.
+  expect(host.network.longestQueue.up).toBeLessThan(160_000);
+  await lookAt(phone.page, info, "uploading");
+
+  await phone.button("Cancel").click();
+  await expect(phone.mine.getByRole("alert")).toHaveText("You took it back.");
+  await phone.button("Edit").click();
+  await expect(tray(phone)).toContainText("recording.mov");
+  await expect(phone.composer).toHaveValue("Watch this");
+  await phone.button("Send").click();
+  await phone.button("Cancel").click();
+  await phone.button("Discard").click();
+  await expect.poll(() => storedBytes(phone)).toBe(0);
+  expect(await host.written(thread)).toEqual(["Deploy", "stop"]);
+});
+
+test("text opens a new thread whose first message still uploads", async ({ host, phone }) => {
+  const file = randomFile("trace.bin", 8 * MIB);
+  await phone.button("New thread").click();
+  host.network.speed = SLOW;
+  await sendFiles(phone, [file], "Why is this slow?");
+  await phone.composer.fill("Change nothing yet");
+  await phone.button("Send").click();
+  await expect(phone.mine).toHaveText([/Change nothing yet.*Stored/s, /Why is this slow.*Uploading/s]);
+  host.network.speed = undefined;
+  expectSame(await received(host, phone.threadId, 1), [file]);
+  expect(await host.written(phone.threadId)).toEqual(["Change nothing yet", "Why is this slow?"]);
+  expect(await host.json<Thread[]>("threads")).toMatchObject([{ subject: "Why is this slow?" }]);
+});
+
+test("a file that the host has lost before its message is uploaded again", async ({ host, phone }) => {
+  const thread = await host.open("Logs");
+  await phone.installed();
+  let uploads = 0;
+  // Until the upload has been begun, sent and begun again, the message names a file that the host does not have.
+  await phone.page.routeWebSocket(/mqtt$/, (socket) => {
+    const server = socket.connectToServer();
+    socket.onMessage((frame) => {
+      let text = frame.toString("latin1");
+      uploads += text.split('"op":"upload"').length - 1;
+      const named = /"files":\[\{"id":"(\w+)"/.exec(text)?.[1];
+      if (named && uploads < 3) text = text.replace(named, "0".repeat(named.length));
+      server.send(Buffer.from(text, "latin1"));
+    });
+  });
+  await phone.page.reload();
+  await phone.open("Logs");
+  const log = randomFile("build.log", 100);
+  await sendFiles(phone, [log]);
+  expectSame(await received(host, thread, 1), [log]);
+  expect(uploads).toBeGreaterThanOrEqual(3);
+});
+
+test("a file past the host's quota is refused before it is sent, and kept", async ({ host, phone }) => {
+  await host.kill();
+  host.flags = ["--file-quota-mib=1"];
+  await host.serve();
+  await host.open("Logs");
+  await phone.open("Logs");
+  const before = host.network.carried.up;
+  await sendFiles(phone, [randomFile("fits.bin", MIB / 2), randomFile("large.bin", 2 * MIB)]);
+  await expect(phone.mine.getByRole("alert")).toContainText("quota");
+  expect(host.network.carried.up - before).toBeLessThan(MIB / 4);
+  await phone.button("Edit").click();
+  await phone.button("Remove large.bin").click();
+  await phone.button("Send").click();
+  expect(await received(host, phone.threadId, 1)).toMatchObject([{ name: "fits.bin" }]);
+});
+
+test("20 MiB go up and down a link of 20 Mbit/s and 100 ms", async ({ host, phone }) => {
+  const thread = await host.open("Speed");
+  await phone.open("Speed");
+  const file = randomFile("large.bin", 20 * MIB);
+  await choose(phone, [file]);
+  await expect(phone.button("Send")).toBeEnabled();
+  host.network.speed = { bytesPerSecond: 2_500_000, delayMs: 50 };
+  const timed = async (name: string, work: () => Promise<unknown>) => {
+    const start = performance.now();
+    await work();
+    console.log(
+      `${name}: ${((file.buffer.length * 8) / 1000 / (performance.now() - start)).toFixed(1)} Mbit/s`,
+    );
+  };
+  await timed("up", async () => {
+    await phone.button("Send").click();
+    await phone.page.waitForFunction(() => document.querySelector('[data-receipt="Stored"] .file'));
+  });
+  expectSame(await received(host, thread, 1), [file]);
+  await replyWith(host, thread, [{ ...file, name: "copy.bin" }]);
+  await timed("down", async () =>
+    expectSame([await saved(fileButton(phone, "copy.bin"))], [{ ...file, name: "copy.bin" }]),
+  );
+});
