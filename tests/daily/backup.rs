@@ -3,7 +3,7 @@
 use std::{fs, path::Path};
 
 use mship_harness::{Background, Site, topic};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::export;
 
@@ -67,4 +67,21 @@ fn however_a_store_is_restored_clients_start_again_and_the_user_is_told() {
         // A client that has stayed connected to an external broker syncs because of the gap.
         assert!(after["seq"].as_u64().unwrap() > before["seq"].as_u64().unwrap() + 1);
     }
+}
+
+#[test]
+fn a_copy_that_was_taken_after_a_crash_is_noticed_too() {
+    let site = Site::new();
+    site.serve().process.kill();
+    let backup = site.mkdir("backup");
+    fs::copy(site.home.join("store.redb"), backup.join("store.redb")).unwrap();
+    // The copy is an hour old.
+    let mut mark: Value =
+        serde_json::from_slice(&fs::read(site.home.join("store.mark")).unwrap()).unwrap();
+    mark["written"] = json!(mark["written"].as_i64().unwrap() - 3600);
+    fs::write(backup.join("store.mark"), mark.to_string()).unwrap();
+    site.send("after the backup");
+
+    copy_files(&site, "-R", &backup, &site.home);
+    assert!(site.run(&["doctor"]).stdout.contains("devices revoked since then are back"));
 }

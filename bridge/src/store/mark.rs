@@ -11,6 +11,7 @@ use std::{
     time::UNIX_EPOCH,
 };
 
+use jiff::Timestamp;
 use mship_protocol::{requests::store::IncidentKind, to_json};
 use serde::{Deserialize, Serialize};
 
@@ -18,6 +19,10 @@ use super::StoreErrorKind;
 
 /// Each write covers the one before, and is within one sector.
 const BYTES: usize = 200;
+
+/// A mark whose file changed this long after mship wrote it has been copied back. A power cut can
+/// make the two differ by about half of it.
+const COPIED_SECONDS: i64 = 60;
 
 pub struct Mark {
     file: File,
@@ -34,6 +39,8 @@ struct State {
     store: Option<u128>,
     /// When the store's file last changed, if it was closed. No copy can keep this time.
     closed: Option<(i64, i64)>,
+    /// When this was written, in Unix seconds.
+    written: i64,
     /// What was found on opening, until a commit has dealt with it.
     incident: Option<IncidentKind>,
 }
@@ -60,7 +67,11 @@ impl Mark {
         let Some(state) = &mut self.state else { return Ok(()) };
         let is_same = match state.closed.take() {
             Some(time) => time == change_time(&store),
-            None => state.store.is_none_or(|known| known == identity(&store)),
+            // A copy over the file keeps the file's identity, and brings back an old mark too.
+            None => {
+                state.store.is_none_or(|known| known == identity(&store))
+                    && self.file.metadata()?.ctime() < state.written.saturating_add(COPIED_SECONDS)
+            }
         };
         if !is_same {
             state.incident = Some(IncidentKind::Restored);
@@ -119,7 +130,10 @@ impl Mark {
         self.write()
     }
 
-    fn write(&self) -> Result<(), StoreErrorKind> {
+    fn write(&mut self) -> Result<(), StoreErrorKind> {
+        if let Some(state) = &mut self.state {
+            state.written = Timestamp::now().as_second();
+        }
         let mut bytes = to_json(&self.state);
         bytes.resize(BYTES, b' ');
         Ok(self.file.write_all_at(&bytes, 0)?)
