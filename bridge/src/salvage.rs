@@ -21,7 +21,13 @@ pub struct Salvaged {
 
 /// `file` is the bytes of the store.
 pub fn salvage(file: &[u8], workspace: &WorkspaceId) -> Salvaged {
-    let remains = Remains::of(file);
+    let (mut remains, mut losses) = (Remains::of(file), Vec::new());
+    if remains.get(HEAD.of(workspace), &()).is_empty()
+        && let Ok(unchecked) = Remains::unchecked(file)
+    {
+        remains = unchecked;
+        losses.push("any proof that the texts are unchanged, since 0.1.0 kept no checksums".into());
+    }
     let origins = |id: &MessageId, seq: Seq| {
         let uses = remains.get(IDS.of(workspace), id).into_iter();
         uses.filter(move |used| used.seq == seq).map(|used| used.origin)
@@ -38,7 +44,6 @@ pub fn salvage(file: &[u8], workspace: &WorkspaceId) -> Salvaged {
     messages.sort_by_key(|message| message.seq);
     let messages = messages.into_iter().unique_by(|message| message.id.clone()).collect_vec();
 
-    let mut losses = Vec::new();
     for message in &messages {
         threads.entry(message.thread_id.clone()).or_insert_with_key(|id| {
             losses

@@ -5,7 +5,7 @@ use std::{fs, os::unix::fs::FileExt};
 use mship_harness::{Site, text};
 use serde_json::json;
 
-use crate::{export, fill, find, import};
+use crate::{export, fill, find, fixture, import};
 
 /// Flips one bit in each place where the store has `words`.
 fn damage(site: &Site, words: &str) {
@@ -89,4 +89,15 @@ fn a_crash_alone_is_no_incident() {
         epoch
     });
     assert!(epochs.iter().all(|epoch| *epoch == epochs[0]), "{epochs:?}");
+}
+
+#[test]
+fn a_damaged_store_of_format_1_is_salvaged_with_a_warning() {
+    let (site, format) = (Site::new(), fixture("store-1"));
+    fs::write(site.home.join("store.redb"), fs::read(format.join("store.redb")).unwrap()).unwrap();
+    damage(&site, "Rotate the keys");
+    site.run(&["export"]).fails(1, "--salvage");
+    let salvaged = site.run(&["export", "--salvage"]).fails(1, "kept no checksums");
+    let whole = fs::read_to_string(format.join("export.jsonl")).unwrap();
+    assert!(salvaged.stdout == whole.replace("the keys", "the keyr"), "{}", salvaged.stderr);
 }

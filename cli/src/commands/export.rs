@@ -114,7 +114,7 @@ fn salvage(context: &Context) -> Result<()> {
     }
     losses.iter().for_each(|loss| output::warn(format_args!("lost: {loss}")));
     output::warn(format_args!(
-        "{} messages are intact. Once you have salvaged every workspace: stop 'mship serve', move {} \
+        "{} messages were salvaged. Once you have salvaged every workspace: stop 'mship serve', move {} \
         away, run 'mship init --new-store', import each file and pair your devices again",
         records.len(),
         store.display()
