@@ -255,10 +255,7 @@ impl State {
     /// Drops the messages with one of `tags`. One that is in flight is not sent again.
     pub fn discard(&mut self, tags: &HashSet<u64>) {
         let is_tagged = |it: &Delivery| it.message.tag.is_some_and(|tag| tags.contains(&tag));
-        self.queue
-            .iter()
-            .filter(|it| is_tagged(it))
-            .for_each(|it| self.backlog.remove(it.message.size()));
+        self.queue.iter().filter(|it| is_tagged(it)).for_each(|it| self.backlog.remove(it.size()));
         self.queue.retain(|it| !is_tagged(it));
         self.inflight.iter_mut().filter(|it| is_tagged(it)).for_each(|it| it.stage = Stage::Done);
         self.remove_done();

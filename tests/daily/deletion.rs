@@ -141,19 +141,22 @@ fn a_large_store_is_rewritten_behind_its_link_while_mail_flows() {
 fn a_session_that_was_offline_is_not_sent_what_was_deleted() {
     let site = Site::new();
     let (serve, login) = (site.serve(), site.device("tablet", "operator"));
-    let connect = || {
+    let connect = |acknowledges: bool| {
         let mut options =
             MqttOptions::new("tablet", serve.mqtt.ip().to_string(), serve.mqtt.port());
         options.set_credentials(&login.username, &login.password).set_clean_session(false);
+        options.set_manual_acks(!acknowledges);
         Peer::with_options(options)
     };
-    connect().subscribe(&topic("#"));
+    connect(true).subscribe(&topic("#"));
     let thread = site.send("my password is hunter2");
     site.run(&["reply", &thread, "hunter2 is no good"]).ok();
+    // The reply is in flight when the session goes offline again.
+    connect(false).expect("reply", |reply| reply["text"] == "hunter2 is no good");
     site.run(&["delete", &thread]).ok();
     site.send("the end");
 
-    let mut tablet = connect();
+    let mut tablet = connect(true);
     let mut seen = String::new();
     while !seen.contains("the end") {
         seen += &String::from_utf8_lossy(&tablet.receive(&topic("#")).unwrap().payload);

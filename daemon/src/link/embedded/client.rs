@@ -6,11 +6,11 @@ use futures_util::{FutureExt, future::BoxFuture};
 use mship_bridge::{BridgeError, Sender};
 use mship_broker::{Access, Identity, Message, Outcome, Publish, SavedSession, TooLarge};
 use mship_protocol::{
-    Channel, DeviceRole, Malformed, Readers, ReceiptStatus, Response, Seq, Submission, Topic,
-    WorkspaceId, requests, to_json,
+    Channel, DeviceRole, Malformed, Readers, ReceiptStatus, Reply, Response, Seq, Submission,
+    Topic, WorkspaceId, requests, to_json,
 };
 
-use super::Link;
+use super::{Link, tag};
 use crate::link::{home_assistant, replies_after};
 
 /// The account of this machine's commands. No device can have such a name.
@@ -131,7 +131,11 @@ impl Identity for Client {
                     replies => replies.map_err(|error| error.text())?,
                 };
             let missed = replies.iter().filter(|reply| reply.message.seq.0 <= through);
-            Ok(missed.map(|it| Message::new(topic, to_json(it)).marked(it.message.seq.0)).collect())
+            let publish = |reply: &Reply| {
+                let tag = tag(&workspace, &reply.message.thread_id);
+                Message::new(topic, to_json(reply)).marked(reply.message.seq.0).tagged(Some(tag))
+            };
+            Ok(missed.map(publish).collect())
         }
         .boxed()
     }
