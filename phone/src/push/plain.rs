@@ -5,19 +5,39 @@ use pulldown_cmark::{Event, LinkType, Options, Parser, Tag, TagEnd};
 /// More than any notification shows.
 const READ_BYTES: usize = 8192;
 
-/// Keeps all the words, and the addresses of links. HTML stays as it is, as in the app.
+/// Keeps all the words, and the addresses of links. As in the app, HTML, backslashes and the marks in
+/// a path or a formula stay as they are.
 pub fn plain(markdown: &str) -> String {
     let markdown = &markdown[..markdown.floor_char_boundary(READ_BYTES)];
     let options = Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TABLES;
     let mut text = String::new();
     // The next number of each open list, and what follows the text of each open link.
     let (mut lists, mut link_ends) = (Vec::new(), Vec::new());
-    for event in Parser::new_ext(markdown, options) {
+    let (parser, mut mark_ends) = (Parser::new_ext(markdown, options), Vec::new());
+    // The parser would drop these lines.
+    if parser.reference_definitions().iter().next().is_some() {
+        return markdown.trim().to_owned();
+    }
+    let mut text_end = 0;
+    for (event, range) in parser.into_offset_iter() {
+        let (before, source) = (&markdown[..range.start], &markdown[range.clone()]);
         match event {
-            Event::Text(it) | Event::Code(it) | Event::Html(it) | Event::InlineHtml(it) => {
-                text += &it
+            Event::Text(it) => {
+                if range.start > text_end && before.ends_with('\\') {
+                    text.push('\\');
+                }
+                text += if source.starts_with('&') { source } else { &it };
+                text_end = range.end;
             }
+            Event::Code(it) | Event::Html(it) | Event::InlineHtml(it) => text += &it,
+            Event::HardBreak if source.starts_with('\\') => text += "\\\n",
             Event::SoftBreak | Event::HardBreak => text.push('\n'),
+            Event::Start(tag @ (Tag::Emphasis | Tag::Strong)) => {
+                let mark = source.get(..if tag == Tag::Strong { 2 } else { 1 }).unwrap_or_default();
+                let is_kept = is_inside_text(before, source, &markdown[range.end..]);
+                mark_ends.push(if is_kept { mark } else { "" });
+                text.extend(mark_ends.last().copied());
+            }
             Event::Rule => text += "—\n",
             Event::Start(Tag::List(first)) => {
                 end_line(&mut text);
@@ -45,12 +65,23 @@ pub fn plain(markdown: &str) -> String {
                 text.truncate(text.strip_suffix(" · ").unwrap_or(&text).len());
                 end_line(&mut text);
             }
-            Event::End(TagEnd::Emphasis | TagEnd::Strong) => {}
+            Event::End(TagEnd::Emphasis | TagEnd::Strong) => text.extend(mark_ends.pop()),
             Event::Start(Tag::CodeBlock(_)) | Event::End(_) => end_line(&mut text),
             _ => {}
         }
     }
     text.trim().to_owned()
+}
+
+/// Whether the marks around `source` belong to a word, a path or a pattern, as in `2*3*4`,
+/// `__init__` and `*.min.*`.
+fn is_inside_text(before: &str, source: &str, after: &str) -> bool {
+    let in_path = |it: char| matches!(it, '/' | '\\' | '.');
+    let in_word = |it: char| it.is_ascii_alphanumeric() || matches!(it, '/' | '\\');
+    before.ends_with(|it| in_word(it) || it == '.')
+        || after.strip_prefix('.').unwrap_or(after).starts_with(in_word)
+        || source.starts_with("__")
+        || source.trim_start_matches('*').starts_with(in_path)
 }
 
 fn end_line(text: &mut String) {
@@ -77,6 +108,18 @@ mod tests {
             ("Vec<u8> is ~~not~~ fine", "Vec<u8> is ~not~ fine"),
         ] {
             assert_eq!(plain(markdown), text);
+        }
+    }
+
+    #[test]
+    fn paths_and_formulas_lose_no_character() {
+        for text in [
+            r"Delete src/__init__.py and C:\Users\me\.ssh, then set 2*3*4?",
+            r"Remove *.min.* and **/*.ts, or \\server\_share\*?",
+            "C:\\temp\\\n5~10 s, or 20~30 s &amp; more",
+            "[config]: /etc/x.toml",
+        ] {
+            assert_eq!(plain(text), text);
         }
     }
 }
