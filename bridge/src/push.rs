@@ -1,7 +1,7 @@
 //! Each push route's position in the mailboxes, and so what it has to send next. The sending itself
 //! is in the `phone` crate.
 
-use std::{collections::BTreeMap, fmt};
+use std::{collections::BTreeMap, fmt, time::Duration};
 
 use jiff::Timestamp;
 use mship_protocol::{
@@ -15,6 +15,9 @@ use crate::{
     mailbox::Due,
     schema::{PUSH_KEY, PUSH_ROUTES, RouteRow},
 };
+
+/// How long the pushes for a subscription that has ended wait for the browser to make a new one.
+const RENEWAL_TIME: Duration = Duration::from_hours(1);
 
 /// What a route has to do next.
 pub enum Next {
@@ -70,17 +73,20 @@ impl Route {
         Ok(row.and_then(|row| row.last))
     }
 
-    /// Points the route at `target`, and says whether that is a change. A route that was open
-    /// keeps its pending pushes. Any other starts from now.
+    /// Points the route at `target`, and says whether that is a change. A route that was open,
+    /// or whose subscription has only just ended, keeps its pending pushes. Any other starts from now.
     pub fn open(
         &self,
         core: &mut Core,
         owner: Option<Device>,
         target: Target,
     ) -> Result<bool, BridgeError> {
+        let is_recent = |attempt: &Attempt| core.now.wall < attempt.at + RENEWAL_TIME;
         let (opened_at, progress) = match self.row(core)? {
             Some(row) if row.target.as_ref() == Some(&target) => return Ok(false),
-            Some(row) if row.target.is_some() => (row.opened_at, row.progress),
+            Some(row) if row.target.is_some() || row.last.as_ref().is_some_and(is_recent) => {
+                (row.opened_at, row.progress)
+            }
             _ => (core.now.wall, heads(core)?),
         };
         // A browser that was paired again would otherwise get every push twice.

@@ -225,7 +225,7 @@ fn a_refused_push_is_given_up_with_its_reason_and_no_redirect_is_followed() {
 }
 
 #[test]
-fn a_subscription_that_is_gone_is_dropped_and_the_next_gets_no_history() {
+fn a_subscription_that_is_gone_is_dropped_and_the_next_gets_what_it_missed() {
     let mut scene = Scene::new();
     scene.reply("one");
     scene.service.expect("one").answer(StatusCode::GONE);
@@ -236,7 +236,9 @@ fn a_subscription_that_is_gone_is_dropped_and_the_next_gets_no_history() {
     scene.reply("two");
     scene.spare.subscribe(&mut scene.phone);
     scene.reply("three");
-    scene.spare.expect("three").accept();
+    for text in ["one", "two", "three"] {
+        scene.spare.expect(text).accept();
+    }
     assert!(scene.service.has_nothing());
 }
 

@@ -248,6 +248,9 @@ impl PushWorker {
                 done.clear();
             }
         }
+        if answer.as_ref().is_some_and(|it| it.outcome == PushOutcome::Gone) {
+            done.clear();
+        }
         let attempt = answer.as_ref().map(PushResponse::to_attempt);
         let (route, stored) = (self.route.clone(), attempt.clone());
         self.shared.bridge.run(move |core| route.record(core, &target, done, stored)).await?;
