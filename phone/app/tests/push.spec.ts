@@ -128,6 +128,25 @@ test("a button pressed while the host is down says so, and the app sends the ans
   await expect.poll(() => host.written(thread)).toEqual(["Setup", "EU"]);
 });
 
+test("a button never sends another answer that the app has queued", async ({ host, phone, push }) => {
+  await phone.setInView(false);
+  const thread = await host.open("Setup");
+  await host.ask(thread, "Which region?", ["EU", "US"]);
+  await push.deliverNext();
+  await expect.poll(() => push.shown()).toHaveLength(1);
+  const card = await phone.openCard("Which region?");
+  await expect(phone.button("EU")).toBeVisible();
+  await host.kill();
+  await phone.button("EU").click();
+  await expect(card).toContainText("Answer queued");
+  await phone.page.goto("about:blank");
+
+  await host.serve();
+  await push.tap(1);
+  await expect.poll(() => push.shown()).toMatchObject([{ body: expect.stringContaining("“EU”") }]);
+  expect(await host.written(thread)).toEqual(["Setup"]);
+});
+
 test("a push that cannot be read still shows a notification", async ({ phone, push }) => {
   await phone.page.goto("about:blank");
   await push.deliver("not JSON");

@@ -95,6 +95,10 @@ async function answer(push: MessagePush, index: number): Promise<void> {
   const outgoing = await enqueue(key, content, action.label).catch(() => undefined);
   if (!outgoing)
     return show({ ...push, body: "Your answer could not be saved. Open the app to answer.", actions: [] });
+  if (String(outgoing.submission.answer?.options) !== String(action.options)) {
+    const body = `This was not sent: the app has already queued the answer “${outgoing.display}”. Open the app to take that back.`;
+    return show({ ...push, body, actions: [] });
+  }
   await record(push, undefined);
 
   const pairing = await readPairing();
