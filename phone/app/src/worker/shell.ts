@@ -17,12 +17,16 @@ async function install(): Promise<void> {
 
 async function activate(): Promise<void> {
   const outdated = (await caches.keys()).filter((name) => name.startsWith(cachePrefix) && name !== cacheName);
-  await Promise.all([...outdated.map((name) => caches.delete(name)), self.clients.claim()]);
+  // The last version stays, since a page that is open or loading may still ask for its files.
+  await Promise.all([...outdated.slice(0, -1).map((name) => caches.delete(name)), self.clients.claim()]);
 }
 
 /** The cache comes first: a stalled network would keep the screen blank. A new version shows at the next start. */
 async function respond(request: Request): Promise<Response> {
-  return (await caches.match(request, { cacheName, ignoreSearch: true, ignoreVary: true })) ?? fetch(request);
+  // An asset's name has a hash of its content, so any version's copy will do.
+  const isAsset = request.url.startsWith(`${self.registration.scope}assets/`);
+  const options = { ignoreSearch: true, ignoreVary: true, ...(isAsset ? {} : { cacheName }) };
+  return (await caches.match(request, options)) ?? fetch(request);
 }
 
 self.addEventListener("install", (event) => event.waitUntil(install()));
