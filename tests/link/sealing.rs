@@ -266,3 +266,15 @@ fn only_a_sealed_answer_approves() {
     assert_eq!(sealed.send(allow("a2"))["status"], "stored");
     assert_eq!(hook.finish().json()["hookSpecificOutput"]["decision"]["behavior"], "allow");
 }
+
+#[test]
+fn a_rejection_is_remembered_without_any_of_its_text() {
+    let mut rig = Rig::sealed(Broker::rumqttd());
+    let (mut operator, message) =
+        (rig.operator(), json!({"id": "m1", "to": "hunter2", "text": "hunter2"}));
+    assert!(text(&operator.send(message.clone()), "error").contains("hunter2"));
+    assert_eq!(operator.send(message)["code"], "rejected_before");
+    rig.stop();
+    let store = std::fs::read(rig.site.home.join("store.redb")).unwrap();
+    assert!(memchr::memmem::find(&store, b"hunter2").is_none());
+}

@@ -3,7 +3,7 @@
 use std::fs;
 
 use data_encoding::BASE64;
-use mship_harness::Background;
+use mship_harness::{Background, brokers::Broker, text};
 use serde_json::json;
 
 use crate::rig::{Claude, Gemini, Rig, Step, call, computed, say, shell};
@@ -19,7 +19,7 @@ fn picture() -> Vec<u8> {
 fn send_picture(rig: &Rig) -> String {
     fs::write(rig.site.root().join("bug.png"), picture()).unwrap();
     let receipt = rig.site.json(&["send", "--to", "alice", "--file", "../bug.png", "See this"]);
-    mship_harness::text(&receipt, "thread_id")
+    text(&receipt, "thread_id")
 }
 
 /// Calls `tool` on the path that the mail names.
@@ -30,13 +30,14 @@ fn read_attached(tool: &'static str) -> Step {
     })
 }
 
-/// No tool is allowed beyond what the install allows, so a prompt would stop the turn.
-#[test]
-fn claude_code_reads_a_picture_unasked_and_attaches_one() {
-    let rig = Rig::new();
+/// Sends a picture from the app to Claude Code, which reads it and replies with one. No tool is
+/// allowed beyond what the install allows, so a prompt would stop the turn.
+fn exchange_pictures_with_the_app(rig: &Rig) {
     let agent = rig.start(&Claude, "alice");
     rig.expect_agent("alice", |it| it["holds_lease"] == true);
-    fs::write(rig.site.root().join("alice/fixed.png"), picture()).unwrap();
+    for path in ["bug.png", "alice/fixed.png"] {
+        fs::write(rig.site.root().join(path), picture()).unwrap();
+    }
     let reply = computed(|request| {
         let (_, rest) = request.all.rsplit_once("Thread ").unwrap_or_default();
         let thread = rest.split(',').next().unwrap_or_default();
@@ -44,13 +45,42 @@ fn claude_code_reads_a_picture_unasked_and_attaches_one() {
     });
     agent.model.script([read_attached("Read"), reply, say("Replied.")]);
 
-    let thread = send_picture(&rig);
+    let link = text(&rig.site.json(&["pair"]), "link");
+    let link = format!("http://{}/#{}", rig.serve.http, link.split_once('#').unwrap().1);
+    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/real/phone.mjs");
+    let mut phone = Background::start(rig.site.program("node").args([script, &link, "../bug.png"]));
+    phone.expect_output("sent");
     agent.model.next().has("> See this").has("/alice/.mship/files/");
-    assert!(agent.model.next().body.to_string().contains(PNG));
+    assert!(agent.model.next().body.to_string().contains(r#""type":"image""#));
     agent.model.next().has("replied to");
-    let reply = rig.messages(&thread).pop().unwrap();
-    assert_eq!(reply["files"][0]["type"], "image/png");
-    assert_eq!(rig.phone().download(&reply["files"][0]), Ok(picture()));
+    phone.expect_output("shown 1x1");
+}
+
+#[test]
+fn the_app_and_claude_code_exchange_pictures() {
+    let mut rig = Rig::new();
+    rig.restart_serve_with(&["--public-url", "https://app.test"]);
+    exchange_pictures_with_the_app(&rig);
+}
+
+#[test]
+fn the_app_and_claude_code_exchange_pictures_through_a_broker() {
+    let broker = Broker::mosquitto_with(
+        "message_size_limit 16384\nlistener {port} 127.0.0.1\nprotocol websockets\nsocket_domain ipv4",
+        "",
+    );
+    let (url, for_phones) = (broker.url(), format!("ws://127.0.0.1:{}/mqtt", broker.second_port));
+    let mut rig = Rig::new();
+    rig.restart_serve_with(&[
+        "--public-url",
+        "https://app.test",
+        "--broker",
+        &url,
+        "--phone-broker",
+        &for_phones,
+    ]);
+    rig.serve.process.expect_log("the link is up");
+    exchange_pictures_with_the_app(&rig);
 }
 
 #[test]

@@ -85,8 +85,13 @@ impl Rig {
     /// Kills `serve` and starts it again.
     #[track_caller]
     pub fn restart_serve(&mut self) {
+        self.restart_serve_with(&[]);
+    }
+
+    #[track_caller]
+    pub fn restart_serve_with(&mut self, flags: &[&str]) {
         self.serve.process.kill();
-        self.serve = self.site.serve();
+        self.serve = self.site.serve_with(flags);
     }
 }
 
