@@ -397,10 +397,8 @@ function askBeforeOperatorCommands(settings: Settings) {
   const own = typeof bash === "string" ? { "*": bash } : bash;
   if ((own?.["*"] ?? anyTool) !== "allow") return;
   const rules: Rules = own?.["*"] ? { "*": "allow" } : {};
-  for (const program of ["mship", "*/mship"]) {
-    rules[`${program} *`] = "ask";
-    for (const command of AGENT_COMMANDS) rules[`${program} ${command} *`] = "allow";
-  }
+  rules["mship *"] = "ask";
+  for (const command of AGENT_COMMANDS) rules[`mship ${command} *`] = "allow";
   const others = Object.entries(settings.permission ?? {}).filter(([tool]) => tool !== "bash");
   settings.permission = { ...Object.fromEntries(others), bash: { ...rules, ...own } };
 }
