@@ -24,6 +24,7 @@ fn runs_what_the_skill_teaches(rig: &Rig, agent: &Agent, folder: &str, load: Ste
     let taught = skill.lines().filter_map(|row| row.strip_suffix("` |")?.split_once("| `"));
     let mut commands: Vec<_> = taught.map(|(_, it)| it.replace("THREAD", &thread)).collect();
     assert!(commands.len() > 10, "{commands:?}");
+    fs::write(agent.folder.join("shot.png"), "A picture").unwrap();
     let long = "**Done**\n\n- a > b | `c` & $(d) {\"e\": 1}\n".repeat(195);
     commands.push(format!("mship reply {thread} '{long}The end'"));
 
