@@ -24,6 +24,7 @@ impl Core {
         let Some(kind) = self.store.take_incident() else { return Ok(()) };
         let incident = Incident { kind, at: self.now.wall };
         self.store.put(INCIDENT, &(), &incident);
+        self.repeat_revocations()?;
         if kind == IncidentKind::Restored {
             // Otherwise a broker could replay the sealed messages whose ids have been forgotten.
             self.store.put(GENERATION, &(), &Generation::random());

@@ -47,18 +47,22 @@ fn however_a_store_is_restored_clients_start_again_and_the_user_is_told() {
     for (is_made_by_mship, flags, crashes) in ways {
         let site = Site::new();
         let (login, backup) = (site.device("phone", "operator"), site.mkdir("backup"));
+        site.device("lost", "operator");
         site.send("before the backup");
         match is_made_by_mship {
             true => drop(site.run(&["backup", "../backup"]).ok()),
             false => copy_files(&site, flags, &site.home, &backup),
         }
         site.send("after the backup");
+        site.run(&["device", "revoke", "lost"]).ok();
         let mut serve = site.serve();
         let before = serve.connect(&login).request("sync", json!({}))["result"].take();
         drop(if crashes { serve.process.kill() } else { serve.stop() });
 
         copy_files(&site, flags, &backup, &site.home);
         site.send("after the restore");
+        let devices = site.json(&["device", "list"]);
+        assert!(devices[0]["name"] == "phone" && devices[1].is_null(), "{devices}");
         let mut serve = site.serve();
         serve.process.expect_log("devices revoked since then are back");
         assert!(site.run(&["doctor"]).stdout.contains("devices revoked since then are back"));

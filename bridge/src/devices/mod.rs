@@ -3,6 +3,7 @@
 mod keyring;
 mod offers;
 mod pairing;
+mod revocations;
 
 use deunicode::deunicode_with_tofu;
 use itertools::Itertools;
@@ -61,14 +62,19 @@ impl Core {
 
     /// A repeat succeeds. A name that no device ever had does not, as the user meant another one.
     pub fn revoke_device(&mut self, name: DeviceName) -> Result<(), BridgeError> {
-        if self.device(&name)?.is_none() {
+        let Some(device) = self.device(&name)? else {
             return self.store.get(REVOKED, &name)?.ok_or(BridgeError::NoDevice(name));
-        }
+        };
+        self.record_revocation(&device);
+        self.remove_device(name);
+        Ok(())
+    }
+
+    fn remove_device(&mut self, name: DeviceName) {
         self.store.remove(DEVICES, &name);
         self.store.put(REVOKED, &name, &());
         self.keyring.revoke(&name);
         self.emit(Event::Revoked(name));
-        Ok(())
     }
 
     /// A name can be revoked and given out again, also with no `serve` running. Whoever keeps

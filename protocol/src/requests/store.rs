@@ -39,7 +39,8 @@ impl fmt::Display for Incident {
             IncidentKind::Restored => write!(
                 f,
                 "on {at} the store was found restored, copied or changed from outside. If it is \
-                from a backup, later messages are missing, and devices revoked since then are back"
+                from a backup, later messages are missing, and devices revoked since then are back \
+                unless the folder 'revoked' is still beside it"
             ),
         }
     }
