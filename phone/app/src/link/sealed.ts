@@ -15,7 +15,7 @@ import { Key } from "./seal";
 import type { Publish } from "./send-queue";
 import { openSocket, type Login, type Socket } from "./socket";
 import type { Connection, ConnectionEvents, LastHello } from "./connection";
-import { Unanswered } from "./unanswered";
+import { type SentRequest, Unanswered } from "./unanswered";
 
 /** What the device stores after pairing through a broker. */
 export interface Sealing {
@@ -47,9 +47,9 @@ export class SealedConnection implements Connection {
   /** A workspace in which the host has responded. Requests for the whole host are sent there. */
   #defaultWorkspace?: string;
   /** The messages that have no receipt yet, by topic, as last published. */
-  readonly #submitted = new Map<string, { isWithdrawal: boolean; isAcked: boolean }>();
+  readonly #submitted = new Map<string, { isWithdrawal: boolean; isAcked: boolean; wasExcess: boolean }>();
   readonly #chunks = new Reassembler();
-  readonly #unanswered = new Unanswered((workspace, id) => this.#onLost(workspace, id));
+  readonly #unanswered = new Unanswered((request) => this.#onLost(request));
   readonly #listeners: RetainedListeners;
 
   constructor(
@@ -79,17 +79,18 @@ export class SealedConnection implements Connection {
   /** Leaves the message retained, so that it waits at the broker if the host is offline. */
   submit(workspace: string, submission: IdentifiedSubmission): void {
     const topic = `ws/${workspace}/inbox/${submission.id}`;
-    const state = { isWithdrawal: submission.withdraw === true, isAcked: false };
+    const state = { isWithdrawal: submission.withdraw === true, isAcked: false, wasExcess: false };
     const earlier = this.#submitted.get(topic);
     if (earlier?.isWithdrawal === state.isWithdrawal) {
       if (!earlier.isAcked) return;
-      this.#socket.queue.onLoss();
+      if (earlier.wasExcess) this.#socket.queue.slowDown();
     }
     this.#submitted.set(topic, state);
     const payload = encode({ ...submission, generation: this.lastHello()?.generation });
     const isPaced = !this.#workspaces.get(workspace);
-    this.#publish({ topic, payload, retain: true, isPaced }, () => {
+    this.#publish({ topic, payload, retain: true, isPaced }, (wasExcess) => {
       state.isAcked = true;
+      state.wasExcess = wasExcess;
       this.events.received({ workspace, channel: "broker_ack", payload: submission });
     });
   }
@@ -99,8 +100,9 @@ export class SealedConnection implements Connection {
     for (const it of target === undefined ? this.#workspaces.keys() : [target]) {
       const payload = encode({ ...request, ...PREFERENCES, ticket: this.#tickets.get(it) }, body);
       const topic = `ws/${it}/request/${this.#key.id}`;
-      this.#publish({ topic, payload, isBulk: body !== undefined }, () => {
-        if (this.#workspaces.get(it)) this.#unanswered.add(request.id, it, payload.length);
+      this.#publish({ topic, payload, isBulk: body !== undefined }, (wasExcess) => {
+        if (this.#workspaces.get(it))
+          this.#unanswered.add({ id: request.id, workspace: it, bytes: payload.length, wasExcess });
       });
     }
   }
@@ -112,25 +114,25 @@ export class SealedConnection implements Connection {
   }
 
   /** Seals the payload, in chunks if it is long. Calls `onAck` once the broker has acknowledged all of it. */
-  #publish(publish: Publish, onAck: () => void): void {
+  #publish(publish: Publish, onAck: (wasExcess: boolean) => void): void {
     const chunks = this.lastHello()?.features.includes("chunks") ? split(publish.payload) : undefined;
     const parts = chunks ?? [publish.payload];
+    let hadExcess = false;
     for (const [index, part] of parts.entries()) {
       const topic = publish.retain ? chunkTopic(publish.topic, index) : publish.topic;
       const payload = this.#key.seal(chunks ? "chunk" : "whole", "to_host", topic, part);
-      const isLast = index === parts.length - 1;
-      this.#socket.queue.push({
-        ...publish,
-        topic,
-        payload,
-        onAck: isLast ? onAck : () => this.events.progressed(),
-      });
+      const onPartAck = (wasExcess: boolean) => {
+        hadExcess ||= wasExcess;
+        if (index === parts.length - 1) onAck(hadExcess);
+        else this.events.progressed();
+      };
+      this.#socket.queue.push({ ...publish, topic, payload, onAck: onPartAck });
     }
   }
 
-  #onLost(workspace: string, id: string): void {
+  #onLost({ id, workspace, wasExcess }: SentRequest): void {
     if (!this.#workspaces.get(workspace)) return;
-    this.#socket.queue.onLoss();
+    if (wasExcess) this.#socket.queue.slowDown();
     this.events.resend(workspace, id);
   }
 

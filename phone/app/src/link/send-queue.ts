@@ -10,8 +10,11 @@ export interface Publish {
   isBulk?: boolean;
   /** Keeps to the strictest rate, since a loss would not be noticed. */
   isPaced?: boolean;
-  /** Called at the broker's PUBACK, which does not mean that the host has stored anything. */
-  onAck?: () => void;
+  /**
+   * Called at the broker's PUBACK, which does not mean that the host has stored anything. `wasExcess` says that the
+   * publish exceeded the strictest rate.
+   */
+  onAck?: (wasExcess: boolean) => void;
 }
 
 /** How many bulk publishes may be in flight. */
@@ -26,8 +29,6 @@ const RATE = 10;
 const PACED_INTERVAL_MS = 110;
 /** Pacing lasts twice as long each time that it is needed, since a loss can be chance. */
 const PACED_MS = { first: 15_000, longest: 600_000 };
-/** A loss within this time of a burst is put down to the burst. */
-const BLAME_MS = 20_000;
 
 export class SendQueue {
   readonly #normal: Publish[] = [];
@@ -38,7 +39,6 @@ export class SendQueue {
   #quickestAck = Infinity;
   /** The times of the latest publishes, oldest first. */
   readonly #recent: number[] = [];
-  #lastBurst = -Infinity;
   #pacedFor = 0;
   #pacedUntil = 0;
   #timer?: ReturnType<typeof setTimeout>;
@@ -50,10 +50,10 @@ export class SendQueue {
     this.#flush();
   }
 
-  /** Something was acknowledged and has had no effect. Some brokers drop what exceeds their rate. */
-  onLoss(): void {
+  /** Call this if an excess publish has had no effect: some brokers acknowledge and drop those. */
+  slowDown(): void {
     const now = performance.now();
-    if (now > this.#lastBurst + BLAME_MS || now < this.#pacedUntil) return;
+    if (now < this.#pacedUntil) return;
     this.#pacedFor = Math.min(this.#pacedFor * 2 || PACED_MS.first, PACED_MS.longest);
     this.#pacedUntil = now + this.#pacedFor;
   }
@@ -80,9 +80,12 @@ export class SendQueue {
       }
       lane.shift();
       const oldest = this.#recent.push(now) > RATE ? this.#recent.shift() : undefined;
-      if (oldest !== undefined && now < oldest + 1000) this.#lastBurst = now;
+      const wasExcess = oldest !== undefined && now < oldest + 1000;
       this.#inFlight.push(publish);
-      this.write(publish, () => this.#onAck(publish, performance.now() - now));
+      this.write(publish, () => {
+        this.#onAck(publish, performance.now() - now);
+        publish.onAck?.(wasExcess);
+      });
     }
   }
 
@@ -91,7 +94,6 @@ export class SendQueue {
     // PUBACKs come in order, so the publishes before this one will get none.
     this.#inFlight.splice(0, this.#inFlight.indexOf(publish) + 1);
     this.#flush();
-    publish.onAck?.();
   }
 
   #adjustWindow(delay: number, bytes: number): void {

@@ -5,16 +5,24 @@ const SILENCE_MS = 3_000;
 /** Requests with a body get more time, at this many bytes a millisecond: the host's link may be the slower one. */
 const SLOW_RATE = 256;
 
+export interface SentRequest {
+  id: string;
+  workspace: string;
+  bytes: number;
+  /** One of its publishes exceeded the rate that some brokers allow. */
+  wasExcess: boolean;
+}
+
 export class Unanswered {
   /** The requests that the broker has acknowledged, by id, oldest first. */
-  readonly #requests = new Map<string, { workspace: string; bytes: number }>();
+  readonly #requests = new Map<string, SentRequest>();
   #silences = 0;
   #timer?: ReturnType<typeof setTimeout>;
 
-  constructor(private readonly onLost: (workspace: string, id: string) => void) {}
+  constructor(private readonly onLost: (request: SentRequest) => void) {}
 
-  add(id: string, workspace: string, bytes: number): void {
-    this.#requests.set(id, { workspace, bytes });
+  add(request: SentRequest): void {
+    this.#requests.set(request.id, request);
     this.#restart();
   }
 
@@ -40,9 +48,9 @@ export class Unanswered {
   }
 
   #onSilence(): void {
-    const lost = [...this.#requests];
+    const lost = [...this.#requests.values()];
     this.#requests.clear();
     this.#silences = Math.min(this.#silences + 1, 2);
-    for (const [id, { workspace }] of lost) this.onLost(workspace, id);
+    for (const request of lost) this.onLost(request);
   }
 }

@@ -15,7 +15,7 @@ use mship_protocol::{
     split_body,
 };
 use rumqttc::Publish;
-use serde::Deserialize;
+use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::json;
 
 use super::{
@@ -41,14 +41,11 @@ struct Header {
     id: Option<RequestId>,
     op: Option<String>,
     ticket: Option<String>,
-    #[serde(flatten)]
-    preferences: Preferences,
 }
 
-impl Header {
-    fn read(request: &[u8]) -> Header {
-        serde_json::from_slice(split_body(request).0).unwrap_or_default()
-    }
+/// The dispatcher refuses a request that cannot be read.
+fn read<T: DeserializeOwned + Default>(request: &[u8]) -> T {
+    serde_json::from_slice(split_body(request).0).unwrap_or_default()
 }
 
 /// A request that has no response yet.
@@ -95,7 +92,7 @@ impl Requests {
                 return self.admit(topic, reader, Sender::Device(device), plain, nonce, out);
             }
             Opened::Genuine { reader, holder: Holder::Revoked, form, plain, .. } => {
-                let id = if form == Form::Whole { Header::read(&plain).id } else { None };
+                let id = if form == Form::Whole { read::<Header>(&plain).id } else { None };
                 out.answer_revoked(&reader, id);
             }
             Opened::Genuine {
@@ -108,7 +105,7 @@ impl Requests {
                 self.start(topic, None, Sender::Broker, publish.payload.clone(), out);
             }
             Opened::Unsealed => {
-                let id = Header::read(&publish.payload).id;
+                let id = read::<Header>(&publish.payload).id;
                 out.answer(&topic, None, refusal(id, &BridgeError::Unsealed, None));
             }
             _ => tracing::debug!(topic = publish.topic, "ignored a request that does not open"),
@@ -142,7 +139,7 @@ impl Requests {
         nonce: Nonce,
         out: &mut Output,
     ) -> bool {
-        let Header { id, ticket, preferences, .. } = Header::read(&request);
+        let Header { id, ticket, .. } = read(&request);
         match self.guard.admit(ticket.as_deref(), nonce, out.now.wall) {
             Admission::Fresh => {}
             Admission::Replayed => return false,
@@ -152,6 +149,7 @@ impl Requests {
                 return false;
             }
         }
+        let preferences: Preferences = read(&request);
         let is_changed = preferences != reader.preferences;
         if is_changed {
             out.actions.push_back(Action::SavePreferences(reader.key.id(), preferences));
@@ -175,7 +173,7 @@ impl Requests {
         if self.open.len() >= OPEN_REQUESTS || open_bytes >= OPEN_BYTES || out.is_flooded() {
             return;
         }
-        let Header { id, op, .. } = Header::read(&payload);
+        let Header { id, op, .. } = read(&payload);
         let is_transfer = matches!(op.as_deref(), Some(Upload::OP | Download::OP));
         let (token, bytes) = (out.next_token(), payload.len());
         self.open.insert(token, Open { id, response_topic, reader, is_transfer, bytes });

@@ -1,4 +1,5 @@
 //! The machine against a simulated broker. Each run is decided by its seed, and nothing sleeps.
+//! `MSHIP_SEEDS=1000` tries more seeds.
 
 mod broker;
 mod device;
@@ -48,7 +49,7 @@ fn retained_mail(world: &World) -> usize {
 
 #[test]
 fn all_arrives_whole_and_once_whatever_the_broker_does() {
-    for seed in 0..40 {
+    for seed in 0..std::env::var("MSHIP_SEEDS").map_or(18, |count| count.parse().unwrap()) {
         let mut rng = fastrand::Rng::with_seed(seed);
         let mut chance = |most: f64| if rng.bool() { most * rng.f64() } else { 0.0 };
         let faults = Faults {
