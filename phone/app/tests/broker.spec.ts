@@ -119,6 +119,26 @@ test("mail waits on the phone, then at the broker, and arrives with the app clos
   await expect(phone.mine).toHaveCount(3);
 });
 
+test("a restored host takes a message that waited only once the app has sealed it again", async ({
+  host,
+  phone,
+}) => {
+  const thread = await host.open("Deploy");
+  await phone.open("Deploy");
+  await host.kill();
+  await phone.send("Go on");
+  await expect(phone.mine.last()).toHaveAttribute("data-receipt", "Waiting at the broker");
+  const address = phone.page.url();
+  await phone.page.goto("about:blank");
+
+  await host.forgetMark();
+  await host.serve();
+  await expect.poll(() => host.log).toContain("restored since this message was sealed");
+  expect(await host.written(thread)).toEqual(["Deploy"]);
+  await phone.page.goto(address);
+  await expect.poll(() => host.written(thread)).toEqual(["Deploy", "Go on"]);
+});
+
 test("forged receipts and hints neither confirm nor hide anything", async ({ broker, host, phone }) => {
   const thread = await host.open("Deploy");
   await phone.open("Deploy");

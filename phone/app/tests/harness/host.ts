@@ -74,6 +74,11 @@ export class Host {
     await this.serve();
   }
 
+  /** Makes the next `serve` take the store for one that was restored from a backup. */
+  forgetMark(): Promise<void> {
+    return rm(join(this.#root, "state", "store.mark"));
+  }
+
   async dispose(): Promise<void> {
     this.network.close();
     await Promise.all(this.#children.map(end));
