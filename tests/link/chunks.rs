@@ -5,7 +5,7 @@ use serde_json::json;
 
 use crate::{
     operator::Operator,
-    rig::{Rig, link, retained},
+    rig::{Rig, expect_cleared, link},
 };
 
 #[test]
@@ -18,7 +18,7 @@ fn long_payloads_arrive_whole_where_larger_publishes_are_dropped() {
     rig.start();
     assert_eq!(operator.expect("receipt", |it| it["id"] == "m1")["status"], "stored");
     assert!(operator.expect("change", |_| true)["message"]["text"] == long.as_str());
-    assert_eq!(retained(rig.broker(), &topic("inbox/+")), [""; 0]);
+    expect_cleared(rig.broker(), &topic("inbox/+"));
 
     for number in 0..110 {
         operator.send(json!({"id": format!("t{number}"), "text": "word ".repeat(100)}));

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use crate::{
     operator::Operator,
-    rig::{Rig, UP, link, retained},
+    rig::{Rig, UP, expect_cleared, link},
 };
 
 /// One thread of `count` messages, each naming the one before.
@@ -54,9 +54,7 @@ fn five_hundred_wait_for_the_host(mut rig: Rig, forgets_the_session: bool) {
     collect_receipts(&mut operator, &mut BTreeSet::new(), 500);
     assert_stored_in_order(&rig, &chain(500));
 
-    // The response follows the clears.
-    operator.request("hello", json!({}));
-    assert_eq!(retained(rig.broker(), &topic("inbox/+")), [""; 0]);
+    expect_cleared(rig.broker(), &topic("inbox/+"));
 }
 
 #[test]
@@ -202,8 +200,7 @@ fn a_retained_message_with_no_id_is_stored_once() {
     }
     operator.send(json!({"id": "last", "text": "Last"}));
     assert_eq!(rig.subjects(), [expected, vec!["Last".into()]].concat());
-    operator.request("hello", json!({}));
-    assert_eq!(retained(rig.broker(), &topic("inbox")), [""; 0]);
+    expect_cleared(rig.broker(), &topic("inbox"));
 }
 
 #[test]
@@ -324,5 +321,5 @@ fn a_workspace_is_linked_from_when_it_is_added_until_it_is_removed() {
     peer.subscribe("ws/later/listener");
     rig.site.run(&["workspace", "remove", "later"]).ok();
     while !peer.receive("ws/later/listener").unwrap().payload.is_empty() {}
-    assert_eq!(retained(rig.broker(), "ws/later/#"), [""; 0]);
+    expect_cleared(rig.broker(), "ws/later/#");
 }

@@ -1,5 +1,7 @@
 //! A host, a broker and a way for an operator to reach the one through the other.
 
+use std::collections::BTreeSet;
+
 use mship_harness::{Background, Credential, Peer, Serve, Site, brokers::Broker, text};
 use mship_protocol::seal::{Key, SecretKey};
 use rumqttc::Publish;
@@ -149,12 +151,20 @@ pub fn overheard(spy: &mut Peer) -> Vec<Publish> {
     std::iter::from_fn(|| spy.receive("#").filter(|it| it.topic != "fence")).collect()
 }
 
-/// The topics under `filter` on which the broker retains something.
-pub fn retained(broker: &Broker, filter: &str) -> Vec<String> {
+/// Waits until the broker retains nothing under `filter`.
+pub fn expect_cleared(broker: &Broker, filter: &str) {
     let mut peer = broker.connect();
     peer.subscribe(filter);
     peer.subscribe("fence");
     assert!(peer.publish("fence", "."));
-    let publishes = std::iter::from_fn(|| peer.receive("#").filter(|it| it.topic != "fence"));
-    publishes.filter(|it| it.retain).map(|it| it.topic).collect()
+    let (mut retained, mut has_all) = (BTreeSet::new(), false);
+    while !has_all || !retained.is_empty() {
+        let publish = peer.receive("#").unwrap();
+        has_all |= publish.topic == "fence";
+        if publish.payload.is_empty() {
+            retained.remove(&publish.topic);
+        } else if publish.retain {
+            retained.insert(publish.topic);
+        }
+    }
 }

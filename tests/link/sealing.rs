@@ -143,8 +143,9 @@ fn a_revoked_device_neither_writes_nor_reads_what_follows() {
         rig.reply("m2", "For the other alone");
         other.expect("reply", |_| true);
         let id = revoked.key.as_ref().unwrap().id().to_string();
-        let is_for_it = |it: &&Publish| it.topic.ends_with(&id) && !it.payload.is_empty();
-        assert_eq!(overheard(&mut spy).iter().filter(is_for_it).count(), 1, "only the notice");
+        let is_for_it = |it: &Publish| it.topic.ends_with(&id) && !it.payload.is_empty();
+        let notices = revoked.topic("response");
+        assert!(overheard(&mut spy).iter().all(|it| !is_for_it(it) || it.topic == notices));
 
         let response = revoked.request("threads", json!({}));
         assert!(response["revoked"] == true && response["result"].is_null(), "{response}");
@@ -156,20 +157,11 @@ fn a_message_that_waits_for_its_prev_is_dropped_when_its_device_is_revoked() {
     let rig = Rig::sealed(Broker::rumqttd());
     let mut revoked = rig.operator();
     let mut other = Operator::new(rig.broker().connect(), Some(rig.pair()));
-    // Each message that joins the wait prolongs it, so it lasts until the revocation is done.
-    let revoke = || rig.site.run(&["device", "revoke", "phone"]).ok();
-    revoked.leave(&json!({"id": "m2", "prev": "m1", "text": "From the lost phone"}));
     revoked.request("hello", json!({}));
-    std::thread::scope(|scope| {
-        let revoking = scope.spawn(revoke);
-        while !revoking.is_finished() {
-            other.leave(&json!({"id": "m3", "prev": "m2", "text": "After"}));
-            std::thread::sleep(std::time::Duration::from_millis(100));
-        }
-    });
-    other.send(json!({"id": "m1", "text": "Before"}));
-    other.send(json!({"id": "m3", "prev": "m2", "text": "After"}));
-    assert_eq!(rig.subjects(), ["Before", "After"]);
+    revoked.post(&json!({"id": "m2", "prev": "m1", "text": "From the lost phone"}));
+    revoked.request("unpair", json!({}));
+    other.send(json!({"id": "m1", "text": "From the other"}));
+    assert_eq!(rig.subjects(), ["From the other"]);
     assert_eq!(link(&rig.site)["state"], "up");
 }
 

@@ -11,7 +11,7 @@ use serde_json::json;
 
 use crate::{
     operator::{Operator, invite},
-    rig::{PHONE_BROKER, Rig, UP, link, retained},
+    rig::{PHONE_BROKER, Rig, UP, expect_cleared, link},
 };
 
 const LOGINS: &str = "allow_anonymous false\npassword_file {dir}/passwords\n";
@@ -149,7 +149,7 @@ fn a_huge_retained_message_is_rejected_and_cleared_without_being_buffered() {
         rig.start();
         assert_eq!(watcher.expect("receipt", |it| it["id"] == "huge")["code"], "too_large");
         assert_eq!(rig.operator().send(json!({"id": "m1", "text": "Small"}))["seq"], 1);
-        assert_eq!(retained(rig.broker(), &topic("inbox/huge")), [""; 0]);
+        expect_cleared(rig.broker(), &topic("inbox/huge"));
         #[cfg(target_os = "linux")]
         assert!(rig.peak_memory() < HUGE * 3 / 4, "{} bytes", rig.peak_memory());
     }

@@ -46,7 +46,7 @@ struct Header {
 
 /// What to do with a publish.
 enum Disposition {
-    Submit(Sender, Result<Submission, Malformed>, Location),
+    Submit(Sender, Box<Result<Submission, Malformed>>, Location),
     Clear(Location),
     Leave,
 }
@@ -112,7 +112,7 @@ impl Inbox {
     pub fn handle_publish(&mut self, publish: &Publish, out: &mut Output) {
         match self.open(publish, out) {
             Disposition::Submit(sender, submission, location) => {
-                self.accept(publish, sender, submission, location, out);
+                self.accept(publish, sender, *submission, location, out);
             }
             Disposition::Clear(location) => {
                 self.acknowledge(publish, None);
@@ -153,7 +153,7 @@ impl Inbox {
                         return Disposition::Clear(here);
                     }
                     let malformed = Malformed::too_large(self.id_in(&topic), chunk.total());
-                    return Disposition::Submit(sender, Err(malformed), here);
+                    return Disposition::Submit(sender, Err(malformed).into(), here);
                 }
                 let location = chunked_location(topic.clone(), chunk.total());
                 match self.chunks.insert((reader.key.id(), topic), chunk, nonce, out.now.uptime) {
@@ -166,7 +166,7 @@ impl Inbox {
             Opened::Unsealed => {
                 let submission = Submission::parse(&publish.payload, self.id_in(topic));
                 if config.plain {
-                    return Disposition::Submit(Sender::Broker, submission, here);
+                    return Disposition::Submit(Sender::Broker, submission.into(), here);
                 }
                 reject(
                     submission.map_or_else(|it| it.id, |it| it.id),
@@ -212,7 +212,7 @@ impl Inbox {
             reject(id, &BridgeError::StaleGeneration, Some(reader), out);
             return Disposition::Clear(location);
         }
-        Disposition::Submit(sender, submission, location)
+        Disposition::Submit(sender, submission.into(), location)
     }
 
     fn accept(

@@ -188,9 +188,7 @@ impl Session {
     }
 
     /// Events stay with the caller until there is room to send them.
-    pub fn wants_event(&mut self) -> bool {
-        // Clears go ahead of receipts, so whoever has the last receipt finds the inbox clear.
-        self.inbox.advance(self.phase.has_backlog_come(), &mut self.out);
+    pub fn wants_event(&self) -> bool {
         self.phase.has_claimed() && self.out.has_room()
     }
 
