@@ -185,7 +185,7 @@ impl Bridge {
             Ok(rows.copy_to(&path)?)
         };
         let copied = self.read_snapshot(|_| Ok(()), copy).await;
-        self.sweep_files().await;
+        self.sweep_files().await.ok();
         copied
     }
 

@@ -115,6 +115,8 @@ pub enum BridgeError {
     DamagedFile(FileId),
     #[error("the host's files cannot be read or written: {0}")]
     FileIo(std::io::Error),
+    #[error("the deletion is made, but files remain on the host's disk for now: {0}")]
+    FilesRemain(std::io::Error),
     #[error("this answer goes to a waiting process, which takes no files; send them as a message")]
     FilesOnApproval,
 
@@ -151,7 +153,7 @@ impl BridgeError {
     pub fn code(&self) -> ErrorCode {
         use BridgeError::*;
         match self {
-            Store(_) | Stopped | FileIo(_) => ErrorCode::Unavailable,
+            Store(_) | Stopped | FileIo(_) | FilesRemain(_) => ErrorCode::Unavailable,
             Other(error) => error.code,
             NoWorkspace(_) => ErrorCode::NoWorkspace,
             Forbidden | OnlyPair | NeedsOperator => ErrorCode::Forbidden,

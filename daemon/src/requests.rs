@@ -227,7 +227,10 @@ impl Handler<'_> {
         handle: fn(&mut Context, C) -> Result<C::Output, BridgeError>,
     ) -> Outcome {
         let sweep = self.bridge.sweep_files();
-        futures_util::future::join(self.write(call, handle), sweep).await.0
+        match futures_util::future::join(self.write(call, handle), sweep).await {
+            (Ok(_), Err(error @ BridgeError::FilesRemain(_))) => Err(error),
+            (deleted, _) => deleted,
+        }
     }
 
     async fn upload(self, call: Upload, body: Vec<u8>) -> Outcome {

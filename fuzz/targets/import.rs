@@ -36,8 +36,8 @@ impl Progress {
 }
 
 impl Importer {
-    fn take_part(&mut self, _place: &str, part: &FilePart) -> Result<()> {
-        assert_eq!(serde_json::from_slice::<FilePart>(&to_json(part)).unwrap().data, part.data);
+    fn take_part(&mut self, _place: String, part: FilePart) -> Result<()> {
+        assert_eq!(serde_json::from_slice::<FilePart>(&to_json(&part)).unwrap().data, part.data);
         Ok(())
     }
 

@@ -13,7 +13,7 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
             assert_eq!((again.fingerprint(), &again), (submission.fingerprint(), &submission));
         }
         Some(Channel::Request(_)) => {
-            let Ok(Request { op, args, .. }) = serde_json::from_slice(payload) else { return };
+            let Ok(Request { op, args, .. }) = Request::from_payload(payload) else { return };
             let _ = Operation::parse(&op, args.as_deref().map_or("{}", |args| args.get()));
         }
         _ => {}

@@ -1,6 +1,6 @@
 //! Files through damage, deletion, export, import and backup.
 
-use std::fs;
+use std::{fs, path::PathBuf};
 
 use mship_harness::{Background, Finished, Site, files::content, text};
 use serde_json::json;
@@ -42,6 +42,17 @@ fn export_import_salvage_and_backup_carry_files() {
 }
 
 #[test]
+fn a_large_file_is_piped_from_one_workspace_to_another_with_no_serve() {
+    let (site, bytes) = (Site::new(), content(1, 17 << 20));
+    fs::write(site.folder.join("big"), &bytes).unwrap();
+    let thread = text(&site.json(&["send", "--file", "big"]), "thread_id");
+    let script = "mkdir ../other && cd ../other && mship init --id other >&2 && \
+        mship export --workspace work | mship import - >&2 && mship messages $0";
+    let imported = Background::start(site.program("sh").args(["-c", script, &thread])).finish();
+    assert!(fs::read(&paths(&imported.json()["messages"][0])[0]).unwrap() == bytes);
+}
+
+#[test]
 fn damaged_bytes_are_never_served() {
     let mut scene = Scene::with(&[]);
     let file = scene.send_file("m1", "log.txt", &content(1, 300_000));
@@ -71,6 +82,14 @@ fn a_deletion_leaves_neither_bytes_nor_copy_nor_name() {
     assert!(stored(&scene.site).len() == 1 && !copy.parent().unwrap().exists());
     let store = fs::read(scene.site.home.join("store.redb")).unwrap();
     assert_eq!(memchr::memmem::find(&store, b"passport"), None);
+
+    // A folder in a file's place cannot be removed as one.
+    scene.send_file("m3", "c", b"3333");
+    let is_third = |path: &PathBuf| fs::read(path).unwrap().starts_with(b"3333");
+    let stuck = stored(&scene.site).into_iter().find(is_third).unwrap();
+    fs::remove_file(&stuck).and_then(|()| fs::create_dir(&stuck)).unwrap();
+    scene.site.run(&["delete", "m3"]).fails(1, "files remain");
+    fs::remove_dir(&stuck).and_then(|()| fs::write(&stuck, "3333")).unwrap();
 
     scene.site.run(&["workspace", "remove", "--delete-history", "work"]).ok();
     assert!(stored(&scene.site).is_empty());

@@ -144,8 +144,8 @@ impl Bridge {
     }
 
     /// Removes expired uploads, and the files of threads whose deletion was queued before.
-    pub async fn sweep_files(&self) {
-        self.files.run(Worker::sweep).await.ok();
+    pub async fn sweep_files(&self) -> Result<(), BridgeError> {
+        self.files.run(Worker::sweep).await?
     }
 }
 

@@ -32,7 +32,7 @@ async fn a_file_that_no_message_has_expires_after_a_day() {
             Ok(core.store.need(FILE_BYTES, &())?)
         });
         assert_eq!(used.await.unwrap(), 4 * files);
-        bridge.sweep_files().await;
+        bridge.sweep_files().await.unwrap();
         assert_eq!(fs::read_dir(home.path().join("files")).unwrap().count() as u64, files);
     }
     assert_eq!(upload("partial", 2, b"cd").await.0, 0);

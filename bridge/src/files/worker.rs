@@ -55,7 +55,7 @@ impl Worker {
             };
             match job {
                 Ok(job) => job(&mut self),
-                Err(RecvTimeoutError::Timeout) => self.sweep(),
+                Err(RecvTimeoutError::Timeout) => drop(self.sweep()),
                 Err(RecvTimeoutError::Disconnected) => return,
             }
         }
@@ -138,7 +138,7 @@ impl Worker {
     ) -> Result<Option<Begun>, BridgeError> {
         // With no `serve`, this is the only time at which uploads expire.
         if self.next_sweep.is_none() {
-            self.sweep();
+            self.sweep().ok();
         }
         self.sweep_within(UPLOAD_LIFETIME.unsigned_abs());
         let (workspace, file) = (workspace.clone(), file.clone());
@@ -177,17 +177,19 @@ impl Worker {
             core.check_served(&workspace)?;
             Ok(core.cancel_upload(&workspace, &id)?)
         })?;
-        self.sweep();
-        Ok(())
+        self.sweep()
     }
 
     /// Expires uploads, and removes the bytes and the copies of every file that has lost its row.
-    pub fn sweep(&mut self) {
+    /// A failure is logged, and tried again later.
+    pub fn sweep(&mut self) -> Result<(), BridgeError> {
         self.next_sweep = None;
-        if let Err(error) = self.try_sweep() {
-            tracing::warn!("deleted files may remain for now: {error}");
+        let swept = self.try_sweep();
+        if let Err(error) = &swept {
+            tracing::warn!("cannot remove deleted files: {error}");
             self.sweep_within(RETRY_PAUSE);
         }
+        swept
     }
 
     fn try_sweep(&mut self) -> Result<(), BridgeError> {
@@ -207,7 +209,7 @@ impl Worker {
             self.sweep_within(RETRY_PAUSE);
             return Ok(());
         };
-        self.remove(&removals).map_err(BridgeError::FileIo)?;
+        self.remove(&removals).map_err(BridgeError::FilesRemain)?;
         self.commit(move |core| {
             removals.iter().for_each(|removal| core.store.remove(REMOVALS, &removal.key));
             Ok(())
@@ -215,14 +217,16 @@ impl Worker {
     }
 
     fn remove(&self, removals: &[Removal]) -> io::Result<()> {
+        let mut removed = Ok(());
         for Removal { key, copies } in removals {
-            blocks::remove(&self.folder(), key)?;
+            removed = removed.and(blocks::remove(&self.folder(), key));
             for folder in copies {
                 if let Err(error) = copies::remove(folder, key) {
                     tracing::warn!("cannot remove a file's copy in {}: {error}", folder.display());
                 }
             }
         }
+        removed?;
         blocks::make_folder(&self.folder())?;
         std::fs::File::open(self.folder())?.sync_all()
     }

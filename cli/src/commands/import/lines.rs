@@ -42,9 +42,9 @@ pub fn read(
 
         let (place, records) = (format!("{name}, line {number}"), parse::<Record>(&line));
         if records.is_err()
-            && let Ok([part]) = parse::<FilePart>(&line).as_deref()
+            && let Ok(Ok([part])) = parse::<FilePart>(&line).map(<[_; 1]>::try_from)
         {
-            importer.take_part(&place, part)?;
+            importer.take_part(place, part)?;
             has_record = true;
             continue;
         }

@@ -14,7 +14,7 @@ use std::{
 use anyhow::{Context as _, Result, ensure};
 use mship_protocol::{
     limits,
-    requests::transfer::{Import, Imported, Record},
+    requests::transfer::{FilePart, Import, Imported, Record},
     to_json,
 };
 use serde::Serialize;
@@ -56,6 +56,8 @@ struct Importer {
     restores_deleted: bool,
     /// How many messages were left out because they were deleted here.
     deleted: u64,
+    /// The parts of files that have yet to be uploaded, each with where it was read.
+    parts: Vec<(String, FilePart)>,
     files: files::FileStates,
 }
 
@@ -70,6 +72,7 @@ impl Args {
             tally: Tally::default(),
             restores_deleted: self.deleted,
             deleted: 0,
+            parts: Vec::new(),
             files: files::FileStates::new(),
         };
         let name = self.path.display().to_string();
