@@ -1,5 +1,7 @@
 //! Measures mship through the interfaces that users call. `docs/performance.md` has the method.
 
+mod curl;
+mod files;
 mod history;
 mod hooks;
 mod load;
@@ -12,8 +14,9 @@ use std::{env, path::PathBuf};
 
 fn main() {
     let mut args = env::args().skip(1);
-    let binary =
-        PathBuf::from(args.next().expect("usage: mship-bench MSHIP [peers] [hooks] [scale]"));
+    let binary = PathBuf::from(
+        args.next().expect("usage: mship-bench MSHIP [peers] [hooks] [scale] [files]"),
+    );
     let parts: Vec<_> = args.collect();
     let is_wanted = |part: &str| parts.is_empty() || parts.iter().any(|wanted| wanted == part);
     if is_wanted("peers") {
@@ -24,5 +27,8 @@ fn main() {
     }
     if is_wanted("scale") {
         scale::run(&binary);
+    }
+    if is_wanted("files") {
+        files::run(&binary);
     }
 }

@@ -6,9 +6,10 @@ use mship_harness::{
     Credential, Peer, Site,
     brokers::Broker,
     files::{content, describe},
-    operator::Operator,
+    operator::{Operator, invite},
     topic,
 };
+use mship_protocol::seal::SecretKey;
 use serde_json::{Value, json};
 
 use crate::{Scene, stored};
@@ -154,13 +155,24 @@ fn a_confined_credential_reaches_no_file_of_another_workspace() {
 
 #[test]
 #[ignore = "needs mosquitto"]
-fn an_unsealed_sender_can_neither_send_nor_fetch_files() {
-    let broker = Broker::mosquitto();
-    let url = format!("mqtt://{}", broker.address());
-    let mut scene = Scene::with(&["--plain", "--broker", &url]);
-    let file = scene.phone.upload("f1", "secret", b"secret");
-    let mut stranger = Operator::new(Peer::connect(broker.address(), None), None);
-    // A retained message waits for the link, which takes requests from then on.
+fn at_an_external_broker_only_a_paired_device_sends_and_fetches_files() {
+    let broker = Broker::mosquitto_with("max_packet_size 16384", "");
+    let flags = ["--plain", "--broker", &broker.url(), "--phone-broker", "wss://localhost/mqtt"];
+    let mut scene = Scene::with(&flags);
+    scene.serve.process.expect_log("the link is up");
+    let key = Operator::pair(broker.connect(), &invite(&scene.site), SecretKey::random());
+    let mut device = Operator::new(broker.connect(), Some(key.unwrap()));
+    let (file, bytes) = (describe("f1", "secret", PART), content(1, PART));
+    let message = json!({"id": "m0", "files": [file]});
+    // Other rejections of a sealed message are final.
+    assert_eq!(device.send(message.clone())["code"], "no_file");
+    device.request_with_body("upload", json!({"file": file}), &bytes);
+    device.leave(&message);
+    device.expect("receipt", |receipt| receipt["status"] == "stored");
+    let whole = json!({"file": "f1", "offset": 0, "length": PART});
+    assert!(device.request_with_body("download", whole, &[]).1 == bytes);
+
+    let mut stranger = Operator::new(broker.connect(), None);
     assert_eq!(stranger.send(json!({"id": "m1", "files": [file]}))["code"], "forbidden");
     for (op, args) in [
         ("upload", json!({"file": describe("f2", "a", 1)})),

@@ -7,6 +7,7 @@ pub mod files;
 pub mod operator;
 mod peer;
 mod process;
+pub mod proxy;
 mod site;
 
 use std::time::Duration;

@@ -175,6 +175,13 @@ impl Operator {
 
     /// Publishes a request with the latest ticket, and returns its id once the broker has it.
     pub fn post_request(&mut self, op: &str, args: &Value, body: &[u8]) -> RequestId {
+        let (id, payload) = self.request_payload(op, args, body);
+        self.publish(&self.topic("request"), &payload, false);
+        id
+    }
+
+    /// The id and the plaintext of a request with the latest ticket.
+    pub fn request_payload(&self, op: &str, args: &Value, body: &[u8]) -> (RequestId, Vec<u8>) {
         let (id, Preferences { chunks, replies }) = (RequestId::random(), self.preferences);
         let request = json!({
             "id": id, "op": op, "args": args, "ticket": self.ticket, "chunks": chunks, "replies": replies,
@@ -184,8 +191,7 @@ impl Operator {
             payload.push(0);
             payload.extend(body);
         }
-        self.publish(&self.topic("request"), &payload, false);
-        id
+        (id, payload)
     }
 }
 

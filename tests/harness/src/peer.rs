@@ -154,6 +154,11 @@ impl Peer {
         self.expect("response/peer", |response| response["id"] == id.as_str())
     }
 
+    /// Drops the packets that came while others were waited for, so that later waits do not search them.
+    pub fn forget_passed(&mut self) {
+        self.passed.clear();
+    }
+
     /// The first packet that `wanted` takes, or none if the connection ends first.
     #[track_caller]
     pub fn packet(&mut self, wanted: impl Fn(&Packet) -> bool) -> Option<Packet> {
