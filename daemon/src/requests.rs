@@ -62,9 +62,10 @@ impl Dispatcher {
         &self,
         workspace: Option<WorkspaceId>,
         sender: Sender,
-        payload: &[u8],
+        payload: impl AsRef<[u8]>,
     ) -> Response {
-        let Request { id, op, args, identity, body } = match Request::from_payload(payload) {
+        let Request { id, op, args, identity, body } = match Request::from_payload(payload.as_ref())
+        {
             Ok(request) => request,
             Err(error) => {
                 return Response::new(
@@ -73,6 +74,8 @@ impl Dispatcher {
                 );
             }
         };
+        // A body that waits for the disk is not held twice.
+        drop(payload);
         let caller = Caller { sender, request: id.clone(), workspace, identity };
         let mut bodies = Bodies { request: body, response: Vec::new() };
         let outcome = match authorize(&caller, &op, args.as_deref()) {

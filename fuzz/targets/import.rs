@@ -12,7 +12,10 @@ mod lines;
 mod mothership;
 
 use anyhow::Result;
-use mship_protocol::{requests::transfer::{FilePart, Record}, to_json};
+use mship_protocol::{
+    requests::transfer::{FilePart, Record},
+    to_json,
+};
 
 /// Has what the readers use of the command's own importer.
 #[derive(Default)]

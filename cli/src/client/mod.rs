@@ -158,7 +158,7 @@ impl Client {
                 return Ok(self.runtime.block_on(bridge.request(
                     self.workspace.clone(),
                     sender,
-                    &request.to_payload(),
+                    request.to_payload(),
                 )));
             }
             let lost = match self.ask_serve(request)? {

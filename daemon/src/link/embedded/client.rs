@@ -60,7 +60,7 @@ impl Client {
             }
             (Some(Topic { workspace, channel: Channel::Request(client) }), payload) => {
                 let response = match payload {
-                    Ok(payload) => dispatcher.request(workspace.clone(), sender, &payload).await,
+                    Ok(payload) => dispatcher.request(workspace.clone(), sender, payload).await,
                     Err(TooLarge(bytes)) => Response::new(
                         None,
                         Err(BridgeError::from(Malformed::too_large(None, bytes)).to_wire()),

@@ -182,7 +182,7 @@ impl Driver {
             Action::Request { token, sender, payload } => {
                 let dispatcher = self.shared.dispatcher.clone();
                 let mut response = async move {
-                    let response = dispatcher.request(Some(id), sender, &payload).await;
+                    let response = dispatcher.request(Some(id), sender, payload).await;
                     Completion::Response(token, response.to_payload().into())
                 }
                 .boxed();
