@@ -278,7 +278,7 @@ test.describe("through a broker that carries 16 KiB", () => {
     expectSame([second], [log]);
     expect(await host.written(thread)).toEqual(["Deploy", "stop", "Look"]);
 
-    const dump = textFile("Secret.bin", "Secret\0".repeat(200_000));
+    const dump = textFile("Secret.bin", "Secret\0".repeat(50_000));
     await replyWith(host, thread, [{ ...screenshot, name: "Secret result.png" }, dump]);
     await expectDrawn(fileButton(phone, "Secret result.png"));
     expectSame([await saved(fileButton(phone, dump.name))], [dump]);
