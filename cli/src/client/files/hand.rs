@@ -121,6 +121,8 @@ impl Client {
                     anyhow::Ok(target.write_all(&self.download(file, offset)?)?)
                 })
             })?;
+            // With no `serve`, other commands get their turn at the store.
+            self.close_store();
         }
         Ok(copy.path)
     }
