@@ -11,6 +11,7 @@ mod input;
 mod orphans;
 mod output;
 mod progress;
+mod tailscale;
 
 use std::{env, process::ExitCode};
 
@@ -26,7 +27,7 @@ use crate::{
 
 /// A durable mailbox between your phone and the coding agent in your workspace.
 #[derive(Parser)]
-#[command(name = "mship", version, after_help = "Example:\n  mship serve")]
+#[command(name = "mship", version, after_help = "Example:\n  mship setup")]
 struct Cli {
     #[command(subcommand)]
     command: Command,

@@ -69,6 +69,11 @@ pub fn quote(text: &str, prefix: &str) -> String {
     text.lines().map(|line| format!("{prefix}{}", escape(line))).join("\n")
 }
 
+/// Indents all lines but the first, to go after the status and name in `doctor` and `setup`.
+pub fn hang(text: &str) -> String {
+    quote(text, &" ".repeat(17)).trim_start().to_owned()
+}
+
 /// Text that has to stay on its line, such as a subject.
 pub fn inline(text: &str) -> String {
     escape(&text.lines().join(" "))

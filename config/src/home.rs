@@ -69,6 +69,11 @@ impl Home {
         self.state.join("workspaces.json")
     }
 
+    /// The log of a `serve` that launchd or `mship setup` has started.
+    pub fn log(&self) -> PathBuf {
+        self.state.join("serve.log")
+    }
+
     /// Holds a private git folder for each request that is reading an agent's changes. `serve` empties
     /// it, so its name must be nobody else's, also in a home that has other uses.
     pub fn shadow_repositories(&self) -> PathBuf {

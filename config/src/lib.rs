@@ -12,4 +12,4 @@ pub use file::{read_if_present, write_atomically};
 pub use git::{checkout_root, current_branch, exclude_file, in_every_checkout, in_main_checkout};
 pub use home::Home;
 pub use registry::{Registry, Workspace, can_be_workspace, id_stem};
-pub use settings::{Address, PublicUrl, Settings};
+pub use settings::{Address, BrokerUrl, PublicUrl, Settings};

@@ -30,6 +30,11 @@ pub struct Settings {
     #[arg(long, env = "MSHIP_PUBLIC_URL", value_name = "URL")]
     pub public_url: Option<PublicUrl>,
 
+    /// Have Tailscale serve the app over HTTPS to your tailnet, and take the address from it
+    #[arg(long, env = "MSHIP_TAILSCALE", value_name = "BOOL", value_parser = BoolishValueParser::new())]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    pub tailscale: Option<bool>,
+
     /// A PEM certificate chain. With --tls-key, both ports use TLS
     #[arg(long, env = "MSHIP_TLS_CERT", value_name = "FILE")]
     pub tls_cert: Option<PathBuf>,

@@ -17,13 +17,13 @@ mod options;
 mod requests;
 mod tls;
 
-use std::{process, sync::Arc};
+use std::{net::SocketAddr, process, sync::Arc};
 
 use anyhow::Result;
 use mship_bridge::Bridge;
-use mship_config::{Home, Settings};
+use mship_config::{Home, PublicUrl, Settings};
 use mship_phone::push::{self, Pusher};
-use mship_protocol::requests::host::ServeInfo;
+use mship_protocol::{VERSION, requests::host::ServeInfo};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
@@ -47,11 +47,24 @@ impl Daemon {
         Ok(Daemon { link, push, listeners: Listeners::bind(&settings)?, settings })
     }
 
+    /// The address that the HTTP port is bound to.
+    pub fn http(&self) -> SocketAddr {
+        self.listeners.addresses().0
+    }
+
+    /// For a public address that is known only once the port is.
+    pub fn set_public_url(&mut self, url: PublicUrl) -> Result<()> {
+        self.settings.public_url = Some(url);
+        self.push = options::push(&self.settings)?;
+        Ok(())
+    }
+
     /// Serves until SIGINT or SIGTERM. `on_ready` is called once connections are accepted.
     pub fn run(self, home: &Home, bridge: Bridge, on_ready: impl FnOnce(&ServeInfo)) -> Result<()> {
         let Daemon { settings, link, push, listeners } = self;
         let (http, mqtt) = listeners.addresses();
         let info = ServeInfo {
+            version: VERSION.to_owned(),
             pid: process::id(),
             http,
             mqtt,

@@ -7,11 +7,11 @@ use mship_bridge::{Bridge, BridgeError, Caller, Context, History, Sender, push};
 use mship_config::{Home, Registry};
 use mship_phone::push::Pusher;
 use mship_protocol::{
-    Call, Request, Response, WorkspaceId,
+    Call, Request, Response, VERSION, WorkspaceId,
     requests::{
-        Operation,
+        Access, Operation,
         files::{Download, Upload},
-        host::{ServeInfo, WorkspaceStatus},
+        host::{About, ServeInfo, WorkspaceStatus},
         link::Invitation,
         operator::Welcome,
         push::PushTest,
@@ -28,6 +28,10 @@ use crate::{
 };
 
 type Outcome = Result<Box<RawValue>, BridgeError>;
+
+/// For a hook or an MCP server that has been running since before an upgrade.
+const OLDER_COMMAND: &str =
+    "this process is of an older version than 'mship serve'; restart it, or the agent that runs it";
 
 /// The raw bytes that follow the JSON of a request and of its response.
 struct Bodies {
@@ -122,6 +126,7 @@ impl Dispatcher {
             Subscription(call) => it.push(services()?, call, Pusher::subscribe).await,
             PushUnsubscribe(call) => it.push(services()?, call, Pusher::unsubscribe).await,
             PushTest(call) => it.test_push(services()?, call).await,
+            PushShown(call) => it.push(services()?, call, Pusher::shown).await,
             Viewing(call) => it.push(services()?, call, Pusher::viewing).await,
             Pair(call) => {
                 it.write(call, |cx, call| cx.core.accept_invitation(cx.caller.invitation()?, call))
@@ -160,6 +165,9 @@ impl Dispatcher {
             Status(call) => result(&call, it.status().await?),
             Links(call) => result(&call, services()?.links.all()),
             PushStatus(call) => it.write(call, |cx, _| push::prune(cx.core)).await,
+            TestRoute(call) => {
+                result(&call, services()?.pusher.test_route(call.device.clone()).await?)
+            }
             Submit(call) => it.write(call, |cx, call| cx.submit(call.0)).await,
             AddDevice(call) => it.write(call, |cx, call| cx.core.add_device(call)).await,
             Devices(call) => it.write(call, |cx, _| Ok(cx.core.devices()?)).await,
@@ -192,8 +200,13 @@ impl Dispatcher {
 
 /// Checks the caller's rights before the arguments, so that a refusal reveals nothing about those.
 fn authorize(caller: &Caller, op: &str, args: Option<&RawValue>) -> Result<Operation, BridgeError> {
+    let of_this_version = op.strip_suffix(VERSION).and_then(|op| op.strip_suffix('@'));
+    let op = of_this_version.unwrap_or(op);
     match Operation::access(op) {
         Some(access) if caller.sender.has(access, caller.workspace.as_ref()) => {
+            if access == Access::Local && of_this_version.is_none() && op != About::OP {
+                return Err(BridgeError::BadRequest(OLDER_COMMAND.into()));
+            }
             Operation::parse(op, args.map_or("{}", RawValue::get)).map_err(BridgeError::BadRequest)
         }
         _ if matches!(caller.sender, Sender::Invited(_)) => Err(BridgeError::OnlyPair),

@@ -1,10 +1,12 @@
 //! Everything that differs between Linux and macOS. No other crate asks which system it is on.
 //!
 //! - [`Process`] identifies a process, finds its ancestors and reports its exit.
+//! - [`programs`] finds this program and others.
 //! - [`service`] has the files and commands that keep `serve` running under systemd or launchd.
 //! - The systems' limits on socket paths and open files are below.
 
 mod process;
+pub mod programs;
 pub mod service;
 #[cfg_attr(target_os = "linux", path = "linux.rs")]
 #[cfg_attr(not(target_os = "linux"), path = "macos.rs")]

@@ -11,6 +11,9 @@ use itertools::Itertools;
 const UNIT: &str = "mship.service";
 const LABEL: &str = "mship.serve";
 
+/// `bootout` returns before the job has gone, and until then `bootstrap` exits with this code.
+const STILL_LOADED: i32 = 5;
+
 /// The variables that say where mship's files are. A service does not inherit the shell's.
 const PATH_VARIABLES: [&str; 3] = ["MSHIP_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME"];
 
@@ -26,6 +29,8 @@ pub enum Step {
     Run(Vec<String>),
     /// A command whose failure is ignored, since it stops something that may not be running.
     Try(Vec<String>),
+    /// A command that is repeated for a while if it exits with this code.
+    Retry(Vec<String>, i32),
 }
 
 impl Manager {
@@ -40,8 +45,8 @@ impl Manager {
         })
     }
 
-    /// The steps that run `program serve` now and at each login. launchd logs into `log_folder`.
-    pub fn install(self, program: &Path, log_folder: &Path) -> io::Result<Vec<Step>> {
+    /// The steps that run `program serve` now and at each login. launchd logs to `log`.
+    pub fn install(self, program: &Path, log: &Path) -> io::Result<Vec<Step>> {
         let (file, program) = (self.file()?, text_of(program)?);
         let mut variables = Vec::new();
         for name in PATH_VARIABLES {
@@ -57,15 +62,23 @@ impl Manager {
                 Step::Run(systemctl(&["restart", UNIT])),
             ],
             Manager::Launchd => {
-                let log = text_of(&log_folder.join("serve.log"))?;
+                let log = text_of(log)?;
                 let start = ["launchctl".into(), "bootstrap".into(), domain(), text_of(&file)?];
                 vec![
                     Step::Write(file, plist(&program, &variables, &log)),
                     bootout(),
-                    Step::Run(start.into()),
+                    Step::Retry(start.into(), STILL_LOADED),
                 ]
             }
         })
+    }
+
+    /// The command that shows the service's log.
+    pub fn log_command(self, log: &Path) -> String {
+        match self {
+            Manager::Systemd => "journalctl --user -u mship".to_owned(),
+            Manager::Launchd => format!("tail {}", log.display()),
+        }
     }
 
     pub fn uninstall(self) -> io::Result<Vec<Step>> {

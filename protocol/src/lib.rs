@@ -36,7 +36,7 @@ pub use device::{Device, DeviceRole, Secret, SecretHash};
 pub use error::{ErrorCode, WireError};
 pub use id::*;
 pub use message::{Answer, BadDecision, Decision, Kind, Message, Reply, Report, Role};
-pub use requests::{Call, Request, Response, split_body};
+pub use requests::{Call, Request, Response, VERSION, split_body};
 pub use submission::*;
 pub use thread::{Card, Change, Thread, abridge, fit_text, preview};
 pub use topic::{Channel, ChannelSpec, External, Readers, Topic};

@@ -5,10 +5,18 @@ mod damage;
 mod data;
 mod deletion;
 mod doctor;
+#[cfg(target_os = "linux")]
+mod machine;
 mod manual;
 mod mothership;
 mod orphans;
 mod service;
+// On a Mac these would find the real Tailscale and launchd.
+#[cfg(target_os = "linux")]
+mod setup;
+#[cfg(target_os = "linux")]
+mod tailscale;
+mod upgrade;
 
 use std::path::{Path, PathBuf};
 

@@ -1,6 +1,11 @@
 //! `mship service`, with `true` and `false` standing in for the service managers.
 
-use std::{fs, os::unix::fs::symlink};
+use std::{
+    fs,
+    io::{Read, Write},
+    net::TcpStream,
+    os::unix::fs::symlink,
+};
 
 use mship_harness::{Background, Finished, Site};
 
@@ -51,6 +56,35 @@ fn a_launchd_agent_escapes_its_paths() {
     let agent =
         fs::read_to_string(site.root().join("Library/LaunchAgents/mship.serve.plist")).unwrap();
     assert!(agent.contains("&lt;state&gt; &amp; more</string>"), "{agent}");
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_launchd_agent_is_loaded_once_the_old_one_has_gone() {
+    let machine = crate::machine::Machine::with(&["launchctl"]);
+    machine.run(&["init"]).ok();
+    machine.run(&["service", "install", "--manager", "launchd"]).ok();
+    assert_eq!(machine.read("lingering"), "0\n");
+}
+
+#[test]
+fn the_log_that_launchd_appends_to_is_bounded() {
+    let site = Site::new();
+    let (log, full) = (site.home.join("serve.log"), "x".repeat(4 << 20));
+    let sizes = || [&log, &log.with_extension("log.old")].map(|it| it.metadata().unwrap().len());
+    fs::write(&log, &full).unwrap();
+    let mut appending = site.program("sh");
+    let serve = site.serve_as(appending.args(["-c", r#"exec mship serve 2>>"$0""#]).arg(&log));
+    assert!(sizes()[0] < 1000 && sizes()[1] == 4 << 20, "{:?}", sizes());
+
+    fs::write(&log, full + "more").unwrap();
+    let mut stranger = TcpStream::connect(serve.mqtt).unwrap();
+    // A CONNECT with no login, which is logged.
+    stranger.write_all(b"\x10\x0c\0\x04MQTT\x04\x02\0\0\0\0").unwrap();
+    stranger.read_to_end(&mut Vec::new()).unwrap();
+    serve.stop();
+    assert!(sizes()[0] < 1000 && sizes()[1] > 4 << 20, "{:?}", sizes());
+    assert!(fs::read_to_string(&log).unwrap().contains("refused a connection"));
 }
 
 #[test]

@@ -8,6 +8,7 @@ mod push;
 mod service;
 
 use mship_harness::{PATIENCE, Peer, Site};
+use mship_protocol::VERSION;
 use reqwest::blocking::Client;
 use rumqttc::{MqttOptions, Transport};
 use serde_json::{Value, json};
@@ -31,5 +32,5 @@ fn call(peer: &mut Peer, op: &str, args: Value) -> Value {
 fn push_status(site: &Site) -> Value {
     let mut options = MqttOptions::new("", site.home.join("serve.sock").to_string_lossy(), 0);
     options.set_transport(Transport::Unix);
-    call(&mut Peer::with_options(options), "push_status", json!({}))
+    call(&mut Peer::with_options(options), &format!("push_status@{VERSION}"), json!({}))
 }

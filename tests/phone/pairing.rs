@@ -1,11 +1,6 @@
 //! From `mship pair` to a credential.
 
-use std::{
-    fs::{self, Permissions},
-    os::unix::fs::PermissionsExt,
-    thread,
-    time::Instant,
-};
+use std::{thread, time::Instant};
 
 use mship_broker::limits::LOGIN_PENALTY;
 use mship_harness::{Background, Credential, Serve, Site, WORKSPACE, text};
@@ -136,17 +131,11 @@ fn pair_says_what_to_run_next_until_a_phone_can_reach_the_link() {
     let site = Site::new();
     site.run(&["pair"]).fails(1, "mship serve");
 
-    let tailscale = site.mkdir("bin").join("tailscale");
-    let status = json!({"Self": {"DNSName": "laptop.tail1.ts.net."}});
-    fs::write(&tailscale, format!("#!/bin/sh\necho '{status}'\n")).unwrap();
-    fs::set_permissions(&tailscale, Permissions::from_mode(0o755)).unwrap();
     let serve = site.serve();
-    let mut pair = site.command(&["pair"]);
-    let invitation = Background::start(pair.env("PATH", site.mkdir("bin"))).finish().json();
+    let invitation = site.json(&["pair"]);
     assert_eq!(invitation["reachable"], false);
     let advice = text(&invitation, "advice");
-    assert!(advice.contains(&format!("tailscale serve --bg {}\n", serve.http.port())), "{advice}");
-    assert!(advice.contains("--public-url https://laptop.tail1.ts.net\n"), "{advice}");
+    assert!(advice.contains("'mship setup'") && advice.contains("serve --tailscale"), "{advice}");
     serve.stop();
 
     let _serve = site.serve_with(&["--public-url", "https://laptop.tail1.ts.net"]);

@@ -13,12 +13,12 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, anyhow, bail, ensure};
 use mship_bridge::{Bridge, Sender, StoreError, StoreErrorKind};
 use mship_config::{Home, Registry, Settings};
 use mship_daemon::Dispatcher;
 use mship_protocol::{
-    Call, ErrorCode, Identity, Liveness, Request, Response, WorkspaceId,
+    Call, ErrorCode, Identity, Liveness, Request, Response, VERSION, WorkspaceId,
     requests::{
         agent::OwnWorkspace,
         host::{About, ServeInfo},
@@ -50,6 +50,16 @@ pub type Running = ServeInfo<Settings>;
 #[derive(Debug, thiserror::Error)]
 #[error("'mship serve' does not answer")]
 pub struct Unresponsive;
+
+/// `serve` is of another version than this command, and has applied nothing.
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "'mship serve' (pid {pid}) is of another version than this mship. Restart it: run \
+    'mship service install' if it is the service. Then restart any agent that still says this."
+)]
+pub struct OtherVersion {
+    pid: u32,
+}
 
 pub struct Client {
     connection: Option<Connection>,
@@ -119,7 +129,7 @@ impl Client {
     }
 
     fn request<C: Call>(&self, call: &C) -> Request {
-        Request::new(call, self.identity.clone())
+        Request::of_command(call, self.identity.clone())
     }
 
     fn is_redirected(&mut self, response: &Response) -> Result<bool> {
@@ -181,12 +191,21 @@ impl Client {
         }
     }
 
-    /// What the running `serve` says of itself, if there is one.
+    /// What the running `serve` says of itself, if there is one. Fails with [`OtherVersion`].
     pub fn running_serve(&mut self) -> Result<Option<Running>> {
-        let Some(ServeInfo { pid, http, mqtt, settings }) = self.call_serve(&About {})? else {
+        let Some(ServeInfo { version, pid, http, mqtt, settings }) = self.any_running_serve()?
+        else {
             return Ok(None);
         };
-        Ok(Some(Running { pid, http, mqtt, settings: serde_json::from_value(settings)? }))
+        ensure!(version == VERSION, OtherVersion { pid });
+        Ok(Some(Running { version, pid, http, mqtt, settings: serde_json::from_value(settings)? }))
+    }
+
+    /// The same for a `serve` of any version.
+    pub fn any_running_serve(&mut self) -> Result<Option<ServeInfo>> {
+        self.close_store();
+        let response = self.send_to_serve(&Request::new(&About {}, None))?;
+        Ok(response.ok().map(Response::output::<About>).transpose()?)
     }
 
     /// Whether the last request went to `serve`.
@@ -208,6 +227,18 @@ impl Client {
 
     /// The inner error says why there was no answer.
     fn ask_serve(&mut self, request: &Request) -> Result<Result<Response, Lost>> {
+        let answer = self.send_to_serve(request)?;
+        // The first release has no error codes.
+        if let Ok(Response {
+            error: Some(_), code: None | Some(ErrorCode::UnknownOperation), ..
+        }) = answer
+        {
+            self.running_serve()?;
+        }
+        Ok(answer)
+    }
+
+    fn send_to_serve(&mut self, request: &Request) -> Result<Result<Response, Lost>> {
         let socket = self.home.socket()?;
         let ask = async {
             let mut connection = match self.connection.take() {

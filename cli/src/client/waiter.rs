@@ -42,8 +42,10 @@ impl Waiter {
     pub fn new(mut client: Client) -> Waiter {
         let id = RequestId::random();
         let will = Release { waiter: id.clone(), died: true, shown: MarkShown::default() };
-        client.connect_options =
-            ConnectOptions { follow: vec![Channel::Wake], will: Some(Request::new(&will, None)) };
+        client.connect_options = ConnectOptions {
+            follow: vec![Channel::Wake],
+            will: Some(Request::of_command(&will, None)),
+        };
         client.connection = None;
         let agent_gone = CancellationToken::new();
         if let Some(agent) =

@@ -1,10 +1,10 @@
 //! `mship init`
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, bail, ensure};
 use itertools::Itertools;
-use mship_config::{Registry, Workspace};
+use mship_config::{Registry, Workspace, can_be_workspace, checkout_root};
 use mship_protocol::{WorkspaceId, requests::host::Serve};
 
 use crate::{
@@ -46,6 +46,17 @@ impl Args {
         announce(context, &workspace)?;
         context.print(&workspace, |it| format!("workspace {it}"))
     }
+}
+
+/// The folder of the workspace that `name` is or lies in, else its git root, else itself.
+pub fn project_folder(registry: &Registry, name: &str) -> Result<PathBuf> {
+    Ok(match (registry.named(name), Path::new(name).canonicalize()) {
+        (Ok(workspace), _) => workspace.path.clone(),
+        (Err(_), Ok(here)) => {
+            checkout_root(&here).filter(|it| can_be_workspace(it)).unwrap_or(&here).into()
+        }
+        (Err(unknown), Err(_)) => bail!(unknown),
+    })
 }
 
 /// Makes `folder` a workspace, unless it is one. A project whose mailbox is orphaned does not get

@@ -24,6 +24,7 @@ mod reply;
 mod send;
 mod serve;
 mod service;
+mod setup;
 mod status;
 mod stop;
 mod threads;
@@ -39,6 +40,8 @@ use crate::{context::Context, exit::Exit, hooks};
 #[derive(clap::Subcommand)]
 #[command(defer = true)]
 pub enum Command {
+    /// Set everything up, from this project to a paired phone that gets notifications
+    Setup(Box<setup::Args>),
     /// Run the mailbox for all of your workspaces, and make this folder one if it is in none
     Serve(Box<serve::Args>),
     /// Make this folder a workspace
@@ -117,6 +120,7 @@ impl Command {
 
     pub fn run(self, context: &Context) -> Result<Exit> {
         match self {
+            Command::Setup(args) => return args.run(context),
             Command::Status(args) => return args.run(context),
             Command::Send(args) => return args.run(context),
             Command::Confirm(args) => return args.run(context),

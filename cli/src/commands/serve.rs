@@ -4,7 +4,7 @@ use std::{fs::TryLockError, path::Path, thread, time::Instant};
 
 use anyhow::{Context as _, Result, bail};
 use mship_bridge::Bridge;
-use mship_config::{Address, Home, Registry, Settings, Workspace, can_be_workspace, checkout_root};
+use mship_config::{Address, Home, Registry, Settings, Workspace, can_be_workspace};
 use mship_daemon::{Daemon, log};
 use mship_protocol::{WorkspaceId, requests::host::ServeInfo};
 
@@ -12,11 +12,11 @@ use super::{init, pair};
 use crate::{
     client::{Client, RETRY, Running, SERVE_LOCK, STORE_TIMEOUT, start_bridge},
     context::Context,
-    output,
+    output, tailscale,
 };
 
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  mship serve --public-url https://laptop.example.ts.net")]
+#[command(after_help = "Example:\n  mship serve --tailscale")]
 pub struct Args {
     /// The id for this folder's workspace [default: the folder's name with a random tail]
     #[arg(long)]
@@ -28,6 +28,7 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, context: &Context) -> Result<()> {
+        let _log = log::start(&context.home.log());
         let lock = context.home.lock_file(SERVE_LOCK)?;
         let began = Instant::now();
         loop {
@@ -48,11 +49,17 @@ impl Args {
     }
 
     fn serve(self, context: &Context) -> Result<()> {
-        let _log = log::start();
-        let settings = self.settings.or(&Settings::load(&context.home)?);
-        let daemon = Daemon::bind(settings.clone())?;
+        let mut settings = self.settings.or(&Settings::load(&context.home)?);
+        let mut daemon = Daemon::bind(settings.clone())?;
         let connect = || Client::of_bridge(&context.home, wait_for_store(&context.home)?);
         let workspace = self.register(context, connect)?;
+        if settings.tailscale == Some(true)
+            && let Some(url) =
+                tailscale::address_for_serve(&context.home, &settings, daemon.http())?
+        {
+            daemon.set_public_url(url.clone())?;
+            settings.public_url = Some(url);
+        }
         daemon.run(&context.home, wait_for_store(&context.home)?, |info| {
             // A closed terminal is no reason to stop serving.
             output::text(&greeting(info, &settings, workspace.as_ref())).ok();
@@ -65,7 +72,7 @@ impl Args {
     }
 
     fn join(&self, context: &Context, running: &Running) -> Result<()> {
-        let Running { pid, http, mqtt, settings } = running;
+        let Running { pid, http, mqtt, settings, .. } = running;
         let (http, mqtt) = (Some(Address(*http)), Some(Address(*mqtt)));
         let missing = self
             .settings
@@ -93,13 +100,7 @@ impl Args {
     ) -> Result<Option<Workspace>> {
         let name = context.named.as_deref().unwrap_or(".");
         let registry = Registry::load_for(&context.home, Path::new(name))?;
-        let folder = match (registry.named(name), Path::new(name).canonicalize()) {
-            (Ok(workspace), _) => workspace.path.clone(),
-            (Err(_), Ok(here)) => {
-                checkout_root(&here).filter(|it| can_be_workspace(it)).unwrap_or(&here).into()
-            }
-            (Err(unknown), Err(_)) => bail!(unknown),
-        };
+        let folder = init::project_folder(&registry, name)?;
         if self.id.is_none() && !registry.workspaces.is_empty() && !can_be_workspace(&folder) {
             // This notes which folder each workspace has, in case one is moved.
             return Ok(Registry::edit(&context.home, |_| Ok(None))?);
@@ -131,8 +132,10 @@ fn greeting(info: &ServeInfo, settings: &Settings, workspace: Option<&Workspace>
         format!("  Link  {broker} ({how})\n")
     });
     let link = link.unwrap_or_default();
+    let app =
+        settings.public_url.as_ref().map(|url| format!("  App   {url}\n")).unwrap_or_default();
     format!(
-        "mship is serving {serving}\n  HTTP  {http}\n  MQTT  {mqtt}\n{link}\
+        "mship is serving {serving}\n  HTTP  {http}\n  MQTT  {mqtt}\n{app}{link}\
         Try it from another terminal in the workspace:\n  \
         mship send \"hello\" && mship inbox"
     )

@@ -1,13 +1,23 @@
 //! `mship service`
 
-use std::{env, fs, process};
+use std::{
+    fs, process, thread,
+    time::{Duration, Instant},
+};
 
 use anyhow::{Context as _, Result, ensure};
 use itertools::Itertools;
-use mship_config::{Registry, Settings, write_atomically};
-use mship_os::service::{Manager, Step};
+use mship_config::{Home, Registry, Settings, write_atomically};
+use mship_os::{
+    programs,
+    service::{Manager, Step},
+};
 
 use crate::{context::Context, output};
+
+/// launchd gives a job 20 seconds to end.
+const RETRY_TIME: Duration = Duration::from_secs(25);
+const RETRY_PAUSE: Duration = Duration::from_millis(200);
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  mship service install --dry-run")]
@@ -39,14 +49,10 @@ impl Args {
         let manager = self.manager.unwrap_or(Manager::NATIVE);
         let steps = match self.action {
             Action::Install => {
-                // A service that cannot start would fail where nobody is looking.
-                Settings::load(&context.home)?;
-                let has_work = !Registry::load(&context.home)?.workspaces.is_empty();
-                ensure!(
-                    has_work || self.dry_run,
-                    "there is no workspace yet; run 'mship init' first"
-                );
-                manager.install(&env::current_exe()?, context.home.folder())?
+                if !self.dry_run {
+                    ensure_it_can_start(&context.home)?;
+                }
+                install_steps(manager, &context.home)?
             }
             Action::Uninstall if !manager.file()?.exists() => {
                 return output::text("the service is not installed");
@@ -63,31 +69,54 @@ impl Args {
     }
 }
 
+/// A service that cannot start would fail where nobody is looking.
+pub fn ensure_it_can_start(home: &Home) -> Result<()> {
+    Settings::load(home)?;
+    let has_work = !Registry::load(home)?.workspaces.is_empty();
+    ensure!(has_work, "there is no workspace yet; run 'mship init' in your project first");
+    Ok(())
+}
+
+pub fn install_steps(manager: Manager, home: &Home) -> Result<Vec<Step>> {
+    Ok(manager.install(&programs::own_path()?, &home.log())?)
+}
+
 fn describe(step: &Step, dry_run: bool) -> String {
     match step {
         Step::Write(file, text) if dry_run => format!("write {}:\n{text}", file.display()),
         Step::Write(file, _) => format!("write {}", file.display()),
         Step::Remove(file) => format!("remove {}", file.display()),
-        Step::Run(words) | Step::Try(words) => format!("run {}", words.iter().join(" ")),
+        Step::Run(words) | Step::Try(words) | Step::Retry(words, _) => {
+            format!("run {}", words.iter().join(" "))
+        }
     }
 }
 
-fn perform(step: &Step) -> Result<()> {
+pub fn perform(step: &Step) -> Result<()> {
     match step {
         Step::Write(file, text) => {
             file.parent().map(fs::create_dir_all).transpose()?;
             Ok(write_atomically(file, text.as_bytes())?)
         }
         Step::Remove(file) => Ok(fs::remove_file(file)?),
-        Step::Run(words) => execute(words),
-        Step::Try(words) => execute(words).or(Ok(())),
+        Step::Run(words) => execute(words, None),
+        Step::Try(words) => execute(words, None).or(Ok(())),
+        Step::Retry(words, code) => execute(words, Some(*code)),
     }
 }
 
-fn execute(words: &[String]) -> Result<()> {
+fn execute(words: &[String], retried_code: Option<i32>) -> Result<()> {
     let (program, args) = words.split_first().context("a step has no program")?;
-    let ran = process::Command::new(program).args(args).output();
-    let ran = ran.with_context(|| format!("cannot run {program}"))?;
-    ensure!(ran.status.success(), "{program} failed: {}", String::from_utf8_lossy(&ran.stderr));
-    Ok(())
+    let began = Instant::now();
+    loop {
+        let ran = process::Command::new(program).args(args).output();
+        let ran = ran.with_context(|| format!("cannot run {program}"))?;
+        let is_retried = retried_code.is_some() && ran.status.code() == retried_code;
+        if !is_retried || began.elapsed() > RETRY_TIME {
+            let said = String::from_utf8_lossy(&ran.stderr);
+            ensure!(ran.status.success(), "{program} failed: {}", said.trim());
+            return Ok(());
+        }
+        thread::sleep(RETRY_PAUSE);
+    }
 }

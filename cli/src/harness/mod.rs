@@ -46,6 +46,11 @@ pub fn sandbox_advice() -> String {
     if advice.is_empty() { "Its command is 'mship mcp'.".to_owned() } else { advice }
 }
 
+/// A hook's output that only shows `notice` at the terminal.
+pub fn notice_output(notice: String) -> Value {
+    with_notice(json!({}), Some(notice))
+}
+
 /// The default methods are the hook format that Claude Code began and most others follow.
 pub trait Harness: Sync {
     fn profile(&self) -> Profile;

@@ -32,7 +32,7 @@ use mship_protocol::{
 use serde_json::Value;
 
 use crate::{
-    client::Client,
+    client::{Client, OtherVersion},
     context::Context,
     exit::Exit,
     harness::{self, Harness, Input},
@@ -115,6 +115,7 @@ impl Hook {
     pub fn run(self, context: &Context) -> Result<Exit> {
         let watchdog = watchdog();
         let Some(run) = self.caller().prepare(context)? else { return Ok(Exit::Success) };
+        let can_notify = matches!(self, Hook::Start(_) | Hook::Prompt(_));
         let event = match self {
             Hook::Start(_) => Some(HookEvent::Start),
             Hook::Prompt(_) => event::prompt(&run),
@@ -137,7 +138,15 @@ impl Hook {
                 return args.wait(&run).map(|()| Exit::Success);
             }
         };
-        event.iter().try_for_each(|event| event::report(&run, event))?;
+        let reported = event.iter().try_for_each(|event| event::report(&run, event));
+        // Harnesses hide a hook's standard error, and this fault lasts until someone acts.
+        if let Err(error) = &reported
+            && error.is::<OtherVersion>()
+            && can_notify
+        {
+            output::json(&harness::notice_output(error.to_string()))?;
+        }
+        reported?;
         Ok(Exit::Success)
     }
 

@@ -26,7 +26,8 @@ export type Publication = { workspace: string } & (
 
 /** The decrypted payload of a push. A test notification has no `thread_id`. */
 export type Push =
-  wire.MessagePush | (Pick<wire.MessagePush, "host_id" | "title" | "body"> & { thread_id?: undefined });
+  | wire.MessagePush
+  | (Pick<wire.MessagePush, "host_id" | "title" | "body"> & { thread_id?: undefined; test?: string });
 
 /** A new id. `crypto.randomUUID` is not available to a page on plain HTTP. */
 export function randomId(): string {

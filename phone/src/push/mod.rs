@@ -16,13 +16,17 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use mship_bridge::{
     Bridge, BridgeError, Context, Event, WorkspaceEvent,
-    push::{self as routes, Item, Route, Target},
+    push::{self as routes, Route, Target},
 };
 use mship_protocol::{
-    HostId,
-    requests::push::{Attempt, PushUnsubscribe, RouteStatus, Subscription, VapidKey, Viewing},
+    DeviceName, HostId, RequestId,
+    requests::push::{
+        Attempt, PushOutcome, PushShown, PushUnsubscribe, RouteStatus, RouteTest, Subscription,
+        VapidKey, Viewing,
+    },
 };
 use parking_lot::Mutex;
+use serde_json::Value;
 use tokio::{runtime::Handle, sync::watch, time::timeout};
 use tokio_util::task::AbortOnDropHandle;
 use url::{Origin, Url};
@@ -36,6 +40,8 @@ use worker::{PushWorker, Signals};
 
 /// How long a caller waits for the outcome of a test.
 const TEST_WAIT: Duration = Duration::from_secs(10);
+/// How much longer it waits for the device to say that it has shown the test.
+const SHOWN_WAIT: Duration = Duration::from_secs(45);
 
 pub struct Options {
     /// Push services that need be neither HTTPS nor public.
@@ -60,9 +66,9 @@ impl Shared {
         guard::check(endpoint).map(|()| Trust::Device)
     }
 
-    async fn ntfy(&self, last: &Item, items: &[Item]) -> Option<PushResponse> {
+    async fn ntfy(&self, message: impl FnOnce(&Ntfy) -> Value) -> Option<PushResponse> {
         let ntfy = self.options.ntfy.as_ref()?;
-        let request = |client: &_| ntfy.request(client, &self.host, last, items);
+        let request = |client: &_| ntfy.request(client, message(ntfy));
         Some(self.clients.send(Trust::Settings, request).await)
     }
 }
@@ -137,7 +143,28 @@ impl Pusher {
         route
             .target(cx.core)?
             .ok_or_else(|| bad_request("this device has no push subscription"))?;
-        Ok(PendingTest(self.worker(route).test()))
+        Ok(PendingTest(self.worker(route).test(None)))
+    }
+
+    /// Sends a test that the device is asked to confirm.
+    pub async fn test_route(&self, device: Option<DeviceName>) -> Result<RouteTest, BridgeError> {
+        let route = device.map_or(Route::Ntfy, Route::Device);
+        let (can_confirm, stored) = (route != Route::Ntfy, route.clone());
+        let target = self.shared.bridge.run(move |core| stored.target(core)).await?;
+        target.ok_or_else(|| bad_request(format!("{route} gets no notifications")))?;
+
+        let (signals, id) = (self.worker(route), RequestId::random());
+        let attempt = PendingTest(signals.test(Some(id.clone()))).outcome().await;
+        let is_accepted = attempt.as_ref().is_some_and(|it| it.outcome == PushOutcome::Accepted);
+        let mut shown = signals.shown_test.subscribe();
+        let confirmed = timeout(SHOWN_WAIT, shown.wait_for(|shown| shown.as_ref() == Some(&id)));
+        let is_shown = can_confirm && is_accepted && confirmed.await.is_ok_and(|it| it.is_ok());
+        Ok(RouteTest { attempt, is_shown })
+    }
+
+    pub fn shown(&self, cx: &mut Context, call: PushShown) -> Result<(), BridgeError> {
+        self.worker(route_of(cx)?).shown_test.send_replace(Some(call.test));
+        Ok(())
     }
 
     pub fn viewing(&self, cx: &mut Context, call: Viewing) -> Result<(), BridgeError> {

@@ -3,7 +3,7 @@
 use mship_bridge::push::Item;
 use mship_protocol::{HostId, Kind, Report, Secret};
 use reqwest::{Client, RequestBuilder};
-use serde_json::json;
+use serde_json::{Value, json};
 use url::Url;
 
 use super::preview::{Preview, verb};
@@ -35,14 +35,8 @@ impl Ntfy {
         Ok(Ntfy { server, topic: topic.to_owned(), token: None, with_text: false, app: None })
     }
 
-    /// The message goes as JSON, so that no text is ever in a header.
-    pub(super) fn request(
-        &self,
-        client: &Client,
-        host: &HostId,
-        last: &Item,
-        items: &[Item],
-    ) -> RequestBuilder {
+    /// The notification of `items`. A tap opens the thread of `last`.
+    pub(super) fn message(&self, host: &HostId, last: &Item, items: &[Item]) -> Value {
         let Item { workspace, reply, .. } = last;
         let (what, priority) = match (reply.message.kind, reply.message.report) {
             _ if items.len() > 1 => {
@@ -61,10 +55,13 @@ impl Ntfy {
         };
         let thread = &reply.message.thread_id;
         let click = self.app.as_ref().map(|app| format!("{app}#/t/{host}/{workspace}/{thread}"));
-        let request = client.post(self.server.clone()).json(&json!({
-            "topic": self.topic, "title": title, "message": message, "priority": priority,
-            "click": click,
-        }));
+        json!({"title": title, "message": message, "priority": priority, "click": click})
+    }
+
+    /// The message goes as JSON, so that no text is ever in a header.
+    pub(super) fn request(&self, client: &Client, mut message: Value) -> RequestBuilder {
+        message["topic"] = self.topic.as_str().into();
+        let request = client.post(self.server.clone()).json(&message);
         match &self.token {
             Some(token) => request.bearer_auth(token.expose()),
             None => request,

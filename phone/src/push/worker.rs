@@ -14,10 +14,11 @@ use mship_bridge::{
     push::{Item, Next, Push, Route, Target},
 };
 use mship_protocol::{
-    Seq, WorkspaceId,
+    RequestId, Seq, WorkspaceId,
     requests::push::{Attempt, MessagePush, PushOutcome, Subscription},
     to_json,
 };
+use parking_lot::Mutex;
 use reqwest::{StatusCode, header};
 use serde_json::json;
 use tokio::{
@@ -53,7 +54,11 @@ pub struct Signals {
     work: Notify,
     retry_now: watch::Sender<()>,
     wants_test: AtomicBool,
+    /// The id with which the device is to confirm the next test.
+    test_id: Mutex<Option<RequestId>>,
     last_test: watch::Sender<Option<Attempt>>,
+    /// The id of the last test that the device has confirmed.
+    pub shown_test: watch::Sender<Option<RequestId>>,
 }
 
 impl Signals {
@@ -69,7 +74,10 @@ impl Signals {
     }
 
     /// The receiver changes when the test has been tried.
-    pub fn test(&self) -> watch::Receiver<Option<Attempt>> {
+    pub fn test(&self, id: Option<RequestId>) -> watch::Receiver<Option<Attempt>> {
+        if id.is_some() {
+            *self.test_id.lock() = id;
+        }
         let outcome = self.last_test.subscribe();
         self.wants_test.store(true, Ordering::SeqCst);
         self.retry_now();
@@ -159,14 +167,22 @@ impl PushWorker {
     async fn test(&mut self) -> Result<Step, BridgeError> {
         let route = self.route.clone();
         let target = self.shared.bridge.run(move |core| route.target(core)).await?;
-        let Some(Target::WebPush(subscription)) = target else { return Ok(Step::Done) };
-        let (host, body) = (&self.shared.host, "Notifications work.");
-        let payload = json!({"host_id": host, "title": "mship", "body": body});
-        let answer = self.web_push(&subscription, to_json(&payload)).await;
-        let attempt = answer.to_attempt();
-        let step =
-            self.record(Target::WebPush(subscription), Vec::new(), attempt.at, Some(answer)).await;
-        self.signals.last_test.send_replace(Some(attempt));
+        let Some(target) = target else { return Ok(Step::Done) };
+        let (title, body) = ("mship", "Notifications work.");
+        let answer = match &target {
+            Target::WebPush(subscription) => {
+                let mut payload =
+                    json!({"host_id": self.shared.host, "title": title, "body": body});
+                if let Some(id) = self.signals.test_id.lock().take() {
+                    payload["test"] = json!(id);
+                }
+                Some(self.web_push(subscription, to_json(&payload)).await)
+            }
+            Target::Ntfy => self.shared.ntfy(|_| json!({"title": title, "message": body})).await,
+        };
+        let attempt = answer.as_ref().map(PushResponse::to_attempt);
+        let step = self.record(target, Vec::new(), Timestamp::now(), answer).await;
+        self.signals.last_test.send_replace(attempt);
         step
     }
 
@@ -174,7 +190,7 @@ impl PushWorker {
     async fn push(&mut self, target: &Target, items: &[Item]) -> Option<PushResponse> {
         let (shared, last) = (self.shared.clone(), items.last()?);
         let Target::WebPush(subscription) = target else {
-            return shared.ntfy(last, items).await;
+            return shared.ntfy(|ntfy| ntfy.message(&shared.host, last, items)).await;
         };
         let (workspace, message, preview) =
             (&last.workspace, &last.reply.message, Preview::of_all(last, items));

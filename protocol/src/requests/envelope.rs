@@ -7,6 +7,9 @@ use serde_json::value::RawValue;
 
 use crate::{Call, ErrorCode, Identity, RequestId, WireError, to_json, to_raw_json};
 
+/// The version of mship. Requests that only commands make can change with any version.
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+
 /// Splits a payload into its JSON and its body. JSON never holds a raw NUL.
 pub fn split_body(payload: &[u8]) -> (&[u8], &[u8]) {
     match payload.iter().position(|byte| *byte == 0) {
@@ -46,6 +49,12 @@ impl Request {
             identity,
             body: Vec::new(),
         }
+    }
+
+    /// A command's request, whose `op` ends in `@` and [`VERSION`]. A `serve` of another version
+    /// knows no such operation and applies nothing, whereas it would ignore a new field.
+    pub fn of_command<C: Call>(call: &C, identity: Option<Identity>) -> Request {
+        Request { op: format!("{}@{VERSION}", C::OP), ..Request::new(call, identity) }
     }
 
     pub fn from_payload(payload: &[u8]) -> serde_json::Result<Request> {

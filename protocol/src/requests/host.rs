@@ -7,12 +7,15 @@ use serde::{Deserialize, Serialize};
 
 use crate::{DeviceName, DeviceRole, Listener, Secret, SecretHash, State, Submission, WorkspaceId};
 
-/// Asks the running `serve` about itself.
+/// Asks the running `serve` about itself. Every version answers this.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct About {}
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ServeInfo<S = serde_json::Value> {
+    /// Empty from the first release.
+    #[serde(default)]
+    pub version: String,
     pub pid: u32,
     pub http: SocketAddr,
     pub mqtt: SocketAddr,

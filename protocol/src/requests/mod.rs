@@ -23,7 +23,7 @@ use self::{
     scripts::*, store::*, transfer::*,
 };
 use crate::{AgentInfo, Device, FileKey, Receipt, Thread, ThreadId, WorkspaceId};
-pub use envelope::{Request, Response, split_body};
+pub use envelope::{Request, Response, VERSION, split_body};
 
 /// The arguments of one request, which name it and the type of its result.
 pub trait Call: Serialize + DeserializeOwned {
@@ -109,6 +109,7 @@ requests! {
     Device   "push_subscribe"   Subscription    -> Option<Attempt>;
     Device   "push_unsubscribe" PushUnsubscribe -> ();
     Device   "push_test"        PushTest        -> Option<Attempt>;
+    Device   "push_shown"       PushShown       -> ();
     Device   "viewing"          Viewing         -> ();
 
     Invited  "pair"             Pair            -> Paired;
@@ -136,6 +137,7 @@ requests! {
     Local    "status"           Status          -> WorkspaceStatus;
     Local    "links"            Links           -> Vec<LinkStatus>;
     Local    "push_status"      PushStatus      -> Vec<RouteStatus>;
+    Local    "test_route"       TestRoute       -> RouteTest;
     Local    "submit"           Submit          -> Receipt;
     Local    "add_device"       AddDevice       -> ();
     Local    "devices"          Devices         -> Vec<Device>;

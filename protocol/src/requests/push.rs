@@ -5,7 +5,8 @@ use serde::{Deserialize, Serialize};
 use url::Url;
 
 use crate::{
-    AgentId, DeviceName, HostId, Kind, MessageId, Report, Seq, ThreadId, WorkspaceId, is_default,
+    AgentId, DeviceName, HostId, Kind, MessageId, Report, RequestId, Seq, ThreadId, WorkspaceId,
+    is_default,
 };
 
 /// The payload of a Web Push. Its texts are plain, not Markdown.
@@ -74,6 +75,27 @@ pub struct PushUnsubscribe {}
 pub struct PushTest {
     /// Waits up to 10 seconds for the push service, and returns what it answered.
     pub wait: Option<bool>,
+}
+
+/// Says that the device has shown the test notification whose payload had this `test`.
+#[derive(Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub struct PushShown {
+    pub test: RequestId,
+}
+
+/// Sends a test notification to a device, or with none to ntfy, and waits for what becomes of it.
+#[derive(Serialize, Deserialize)]
+pub struct TestRoute {
+    pub device: Option<DeviceName>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct RouteTest {
+    /// None if the push service did not answer in time.
+    pub attempt: Option<Attempt>,
+    /// Whether the device said that it had shown the notification. ntfy never does.
+    pub is_shown: bool,
 }
 
 /// Says whether the app is in view, and with `seq`, that it has shown that message.

@@ -10,7 +10,7 @@ use anyhow::Result;
 use itertools::Itertools;
 use serde::Serialize;
 
-use crate::{context::Context, exit::Exit, output};
+use crate::{client::OtherVersion, context::Context, exit::Exit, output};
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  mship doctor")]
@@ -65,7 +65,13 @@ fn examine(context: &Context) -> Result<Vec<Finding>> {
     let found = context.workspace_if_any(Path::new("."));
     let workspace = found.as_ref().ok().and_then(Option::as_ref);
     let mut client = context.client_of(workspace)?;
-    let running = client.running_serve()?;
+    let running = match client.running_serve() {
+        Err(error) if error.is::<OtherVersion>() => {
+            let next = "run 'mship setup', or restart it yourself";
+            return Ok(vec![Check("serve").failure("it is of another version of mship", next)]);
+        }
+        running => running?,
+    };
     let (store, devices) = host::store(&context.home, &mut client);
     let orphans = devices.as_ref().map(|_| host::orphans(&context.home, &mut client));
     client.close_store();
@@ -99,7 +105,6 @@ fn text(Finding { check, status, detail, next }: &Finding) -> String {
         Status::Warning => "warn",
         Status::Failure => "FAIL",
     };
-    let indented = |text: &str| output::quote(text, &" ".repeat(17)).trim_start().to_owned();
-    let next = next.as_ref().map(|next| format!("\n{:>15}  {}", "next:", indented(next)));
-    format!("{mark:4}  {check:9}  {}{}", indented(detail), next.unwrap_or_default())
+    let next = next.as_ref().map(|next| format!("\n{:>15}  {}", "next:", output::hang(next)));
+    format!("{mark:4}  {check:9}  {}{}", output::hang(detail), next.unwrap_or_default())
 }

@@ -32,6 +32,9 @@ pub fn address(Running { http, settings, .. }: &Running) -> Result<Finding> {
             if let Err(left_out) = mship_phone::app::files() {
                 return Ok(check.warning("this build has no phone app", left_out));
             }
+            if settings.tailscale == Some(true) && public.is_none() {
+                return Ok(check.failure("Tailscale has no route to serve", "run 'mship setup'"));
+            }
             let address = AppAddress::of(*http, settings);
             match address.advice() {
                 Some(advice) if public.is_none() => return Ok(check.warning(address.url, advice)),
@@ -45,7 +48,12 @@ pub fn address(Running { http, settings, .. }: &Running) -> Result<Finding> {
         (Ok(()), Some(advice)) => check.warning(format!("{page} answers from here"), advice),
         (Err(cause), _) => check.failure(
             format!("{page}: {cause}"),
-            format!("check --public-url, and that what serves it runs and can reach {http}"),
+            match settings.tailscale {
+                Some(true) => "check 'tailscale status', and run 'mship setup'".to_owned(),
+                _ => {
+                    format!("check --public-url, and that what serves it runs and can reach {http}")
+                }
+            },
         ),
     })
 }

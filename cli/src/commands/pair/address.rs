@@ -1,17 +1,12 @@
 //! The address that goes into a pairing link, and what to do if a phone cannot use it.
 
-use std::{
-    net::{IpAddr, Ipv4Addr, SocketAddr},
-    process::Stdio,
-    time::Duration,
-};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
 use mship_config::Settings;
-use serde_json::Value;
-use tokio::{process::Command, runtime, time::timeout};
 use url::{Host, Url};
 
-const TAILSCALE_TIMEOUT: Duration = Duration::from_secs(2);
+const FOR_HTTPS: &str = "For HTTPS, run 'mship setup'. Or, with Tailscale here and on the phone, \
+    stop 'mship serve' and run:\n  mship serve --tailscale";
 
 pub struct AppAddress {
     pub url: Url,
@@ -55,10 +50,9 @@ impl AppAddress {
         let lan = format!("--http 0.0.0.0:{port}");
         Some(match self.problem? {
             Problem::Loopback => format!(
-                "A phone cannot reach {url}, which is served to this machine alone.\n{}\n\
+                "A phone cannot reach {url}, which is served to this machine alone.\n{FOR_HTTPS}\n\
                 Any other HTTPS proxy works too. Or, on a network that you trust, without push:\n  \
-                mship serve {lan} --insecure-listen",
-                through_tailscale(port)
+                mship serve {lan} --insecure-listen"
             ),
             Problem::Unnamed => format!(
                 "A phone will accept the certificate only under the name that it was made for.\n\
@@ -67,8 +61,7 @@ impl AppAddress {
             ),
             Problem::PlainHttp => format!(
                 "This is plain HTTP, so the network can read your messages, and there is no push:\n\
-                browsers allow it only over HTTPS.\n{}",
-                through_tailscale(port)
+                browsers allow it only over HTTPS.\n{FOR_HTTPS}"
             ),
         })
     }
@@ -98,28 +91,6 @@ pub fn is_loopback(url: &Url) -> bool {
         Some(Host::Domain(name)) => name.rsplit('.').next() == Some("localhost"),
         None => true,
     }
-}
-
-fn through_tailscale(port: u16) -> String {
-    let name = tailscale_name();
-    let url = name.as_deref().unwrap_or("NAME-THAT-TAILSCALE-PRINTS");
-    let http = format!("127.0.0.1:{port}");
-    let is_default = Settings::default().http().port() == port;
-    let flag = if is_default { String::new() } else { format!(" --http {http}") };
-    format!(
-        "For HTTPS, with Tailscale here and on the phone, stop 'mship serve' and run:\n  \
-        tailscale serve --bg {port}\n  mship serve{flag} --public-url https://{url}"
-    )
-}
-
-/// This machine's name in its tailnet, if Tailscale runs here.
-fn tailscale_name() -> Option<String> {
-    let mut status = Command::new("tailscale");
-    status.args(["status", "--json", "--peers=false"]).stdin(Stdio::null()).kill_on_drop(true);
-    let runtime = runtime::Builder::new_current_thread().enable_all().build().ok()?;
-    let output = runtime.block_on(async { timeout(TAILSCALE_TIMEOUT, status.output()).await });
-    let status: Value = serde_json::from_slice(&output.ok()?.ok()?.stdout).ok()?;
-    Some(Host::parse(status["Self"]["DNSName"].as_str()?.trim_end_matches('.')).ok()?.to_string())
 }
 
 #[cfg(test)]

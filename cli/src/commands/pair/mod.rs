@@ -2,7 +2,7 @@
 
 pub mod address;
 mod broker;
-mod display;
+pub mod display;
 
 use std::io::{self, IsTerminal};
 
@@ -24,7 +24,7 @@ use crate::{
 };
 use address::AppAddress;
 
-const NOT_SERVING: &str = "pairing needs 'mship serve'; start it, then try again";
+pub const NOT_SERVING: &str = "pairing needs 'mship serve'; start it, then try again";
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  mship pair --workspace api")]
@@ -36,17 +36,17 @@ pub struct Args {
 
 /// All that a person needs to pair a device.
 #[derive(Serialize)]
-struct Invitation {
-    code: String,
-    link: String,
+pub struct Invitation {
+    pub code: String,
+    pub link: String,
     /// The external broker that the device will go through.
-    broker: Option<Url>,
-    expires_at: Timestamp,
-    workspace: Option<WorkspaceId>,
+    pub broker: Option<Url>,
+    pub expires_at: Timestamp,
+    pub workspace: Option<WorkspaceId>,
     /// False if the link is known not to work on another device.
-    reachable: bool,
+    pub reachable: bool,
     /// What is wrong with the link's address, and the commands that mend it.
-    advice: Option<String>,
+    pub advice: Option<String>,
 }
 
 impl Args {
@@ -73,7 +73,11 @@ pub fn offer_first(home: Home) -> Result<()> {
     Ok(())
 }
 
-fn invite(client: &mut Client, workspace: Option<WorkspaceId>, direct: bool) -> Result<Invitation> {
+pub fn invite(
+    client: &mut Client,
+    workspace: Option<WorkspaceId>,
+    direct: bool,
+) -> Result<Invitation> {
     let running = client.running_serve()?.context(NOT_SERVING)?;
     if let Some(broker) = running.settings.phone_broker().filter(|_| !direct) {
         return broker::invite(client, &running, &broker.0, workspace);

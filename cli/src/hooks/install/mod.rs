@@ -9,10 +9,12 @@ mod status;
 mod targets;
 mod toml;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use itertools::Itertools;
+use mship_config::{Home, Workspace};
+use mship_os::programs;
 use serde::Serialize;
 
 use crate::{
@@ -20,11 +22,11 @@ use crate::{
     harness::{self, Harness},
     output,
 };
-use plan::{Edit, Plan};
+pub use plan::{Edit, Plan};
 pub use status::{Installation, State, has_global_hooks, installations};
 
 /// Most harnesses read their settings only at their start.
-const RESTART: &str = "Restart any of its agents that are running.";
+pub const RESTART: &str = "Restart any of its agents that are running.";
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  mship hooks install --agent codex")]
@@ -92,23 +94,35 @@ impl Args {
     }
 }
 
+/// The edits of an install or an uninstall in `workspace`, or with none, in the user's own settings.
+pub fn plan(
+    home: &Home,
+    harness: &'static dyn Harness,
+    workspace: Option<&Workspace>,
+    is_removal: bool,
+) -> Result<Plan> {
+    let target = workspace.map_or_else(|| targets::global(home), targets::current)?;
+    let mut plan = match is_removal {
+        true => Plan::uninstall(harness, &target, &targets::all(home)?)?,
+        false => Plan::install(harness, &target)?,
+    };
+    plan.add_exclusions(&target)?;
+    Ok(plan)
+}
+
+/// Whether the user has the harness: its program is on the `PATH`, or its settings' folder exists.
+pub fn is_harness_present(harness: &'static dyn Harness) -> bool {
+    let has_folder = |target| harness.files(&target)[0].path().parent().is_some_and(Path::exists);
+    programs::find(harness.profile().name).is_some() || targets::user().is_ok_and(has_folder)
+}
+
 impl Options {
     fn change(self, context: &Context, is_removal: bool) -> Result<()> {
         let Options { agent, global, dry_run } = self;
-        let target = match global {
-            true => targets::global(&context.home)?,
-            false => targets::current(&context.workspace()?)?,
-        };
-        let mut plan = match is_removal {
-            true => Plan::uninstall(agent, &target, &targets::all(&context.home)?)?,
-            false => Plan::install(agent, &target)?,
-        };
-        plan.add_exclusions(&target)?;
-        for path in &plan.foreign {
-            let path = path.display();
-            output::warn(format_args!("kept {path}, which is not ours; remove it to get ours"));
-        }
-        if !is_removal && !program::is_on_path() {
+        let workspace = (!global).then(|| context.workspace()).transpose()?;
+        let plan = plan(&context.home, agent, workspace.as_ref(), is_removal)?;
+        plan.warnings().for_each(output::warn);
+        if !is_removal && !programs::is_on_path() {
             output::warn("this mship is not the one on your PATH, which the agent will run");
         }
         if is_removal && !global && has_global_hooks(agent) {

@@ -23,7 +23,7 @@ const MARK: &str = "Written by `mship hooks install`";
 pub struct Plan {
     pub edits: Vec<Edit>,
     /// The user's own files that stand where ours would.
-    pub foreign: Vec<PathBuf>,
+    foreign: Vec<PathBuf>,
     /// The files that git is to ignore.
     ignored: Vec<PathBuf>,
     /// The files that it need not ignore any more.
@@ -94,6 +94,11 @@ impl Plan {
             self.edits.push(Edit { root: path.clone(), path, content: Some(text) });
         }
         Ok(())
+    }
+
+    pub fn warnings(&self) -> impl Iterator<Item = String> {
+        let paths = self.foreign.iter().map(|path| path.display());
+        paths.map(|path| format!("kept {path}, which is not ours; remove it to get ours"))
     }
 
     fn set(&mut self, found: &Found, content: Option<String>) {

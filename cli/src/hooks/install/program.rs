@@ -1,28 +1,22 @@
 //! How a harness's settings name mship.
 
-use std::{env, path::Path};
+use std::path::Path;
 
 use anyhow::{Context as _, Result};
+use mship_os::programs;
 
 /// By name, which survives upgrades and suits every user of a committed file. Only a private file
 /// names a binary that is not on the path.
 pub fn name(is_private: bool) -> Result<String> {
-    if !is_private || is_on_path() {
+    if !is_private || programs::is_on_path() {
         return Ok("mship".to_owned());
     }
-    let binary = env::current_exe().context("cannot find this program's file")?;
+    let binary = programs::own_path().context("cannot find this program's file")?;
     Ok(binary.to_str().context("this program's path is not UTF-8")?.to_owned())
 }
 
 pub fn is_mship(program: &str) -> bool {
     Path::new(program).ends_with("mship")
-}
-
-pub fn is_on_path() -> bool {
-    let real = |path: &Path| path.canonicalize().ok();
-    let folders = env::var_os("PATH").unwrap_or_default();
-    let found = env::split_paths(&folders).find_map(|folder| real(&folder.join("mship")));
-    found.is_some() && found == env::current_exe().ok().and_then(|this| real(&this))
 }
 
 /// Its tools would run unasked, so an install does not go on.

@@ -496,6 +496,11 @@ export type PushKey = Record<symbol, never>;
 export type PushOutcome = "accepted" | "delayed" | "refused" | "gone";
 
 /**
+ * Says that the device has shown the test notification whose payload had this `test`.
+ */
+export type PushShown = { test: RequestId, };
+
+/**
  * Queues a test notification for the device.
  */
 export type PushTest = {
@@ -775,6 +780,7 @@ export type Calls = {
   push_subscribe: { args: Subscription, result: Attempt | null },
   push_unsubscribe: { args: PushUnsubscribe, result: null },
   push_test: { args: PushTest, result: Attempt | null },
+  push_shown: { args: PushShown, result: null },
   viewing: { args: Viewing, result: null },
   pair: { args: Pair, result: Paired },
 };

@@ -4,7 +4,7 @@ import { Link } from "../link/link";
 import { subscribe } from "../link/subscribe";
 import { outdatedSide, updateAdvice } from "../link/version";
 import { HOME } from "../paths";
-import type { MessagePush, Push, Receipt } from "../protocol";
+import { type MessagePush, type Push, type Receipt, WHOLE_HOST } from "../protocol";
 import type { Pairing, WorkspaceKey } from "../storage/database";
 import { enqueue, markRejected, queuedFor, readOutbox, removeOutgoing, sendable } from "../storage/outbox";
 import { readPairings, updateNotified, updatePairing } from "../storage/pairings";
@@ -66,6 +66,12 @@ async function show(push: Push): Promise<void> {
     for (const old of await self.registration.getNotifications({ tag }).catch(() => [])) old.close();
   await self.registration.showNotification(push.title, options);
   await record(push, true);
+  if (push.thread_id === undefined && push.test) await confirmTest(push.test);
+}
+
+/** `mship setup` waits for this, since a push service cannot tell whether a push arrived. */
+function confirmTest(test: string): Promise<void> {
+  return withLink((link) => link.request(WHOLE_HOST, "push_shown", { test }));
 }
 
 /** Stores whether the push's notification is showing, or with undefined that it is dealt with, and sets the badge. */
@@ -136,10 +142,14 @@ async function deliver(pairing: Pairing, key: WorkspaceKey, id: string) {
   return { receipt, version: link.version };
 }
 
-async function resubscribe(): Promise<void> {
+function resubscribe(): Promise<void> {
+  return withLink((link) => subscribe(link, self.registration.pushManager));
+}
+
+async function withLink(use: (link: Link) => Promise<unknown>): Promise<void> {
   const link = new Link(await readPairing());
   link.open();
-  await subscribe(link, self.registration.pushManager).finally(() => link.close());
+  await use(link).finally(() => link.close());
 }
 
 async function readPairing(): Promise<Pairing> {

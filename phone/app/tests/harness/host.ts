@@ -10,7 +10,9 @@ import mqtt from "mqtt";
 import type { Message } from "../../src/protocol";
 import { Network } from "./network";
 
-const BINARY = resolve(process.env.MSHIP_BIN ?? join(import.meta.dirname, "../../../../target/debug/mship"));
+export const BINARY = resolve(
+  process.env.MSHIP_BIN ?? join(import.meta.dirname, "../../../../target/debug/mship"),
+);
 
 export interface Hook {
   hook: ChildProcess;

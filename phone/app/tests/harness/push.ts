@@ -39,8 +39,8 @@ export class PushService {
 
   constructor(private readonly page: Page) {}
 
-  /** Has pages subscribe here, and lets the hosts push here. Call it before the app is opened. */
-  async start(...hosts: Host[]): Promise<void> {
+  /** Has pages subscribe here, and lets the hosts push here. Call it before the app is opened. Returns its origin. */
+  async start(...hosts: Host[]): Promise<string> {
     const origin = `http://127.0.0.1:${await listen(this.#server)}`;
     for (const host of hosts) {
       host.flags = ["--push-allow", origin];
@@ -79,6 +79,7 @@ export class PushService {
         return subscription;
       };
     }, subscription);
+    return origin;
   }
 
   close(): void {

@@ -1,0 +1,62 @@
+//! What `setup` has changed, so that `--undo` takes back that and nothing of the user's own.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fs,
+    path::PathBuf,
+};
+
+use anyhow::{Context as _, Result};
+use mship_config::{Home, read_if_present, write_atomically};
+use mship_os::Process;
+use serde::{Deserialize, Serialize};
+
+use super::Session;
+
+#[derive(Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Record {
+    /// The harnesses that were given global hooks.
+    pub hooks: BTreeSet<String>,
+    /// The keys that were changed in `config.toml`.
+    pub settings: BTreeMap<String, ChangedSetting>,
+    pub has_tailscale_route: bool,
+    pub has_service: bool,
+    /// The `serve` that was started in place of a service.
+    pub serve: Option<Process>,
+}
+
+/// A key's values as TOML. None stands for no such key.
+#[derive(PartialEq, Serialize, Deserialize)]
+pub struct ChangedSetting {
+    pub before: Option<String>,
+    pub after: Option<String>,
+}
+
+impl Record {
+    pub fn load(home: &Home) -> Result<Record> {
+        let file = file(home);
+        let Some(text) = read_if_present(&file)? else { return Ok(Record::default()) };
+        let failed = || format!("cannot understand {}; remove it", file.display());
+        serde_json::from_str(&text).with_context(failed)
+    }
+}
+
+impl Session {
+    /// Changes the record, and saves it at once, since the user may interrupt `setup`.
+    pub fn update_record(&mut self, update: impl FnOnce(&mut Record)) -> Result<()> {
+        update(&mut self.record);
+        let home = &self.context.home;
+        home.prepare()?;
+        if self.record != Record::default() {
+            write_atomically(&file(home), &serde_json::to_vec_pretty(&self.record)?)?;
+        } else if file(home).exists() {
+            fs::remove_file(file(home))?;
+        }
+        Ok(())
+    }
+}
+
+fn file(home: &Home) -> PathBuf {
+    home.folder().join("setup.json")
+}

@@ -1,0 +1,180 @@
+//! The step that leaves a `serve` of this version running, with the saved settings.
+
+use std::{
+    fs::{self, File},
+    os::unix::{fs::OpenOptionsExt, process::CommandExt},
+    process::{Command, Stdio},
+    time::Duration,
+};
+
+use anyhow::{Context as _, Result, bail, ensure};
+use mship_config::{Home, Settings, read_if_present};
+use mship_os::{
+    Process, programs,
+    service::{Manager, Step},
+};
+use mship_protocol::{VERSION, requests::host::ServeInfo};
+use rustix::process::{Pid, Signal, kill_process};
+
+use super::{Plan, Session, dialogue::Status, wait_for};
+use crate::{commands::service, context::Context};
+
+const MANAGER: Manager = Manager::NATIVE;
+
+/// How long `serve` may take to start or to stop.
+const TIME_LIMIT: Duration = Duration::from_secs(60);
+
+/// The `serve` that is running now.
+struct Found {
+    info: ServeInfo,
+    settings: Settings,
+    /// It has this version and the saved settings.
+    is_current: bool,
+    /// The flags that it was started with by hand, and that a service would lose.
+    own_flags: Vec<String>,
+}
+
+fn find(context: &Context) -> Result<Option<Found>> {
+    let Some(info) = context.client_of(None)?.any_running_serve()? else { return Ok(None) };
+    let saved = Settings::load(&context.home)?;
+    let settings: Settings = serde_json::from_value(info.settings.clone()).unwrap_or_default();
+    let mut unsaved = settings.flags_not_in(&[&saved]);
+    unsaved.retain(|flag| flag != "--public-url" || settings.tailscale != Some(true));
+    let is_current = info.version == VERSION
+        && unsaved.is_empty()
+        && saved.flags_not_in(&[&settings]).is_empty();
+    // The service has no flags.
+    let has_flags = Process::command_line(info.pid).last().is_some_and(|last| last != "serve");
+    let is_ours = super::Record::load(&context.home)?.serve.is_some_and(|it| it.pid == info.pid);
+    let is_by_hand = has_flags || !(is_ours || MANAGER.file()?.exists());
+    let own_flags = if is_by_hand { unsaved } else { Vec::new() };
+    Ok(Some(Found { info, settings, is_current, own_flags }))
+}
+
+/// The settings of a running `serve` that was given some of them by hand.
+pub fn settings_given_by_hand(context: &Context) -> Result<Option<Settings>> {
+    Ok(find(context)?.filter(|found| !found.own_flags.is_empty()).map(|found| found.settings))
+}
+
+pub fn plan(context: &Context, may_need_restart: bool) -> Result<Plan> {
+    let (home, found) = (&context.home, find(context)?);
+    if let Some(Found { info, own_flags, .. }) = &found {
+        ensure!(
+            own_flags.is_empty(),
+            "'mship serve' (pid {}) was started with {}, which a service would lose.\n\
+            Put those settings in {}, or stop it.",
+            info.pid,
+            own_flags.join(", "),
+            home.settings().display()
+        );
+    }
+    let file = MANAGER.file()?;
+    let written = read_if_present(&file)?;
+    let is_written =
+        |step: &Step| matches!(step, Step::Write(_, it) if Some(it) == written.as_ref());
+    let is_installed = service::install_steps(MANAGER, home)?.iter().any(is_written);
+    let current = found.as_ref().filter(|found| found.is_current).map(|found| found.info.clone());
+    if let Some(info) = current.as_ref().filter(|_| is_installed && !may_need_restart) {
+        return Ok(Plan::Keep(info.to_string()));
+    }
+    let replaced = found.map(|found| found.info.pid);
+    let mut text = format!("run 'mship serve' now and at each login:\n  {}", file.display());
+    text.extend(replaced.map(|pid| format!("\nIt replaces the one that runs as pid {pid}.")));
+    Ok(Plan::change(text, move |session| {
+        let current = current.filter(|_| !session.needs_restart);
+        match current {
+            Some(info) if is_installed => Ok(info.to_string()),
+            _ => start(session, replaced.and_then(Process::find), current),
+        }
+    }))
+}
+
+/// Ends `old`, unless it is `current` and no service can be installed.
+fn start(
+    session: &mut Session,
+    old: Option<Process>,
+    current: Option<ServeInfo>,
+) -> Result<String> {
+    let home = session.context.home.clone();
+    service::ensure_it_can_start(&home)?;
+    let is_new = !MANAGER.file()?.exists();
+    let log = match install(&home) {
+        Ok(()) => {
+            session.update_record(|record| record.has_service |= is_new)?;
+            if let Some(old) = old.filter(|old| old.is_alive()) {
+                // The manager has not ended it, so it was started by hand.
+                stop(old)?;
+                install(&home)?;
+            }
+            MANAGER.log_command(&home.log())
+        }
+        Err(error) => {
+            if is_new {
+                fs::remove_file(MANAGER.file()?).ok();
+            }
+            let advice =
+                "Nothing starts 'mship serve' at login: run it, or 'mship setup', yourself.";
+            session.dialogue.say(
+                "service",
+                Status::Warning,
+                format_args!("{error:#}\n{advice}"),
+            )?;
+            if let Some(info) = current {
+                return Ok(info.to_string());
+            }
+            old.map(stop).transpose()?;
+            let started = start_in_background(&home)?;
+            session.update_record(|record| record.serve = started)?;
+            format!("tail {}", home.log().display())
+        }
+    };
+    let mut client = session.context.client_of(None)?;
+    let running = wait_for(TIME_LIMIT, || client.running_serve())?;
+    Ok(running.with_context(|| format!("'mship serve' has not started; see '{log}'"))?.to_string())
+}
+
+fn install(home: &Home) -> Result<()> {
+    service::install_steps(MANAGER, home)?.iter().try_for_each(service::perform)
+}
+
+fn start_in_background(home: &Home) -> Result<Option<Process>> {
+    let log = File::options().append(true).create(true).mode(0o600).open(home.log())?;
+    let mut serve = Command::new(programs::own_path()?);
+    serve.args(["serve"]).env("MSHIP_WORKSPACE", "/").stdin(Stdio::null());
+    // In a group of its own, so that Ctrl-C at this terminal does not reach it.
+    serve.stdout(log.try_clone()?).stderr(log).process_group(0);
+    Ok(Process::find(serve.spawn().context("cannot start 'mship serve'")?.id()))
+}
+
+fn stop(serve: Process) -> Result<()> {
+    let pid = serve.pid;
+    // The PID that a `serve` gives is another process's here if it runs in a container.
+    let is_serve = Process::command_line(pid).iter().any(|word| word == "serve");
+    if let Some(pid) = Pid::from_raw(pid.cast_signed()).filter(|_| is_serve && serve.is_alive()) {
+        kill_process(pid, Signal::TERM).ok();
+    }
+    match wait_for(TIME_LIMIT, || Ok((!serve.is_alive()).then_some(())))? {
+        Some(()) => Ok(()),
+        None => bail!("'mship serve' (pid {pid}) has not ended; stop it yourself"),
+    }
+}
+
+pub fn undo(session: &Session) -> Option<Plan> {
+    let (has_service, serve) = (session.record.has_service, session.record.serve);
+    let text = match (has_service, serve) {
+        (true, _) => "stop the service, and remove it",
+        (false, Some(_)) => "stop the 'mship serve' that setup started",
+        (false, None) => return None,
+    };
+    Some(Plan::change(text, move |session| {
+        if has_service && MANAGER.file()?.exists() {
+            MANAGER.uninstall()?.iter().try_for_each(service::perform)?;
+        }
+        serve.map(stop).transpose()?;
+        session.update_record(|record| {
+            record.has_service = false;
+            record.serve = None;
+        })?;
+        Ok(if has_service { "removed" } else { "stopped" }.into())
+    }))
+}
