@@ -6,7 +6,7 @@ use std::{sync::LazyLock, time::Duration};
 
 use mship_protocol::{
     limits::CHUNK_BYTES,
-    seal::{Chunk, Direction, Envelope, Key, Nonce, Reassembler, SecretKey},
+    seal::{Chunk, ChunkSize, Direction, Envelope, Key, Nonce, Reassembler, SecretKey},
 };
 
 const TOPIC: &str = "ws/a/inbox";
@@ -17,8 +17,9 @@ static KEY: LazyLock<Key> =
 static PAYLOAD: LazyLock<Vec<u8>> =
     LazyLock::new(|| (0..2 * CHUNK_BYTES + 5).map(|at| (at % 251) as u8).collect());
 
-static CHUNKS: LazyLock<Vec<Vec<u8>>> =
-    LazyLock::new(|| Chunk::split(&PAYLOAD).unwrap().map(|chunk| chunk.to_bytes()).collect());
+static CHUNKS: LazyLock<Vec<Vec<u8>>> = LazyLock::new(|| {
+    Chunk::split(&PAYLOAD, ChunkSize::Large).unwrap().map(|chunk| chunk.to_bytes()).collect()
+});
 
 fn open(payload: &[u8]) -> Option<Vec<u8>> {
     KEY.open(Direction::ToHost, TOPIC, &Envelope::parse(payload)?)

@@ -12,6 +12,10 @@ pub const PACKET_BYTES: usize = 1024 * 1024;
 /// packet of 16 KiB.
 pub const CHUNK_BYTES: usize = 16_000;
 
+/// The size for the chunks of files, and the least for any. Each fits a packet of 4 KiB: over
+/// WebSocket, Mosquitto 2.0 sends a client only about ten larger ones a second.
+pub const SMALL_CHUNK_BYTES: usize = 3_800;
+
 /// A page of results ends before it passes this size, so that it fits the strictest hosted
 /// brokers. A single larger message gets a page of its own.
 pub const PAGE_BYTES: usize = 64 * 1024;

@@ -17,7 +17,7 @@ use sha2::Sha256;
 use x25519_dalek::StaticSecret;
 
 use crate::id::random_bytes;
-pub use chunk::{Chunk, Reassembled, Reassembler, chunk_topic, message_topic};
+pub use chunk::{Chunk, ChunkSize, Reassembled, Reassembler, chunk_topic, message_topic};
 
 /// No UTF-8 text has this byte, so nothing unsealed begins with it. The [`Form`] follows.
 const MAGIC: u8 = 0xff;
@@ -135,8 +135,14 @@ impl Key {
     }
 
     /// The payloads to publish for `plain`, in order, where all go on one topic.
-    pub fn seal_chunked(&self, direction: Direction, topic: &str, plain: &[u8]) -> Vec<Vec<u8>> {
-        match Chunk::split(plain) {
+    pub fn seal_chunked(
+        &self,
+        direction: Direction,
+        topic: &str,
+        plain: &[u8],
+        size: ChunkSize,
+    ) -> Vec<Vec<u8>> {
+        match Chunk::split(plain, size) {
             Some(chunks) => chunks.map(|chunk| self.seal_chunk(direction, topic, chunk)).collect(),
             None => vec![self.seal(direction, topic, plain)],
         }

@@ -73,6 +73,7 @@ fn generate() -> String {
         format!("FILE_BYTES = {}", limits::FILE_BYTES),
         format!("FILE_NAME_CHARS = {}", limits::FILE_NAME_CHARS),
         format!("CHUNK_BYTES = {}", limits::CHUNK_BYTES),
+        format!("SMALL_CHUNK_BYTES = {}", limits::SMALL_CHUNK_BYTES),
         format!("BODY_BYTES = {}", limits::BODY_BYTES),
     ];
     let text = format!(

@@ -49,7 +49,8 @@ fn splits_and_seals_the_shared_chunks() {
             let sealed = key.seal_with(nonce, Form::Chunk, direction, &topic, &chunk.to_bytes());
             HEXLOWER.encode(&<Sha256 as sha2::Digest>::digest(sealed))
         };
-        let digests: Vec<_> = Chunk::split(plain.as_bytes()).unwrap().map(seal).collect();
+        let digests: Vec<_> =
+            Chunk::split(plain.as_bytes(), ChunkSize::Large).unwrap().map(seal).collect();
         assert_eq!(digests, field::<Vec<String>>(&case, "sha256"));
     }
 }

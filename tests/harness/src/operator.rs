@@ -6,8 +6,8 @@ use data_encoding::BASE64URL_NOPAD;
 use mship_protocol::{
     RequestId,
     seal::{
-        Chunk, Direction, Envelope, Form, Handshake, Key, Preferences, Reassembler, SecretKey,
-        chunk_topic,
+        Chunk, ChunkSize, Direction, Envelope, Form, Handshake, Key, Preferences, Reassembler,
+        SecretKey, chunk_topic,
     },
     split_body,
 };
@@ -78,7 +78,8 @@ impl Operator {
     /// Publishes without waiting, and returns how many publishes that took. If `retain` is set, each
     /// chunk gets a topic of its own.
     pub fn post_to(&self, topic: &str, payload: &[u8], retain: bool) -> usize {
-        let publishes = match (&self.key, Chunk::split(payload)) {
+        let size = if retain { ChunkSize::Large } else { ChunkSize::Small };
+        let publishes = match (&self.key, Chunk::split(payload, size)) {
             (None, _) => vec![(topic.to_owned(), payload.to_vec())],
             (Some(key), Some(chunks)) if self.preferences.chunks => {
                 let seal = |chunk: Chunk| {

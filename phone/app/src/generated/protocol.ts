@@ -9,6 +9,7 @@ export const FILES = 20;
 export const FILE_BYTES = 104857600;
 export const FILE_NAME_CHARS = 255;
 export const CHUNK_BYTES = 16000;
+export const SMALL_CHUNK_BYTES = 3800;
 export const BODY_BYTES = 262144;
 
 /**

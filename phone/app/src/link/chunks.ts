@@ -4,21 +4,22 @@ import { bytesToHex, concatBytes } from "@noble/hashes/utils.js";
 import { CHUNK_BYTES } from "../protocol";
 
 const ID_BYTES = 16;
-/** The payload's id, its length, and the chunk's index. */
+/** The payload's id, its length, the length of a full piece, and the chunk's index. */
 const HEADER_BYTES = ID_BYTES + 8;
 /** Past this many chunks of incomplete payloads, the payloads that have waited longest are dropped. */
-const HELD_CHUNKS = 1024;
+const HELD_CHUNKS = 2048;
 
 /** Returns the plaintext of each chunk, or undefined if the payload travels whole. */
-export function split(payload: Uint8Array): Uint8Array[] | undefined {
-  if (payload.length <= CHUNK_BYTES) return undefined;
+export function split(payload: Uint8Array, size = CHUNK_BYTES): Uint8Array[] | undefined {
+  if (payload.length <= size) return undefined;
   const header = new Uint8Array(HEADER_BYTES);
   const numbers = new DataView(header.buffer, ID_BYTES);
   header.set(sha256(payload).subarray(0, ID_BYTES));
   numbers.setUint32(0, payload.length);
-  return Array.from({ length: Math.ceil(payload.length / CHUNK_BYTES) }, (_, index) => {
-    numbers.setUint32(4, index);
-    return concatBytes(header, payload.subarray(index * CHUNK_BYTES, (index + 1) * CHUNK_BYTES));
+  numbers.setUint16(4, size);
+  return Array.from({ length: Math.ceil(payload.length / size) }, (_, index) => {
+    numbers.setUint16(6, index);
+    return concatBytes(header, payload.subarray(index * size, (index + 1) * size));
   });
 }
 
@@ -36,20 +37,20 @@ export class Reassembler {
   insert(topic: string, chunk: Uint8Array): Uint8Array | undefined {
     if (chunk.length <= HEADER_BYTES) return undefined;
     const numbers = new DataView(chunk.buffer, chunk.byteOffset + ID_BYTES);
-    const [total, index] = [numbers.getUint32(0), numbers.getUint32(4)];
+    const [total, size, index] = [numbers.getUint32(0), numbers.getUint16(4), numbers.getUint16(6)];
     const data = chunk.subarray(HEADER_BYTES);
-    if (data.length !== Math.min(total - index * CHUNK_BYTES, CHUNK_BYTES)) return undefined;
+    if (data.length !== Math.min(total - index * size, size)) return undefined;
 
-    const key = `${topic} ${bytesToHex(chunk.subarray(0, ID_BYTES))} ${total}`;
+    const key = `${topic} ${bytesToHex(chunk.subarray(0, ID_BYTES))} ${total} ${size}`;
     const parts = (this.#partials.get(key) ?? new Map<number, Uint8Array>()).set(index, data);
     this.#partials.delete(key);
-    if (parts.size * CHUNK_BYTES < total) {
+    if (parts.size * size < total) {
       this.#partials.set(key, parts);
       this.#trim();
       return undefined;
     }
     const payload = new Uint8Array(total);
-    for (const [at, part] of parts) payload.set(part, at * CHUNK_BYTES);
+    for (const [at, part] of parts) payload.set(part, at * size);
     return payload;
   }
 

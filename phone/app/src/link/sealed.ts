@@ -1,10 +1,12 @@
 // A connection to a host through an external broker, which is not trusted.
 import {
+  CHUNK_BYTES,
   type IdentifiedSubmission,
   type ListenerState,
   type Publication,
   type Request,
   type Response,
+  SMALL_CHUNK_BYTES,
   WHOLE_HOST,
 } from "../protocol";
 import { fromBase64 } from "./base64";
@@ -115,7 +117,9 @@ export class SealedConnection implements Connection {
 
   /** Seals the payload, in chunks if it is long. Calls `onAck` once the broker has acknowledged all of it. */
   #publish(publish: Publish, onAck: (wasExcess: boolean) => void): void {
-    const chunks = this.lastHello()?.features.includes("chunks") ? split(publish.payload) : undefined;
+    // Over WebSocket, Mosquitto passes small packets on much faster.
+    const size = publish.isBulk && !this.#socket.queue.isSlow ? SMALL_CHUNK_BYTES : CHUNK_BYTES;
+    const chunks = this.lastHello()?.features.includes("chunks") ? split(publish.payload, size) : undefined;
     const parts = chunks ?? [publish.payload];
     let hadExcess = false;
     for (const [index, part] of parts.entries()) {

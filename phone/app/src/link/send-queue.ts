@@ -2,6 +2,7 @@
 //
 // Requests with a body are bulk. They go when nothing else waits, and only as many are in flight as keep the network
 // busy, so that little is ahead of a message that comes next.
+import { SMALL_CHUNK_BYTES } from "../protocol";
 
 export interface Publish {
   topic: string;
@@ -18,11 +19,9 @@ export interface Publish {
 }
 
 /** How many bulk publishes may be in flight. */
-const BULK_WINDOW = { least: 2, first: 4, most: 128 };
+const BULK_WINDOW = { least: 2, first: 5, most: 512 };
 /** The window shrinks while PUBACKs take this much longer than the quickest did. */
 const TARGET_DELAY_MS = 100;
-/** A smaller bulk publish is the end of a payload, and would set a time that no full one can meet. */
-const FULL_BYTES = 8_000;
 
 /** The publishes a second that the strictest hosted brokers allow, and the time between paced ones. */
 const RATE = 10;
@@ -56,6 +55,11 @@ export class SendQueue {
     if (now < this.#pacedUntil) return;
     this.#pacedFor = Math.min(this.#pacedFor * 2 || PACED_MS.first, PACED_MS.longest);
     this.#pacedUntil = now + this.#pacedFor;
+  }
+
+  /** Whether few publishes a second get through, as at a broker that limits their rate. */
+  get isSlow(): boolean {
+    return this.#bulkWindow <= BULK_WINDOW.least + 2 || performance.now() < this.#pacedUntil;
   }
 
   close(): void {
@@ -97,7 +101,8 @@ export class SendQueue {
   }
 
   #adjustWindow(delay: number, bytes: number): void {
-    if (bytes >= FULL_BYTES) this.#quickestAck = Math.min(this.#quickestAck, delay);
+    // The short last chunk of a payload would set a time that no full one can meet.
+    if (bytes >= SMALL_CHUNK_BYTES) this.#quickestAck = Math.min(this.#quickestAck, delay);
     if (delay - this.#quickestAck >= TARGET_DELAY_MS)
       this.#bulkWindow = Math.max(this.#bulkWindow - 0.5, BULK_WINDOW.least);
     // A window that is not in use has not been tested, and must not grow.

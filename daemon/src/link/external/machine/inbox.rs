@@ -155,7 +155,7 @@ impl Inbox {
                     let malformed = Malformed::too_large(self.id_in(&topic), chunk.total());
                     return Disposition::Submit(sender, Err(malformed).into(), here);
                 }
-                let location = chunked_location(topic.clone(), chunk.total());
+                let location = Location { topic: topic.clone(), chunks: chunk.count() };
                 match self.chunks.insert((reader.key.id(), topic), chunk, nonce, out.now.uptime) {
                     Some(whole) => {
                         self.open_message(sender, &reader, &whole.payload, location, out)
@@ -352,14 +352,10 @@ impl Inbox {
 
     /// Clears the chunks of messages that never became whole, as when one was withdrawn.
     pub fn handle_timeout(&mut self, now: Duration) {
-        while let Some(((_, topic), bytes)) = self.chunks.pop_expired(now) {
-            self.clear(&chunked_location(topic, bytes));
+        while let Some(((_, topic), chunks)) = self.chunks.pop_expired(now) {
+            self.clear(&Location { topic, chunks });
         }
     }
-}
-
-fn chunked_location(topic: String, bytes: usize) -> Location {
-    Location { topic, chunks: bytes.div_ceil(CHUNK_BYTES) }
 }
 
 /// Sends a receipt for a message that the bridge never sees, to `reader` or else in plain.

@@ -8,7 +8,7 @@ use mship_protocol::{
     Channel, External, RequestId, Response,
     limits::CHUNK_BYTES,
     requests::link::{Cause, LinkError},
-    seal::{self, Direction},
+    seal::{self, ChunkSize, Direction},
     to_json,
 };
 use rumqttc::{Packet, QoS, Subscribe, SubscribeFilter, Unsubscribe};
@@ -157,10 +157,27 @@ impl Output {
         reader: Option<&Reader>,
         payload: &Bytes,
     ) -> Option<Vec<OutgoingPublish>> {
+        self.encode_as(Priority::Normal, topic, reader, payload)
+    }
+
+    /// Bulk goes in small chunks, unless it is the number of publishes that limits the rate.
+    pub fn encode_as(
+        &mut self,
+        priority: Priority,
+        topic: &str,
+        reader: Option<&Reader>,
+        payload: &Bytes,
+    ) -> Option<Vec<OutgoingPublish>> {
+        let is_slow = self.queue.is_slow() || self.link.pacer.is_pacing(self.now.uptime);
+        let size = if priority == Priority::Bulk && !is_slow {
+            ChunkSize::Small
+        } else {
+            ChunkSize::Large
+        };
         let bytes = payload.len() + reader.map_or(0, |_| seal::OVERHEAD);
         let payloads = match reader {
             Some(Reader { key, preferences }) if preferences.chunks => {
-                let sealed = key.seal_chunked(Direction::ToDevice, topic, payload);
+                let sealed = key.seal_chunked(Direction::ToDevice, topic, payload, size);
                 sealed.into_iter().map(Bytes::from).collect()
             }
             _ if payload.len() > CHUNK_BYTES

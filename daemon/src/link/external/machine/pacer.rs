@@ -28,6 +28,10 @@ pub struct Pacer {
 }
 
 impl Pacer {
+    pub fn is_pacing(&self, now: Duration) -> bool {
+        now < self.paced_until
+    }
+
     /// The earliest time for the next publish.
     pub fn next_send(&self) -> Duration {
         self.recent.back().map_or(Duration::ZERO, |last| (*last + INTERVAL).min(self.paced_until))
@@ -47,7 +51,7 @@ impl Pacer {
     /// The broker has acknowledged a publish and not passed it on. Returns whether pacing begins.
     pub fn on_loss(&mut self, now: Duration) -> bool {
         let follows_burst = self.last_burst.is_some_and(|burst| now < burst + BLAME_TIME);
-        if !follows_burst || now < self.paced_until {
+        if !follows_burst || self.is_pacing(now) {
             return false;
         }
         let is_again = now < self.paced_until + LONGEST_PERIOD;

@@ -201,11 +201,11 @@ impl Requests {
         let Some(open) = self.open.remove(&token) else { return };
         self.running_transfers -= usize::from(open.is_transfer);
         let (topic, reader) = (&open.response_topic, open.reader.as_ref());
-        let Some(publishes) = out.encode(topic, reader, response) else {
-            return out.answer(topic, reader, refusal(open.id, &BridgeError::ResultTooLarge, None));
-        };
         let has_body = !split_body(response).1.is_empty();
         let priority = if has_body && open.is_transfer { Priority::Bulk } else { Priority::Normal };
+        let Some(publishes) = out.encode_as(priority, topic, reader, response) else {
+            return out.answer(topic, reader, refusal(open.id, &BridgeError::ResultTooLarge, None));
+        };
         for publish in publishes {
             out.queue.push(priority, publish);
         }

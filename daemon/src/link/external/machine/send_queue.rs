@@ -6,6 +6,7 @@
 use std::{collections::VecDeque, time::Duration};
 
 use bytes::Bytes;
+use mship_protocol::limits::SMALL_CHUNK_BYTES;
 use rumqttc::{Publish, QoS};
 
 use super::size_limit::SAFE_BYTES;
@@ -16,8 +17,11 @@ const WINDOW_BYTES: usize = 512 * 1024;
 
 /// How many bulk publishes may be in flight: at least, at first and at most.
 const LEAST_BULK: f64 = 2.0;
-const FIRST_BULK: f64 = 8.0;
-const MOST_BULK: f64 = 128.0;
+const FIRST_BULK: f64 = 16.0;
+const MOST_BULK: f64 = 512.0;
+
+/// The most bulk in flight, which matters for a reader that takes no chunks.
+const BULK_BYTES: usize = 2 << 20;
 
 /// The bulk window shrinks while its PUBACKs take this much longer than the quickest did.
 const TARGET_DELAY: Duration = Duration::from_millis(100);
@@ -108,6 +112,11 @@ impl SendQueue {
         lane.queued_bytes = 0;
     }
 
+    /// Whether few publishes a second get through, as at a broker that limits their rate.
+    pub fn is_slow(&self) -> bool {
+        self.bulk_window <= LEAST_BULK + 2.0
+    }
+
     pub fn is_idle(&self) -> bool {
         self.inflight.is_empty() && self.lanes.iter().all(|lane| lane.queued.is_empty())
     }
@@ -120,9 +129,8 @@ impl SendQueue {
                 normal.inflight < WINDOW_PUBLISHES && normal.inflight_bytes < WINDOW_BYTES;
             return has_room.then_some(Priority::Normal);
         }
-        // The bytes matter for a reader that takes no chunks.
-        let has_room = bulk.inflight < self.bulk_window as usize
-            && bulk.inflight_bytes < MOST_BULK as usize * SAFE_BYTES;
+        let has_room =
+            bulk.inflight < self.bulk_window as usize && bulk.inflight_bytes < BULK_BYTES;
         (has_room && !bulk.queued.is_empty()).then_some(Priority::Bulk)
     }
 
@@ -168,7 +176,7 @@ impl SendQueue {
 
     fn adjust_bulk_window(&mut self, delay: Duration, bytes: usize) {
         // The short last chunk of a payload would set a time that no full one can meet.
-        if bytes >= SAFE_BYTES / 2 {
+        if bytes >= SMALL_CHUNK_BYTES {
             self.quickest_ack = self.quickest_ack.min(delay);
         }
         let step = if delay.saturating_sub(self.quickest_ack) < TARGET_DELAY { 1.0 } else { -0.5 };

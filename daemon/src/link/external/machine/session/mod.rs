@@ -9,6 +9,7 @@ use std::{collections::BTreeSet, time::Duration};
 use mship_bridge::{BridgeError, Now};
 use mship_protocol::{
     Channel, Listener, State, Topic,
+    limits::SMALL_CHUNK_BYTES,
     requests::link::{Cause, LinkError},
     seal::KeyId,
 };
@@ -157,7 +158,7 @@ impl Session {
                 return self.inbox.handle_publish(publish, &mut self.out);
             }
             Some(Channel::Request(client)) => {
-                if publish.payload.len() > SAFE_BYTES / 2 {
+                if publish.payload.len() >= SMALL_CHUNK_BYTES {
                     self.out.echoes.excuse();
                 }
                 if self.requests.handle_publish(client, publish, &mut self.out) {

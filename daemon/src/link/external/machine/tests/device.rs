@@ -4,7 +4,8 @@ use std::{sync::Arc, time::Duration};
 
 use mship_protocol::{
     seal::{
-        Chunk, Direction, Envelope, Form, Key, Preferences, Reassembler, SecretKey, chunk_topic,
+        Chunk, ChunkSize, Direction, Envelope, Form, Key, Preferences, Reassembler, SecretKey,
+        chunk_topic,
     },
     split_body,
 };
@@ -42,7 +43,7 @@ impl Phone {
     pub fn message(&self, message: &Value) -> Vec<Publish> {
         let topic = format!("ws/w/inbox/{}", message["id"].as_str().unwrap());
         let plain = message.to_string().into_bytes();
-        let Some(chunks) = Chunk::split(&plain) else {
+        let Some(chunks) = Chunk::split(&plain, ChunkSize::Large) else {
             return vec![retained(&topic, self.key.seal(Direction::ToHost, &topic, &plain))];
         };
         let seal = |chunk: Chunk| {
@@ -57,7 +58,7 @@ impl Phone {
         let request = json!({"id": id, "op": op, "ticket": self.ticket, "chunks": chunks, "replies": replies});
         let plain = [request.to_string().as_bytes(), &[0], body].concat();
         let topic = format!("ws/w/request/{}", self.key.id());
-        let sealed = self.key.seal_chunked(Direction::ToHost, &topic, &plain);
+        let sealed = self.key.seal_chunked(Direction::ToHost, &topic, &plain, ChunkSize::Large);
         sealed.into_iter().map(|it| Publish::new(&topic, QoS::AtLeastOnce, it)).collect()
     }
 
