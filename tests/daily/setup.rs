@@ -134,10 +134,42 @@ fn the_service_replaces_a_serve_unless_that_has_flags_of_its_own() {
     );
     serve.stop();
 
+    let serve =
+        machine.site.serve_as(machine.site.command(&["serve"]).env("MSHIP_NTFY_TOKEN", "tk_1"));
+    let plan = machine.run(&["setup", "--dry-run"]);
+    assert_said(&plan, &[("service warning", "MSHIP_NTFY_TOKEN, which a service would lose")]);
+    serve.stop();
+
     let mut serve = machine.site.serve();
     assert_said(&machine.run(&UNATTENDED), &[("phone waiting", "tailnet.test/#pair=")]);
     serve.process.finish().ok();
     assert_eq!(serve_pid(&machine).to_string(), machine.read("service.pid").trim());
+}
+
+#[test]
+fn an_earlier_service_file_comes_back_and_an_earlier_phone_must_pair_again() {
+    let machine = Machine::with(&["tailscale", "systemctl"]);
+    machine.run(&["init"]).ok();
+    machine.run(&["service", "install"]).ok();
+    machine.site.device("phone", "operator");
+    let own = machine.read(UNIT) + "# Edited by hand\n";
+    machine.write(UNIT, &own);
+    assert_said(&machine.run(&["setup", "--dry-run"]), &[("service planned", "written anew")]);
+    for _ in 0..2 {
+        assert_said(&machine.run(&UNATTENDED), &[("phone waiting", "#pair=")]);
+    }
+    machine.run(&["setup", "--undo", "--yes"]).ok();
+    assert_eq!(machine.read(UNIT), own);
+}
+
+#[test]
+fn another_broker_is_not_spoken_to_unsealed() {
+    let machine = Machine::with(&[]);
+    machine.write("state/config.toml", "broker = \"mqtt://127.0.0.1:1\"\nplain = true\n");
+    let mut setup = machine.command(&["setup", "--dry-run", "--broker", "wss://broker.test/mqtt"]);
+    setup.args(["--public-url", "https://app.test"]);
+    setup.envs([("MSHIP_BROKER_PASSWORD", "a"), ("MSHIP_PHONE_PASSWORD", "b")]);
+    assert_said(&Background::start(&mut setup).finish(), &[("address planned", "remove plain")]);
 }
 
 #[test]

@@ -22,6 +22,8 @@ use program::{NotConnected, ServeConfig, Tailscale};
 /// The HTTPS ports for a new route, the best first.
 const PORTS: [u16; 5] = [443, 8443, 8444, 8445, 8446];
 
+pub const FUNNEL: &str = "Tailscale's funnel opens this address to the whole internet";
+
 #[derive(Serialize, Deserialize)]
 struct Route {
     /// This machine's name in the tailnet.
@@ -35,6 +37,8 @@ pub struct Opened {
     pub url: PublicUrl,
     /// False if the route was there already.
     pub is_new: bool,
+    /// The user has turned a funnel on for its port.
+    pub has_funnel: bool,
 }
 
 impl Route {
@@ -73,7 +77,12 @@ pub fn address_for_serve(
     ensure!(settings.public_url.is_none(), "--tailscale sets --public-url; leave one of them out");
     ensure!(settings.tls_cert.is_none(), "Tailscale has its own certificate; leave --tls-cert out");
     let error = match open(home, http) {
-        Ok(opened) => return Ok(Some(opened.url)),
+        Ok(opened) => {
+            if opened.has_funnel {
+                output::warn(FUNNEL);
+            }
+            return Ok(Some(opened.url));
+        }
         Err(error) => error,
     };
     let Some(known) = Route::load(home)? else { return Err(error) };
@@ -90,7 +99,12 @@ pub fn open(home: &Home, mut http: SocketAddr) -> Result<Opened> {
     let (name, config) = (tailscale.name()?, tailscale.serve_config()?);
     let leads_here = |port: &u16| config.target(&name, *port) == Some(&target);
     let port = match Route::load(home)? {
-        Some(known) if known.is_in(&config) => known.port,
+        Some(known)
+            if known.is_in(&config)
+                && (known.name == name || config.target(&name, known.port).is_none()) =>
+        {
+            known.port
+        }
         Some(Route { port, .. }) if config.is_free(port) || leads_here(&port) => port,
         Some(Route { port, .. }) => bail!(
             "Tailscale's port {port}, which paired phones use, now has another program's route. \
@@ -101,14 +115,13 @@ pub fn open(home: &Home, mut http: SocketAddr) -> Result<Opened> {
             .or_else(|| PORTS.into_iter().find(|port| config.is_free(*port)))
             .with_context(|| format!("Tailscale's ports {PORTS:?} are all in use; free one"))?,
     };
+    let has_funnel = leads_here(&port) && config.has_funnel(port);
     if !leads_here(&port) {
         tailscale.set_route(&name, port, &target)?;
-    } else if config.has_funnel(port) {
-        output::warn(format_args!("Tailscale's funnel opens port {port} to the whole internet"));
     }
     let route = Route { name, port, target };
     route.save(home)?;
-    Ok(Opened { url: route.url()?, is_new: config.is_free(port) })
+    Ok(Opened { url: route.url()?, is_new: config.is_free(port), has_funnel })
 }
 
 /// The address of the remembered route, if Tailscale is connected and has it.
@@ -124,6 +137,8 @@ pub fn close(home: &Home) -> Result<()> {
     let Some(route) = Route::load(home)? else { return Ok(()) };
     if let Ok(tailscale) = Tailscale::find()
         && route.is_in(&tailscale.serve_config()?)
+        // After a change of name, the removal would hit the route of the new one.
+        && tailscale.name().ok().is_none_or(|name| name == route.name)
     {
         tailscale.remove_route(route.port)?;
     }

@@ -2,11 +2,12 @@
 import { type ChildProcess, spawn, spawnSync } from "node:child_process";
 import { once } from "node:events";
 import { mkdir, mkdtemp, readFile, rm, symlink, writeFile } from "node:fs/promises";
+import { createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { chromium, expect, test } from "@playwright/test";
 import { BINARY, end } from "./harness/host";
-import { freePort } from "./harness/network";
+import { listen } from "./harness/network";
 import { Phone } from "./harness/phone";
 import { PushService } from "./harness/push";
 
@@ -56,7 +57,9 @@ async function proxy(port: number): Promise<void> {
 }
 
 test("setup goes from nothing to a notification that the phone confirms", async ({ launchOptions }) => {
-  const port = await freePort();
+  // This keeps the port until Caddy takes it.
+  const placeholder = createServer();
+  const port = await listen(placeholder);
   const browser = await chromium.launch({
     ...launchOptions,
     args: [
@@ -75,8 +78,11 @@ test("setup goes from nothing to a notification that the phone confirms", async 
     setup.child.stdin.write("\n");
     await expect.poll(setup.output).toContain("waiting for it to pair");
 
+    await once(placeholder.close(), "close");
     await proxy(port);
-    await phone.page.goto(/Link +(\S+)/.exec(setup.output())?.[1] ?? "");
+    await expect(() => phone.page.goto(/Link +(\S+)/.exec(setup.output())?.[1] ?? "")).toPass({
+      timeout: 45_000,
+    });
     await phone.button("Pair").click();
     await expect.poll(setup.output).toContain("turn notifications on in the app");
     await phone.button("Turn on").click();

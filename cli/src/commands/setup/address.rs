@@ -109,8 +109,11 @@ fn through_tailscale(session: &Session, saved: &Settings) -> Result<Plan> {
         };
         session.update_record(|record| record.has_tailscale_route |= opened.is_new)?;
         session.needs_restart = true;
-        if !is_set {
-            session.has_new_address = settings::replace(session, edits)? && opened.is_new;
+        if !is_set && settings::replace(session, edits)? && opened.is_new {
+            session.note_new_address()?;
+        }
+        if opened.has_funnel {
+            session.dialogue.say("address", Status::Warning, tailscale::FUNNEL)?;
         }
         Ok(format!("{}, through Tailscale\nThe phone needs Tailscale too.", opened.url))
     }))
@@ -134,8 +137,9 @@ fn over_lan(session: &Session, saved: &Settings) -> Result<Plan> {
 
 /// Replaces the route of an earlier run with these settings, which do not use Tailscale.
 pub fn switch_to(session: &mut Session, edits: Edits) -> Result<()> {
-    session.has_new_address = settings::replace(session, edits)?;
-    session.needs_restart |= session.has_new_address;
+    if settings::replace(session, edits)? {
+        session.note_new_address()?;
+    }
     if session.record.has_tailscale_route {
         tailscale::close(&session.context.home).context("the Tailscale route is still there")?;
         session.update_record(|record| record.has_tailscale_route = false)?;
@@ -153,6 +157,7 @@ pub fn undo(session: &Session) -> Option<Plan> {
     let text = Some(changes.into_iter().flatten().join("\n")).filter(|text| !text.is_empty())?;
     Some(Plan::change(text, |session| {
         switch_to(session, Edits::new())?;
+        session.update_record(|record| record.address_changed_at = None)?;
         Ok("the settings are as before; restart any 'mship serve' that still runs".into())
     }))
 }

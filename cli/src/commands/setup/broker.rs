@@ -58,7 +58,7 @@ pub fn plan(session: &Session, saved: &Settings, args: &BrokerArgs) -> Result<Pl
     let app = value(dialogue, &args.public_url, &saved_app, "--public-url", "The app's address")?;
 
     let text = |text: &dyn Display| Some(text.to_string().into());
-    let edits = vec![
+    let mut edits = vec![
         ("broker", text(&broker)),
         ("broker_user", text(&host_user)),
         ("broker_password_file", text(&password_file(home, "broker").display())),
@@ -68,6 +68,11 @@ pub fn plan(session: &Session, saved: &Settings, args: &BrokerArgs) -> Result<Pl
         ("phone_broker", None),
         ("tailscale", None),
     ];
+    // What was meant for another broker, above all speaking unsealed, must not carry over to this one.
+    let is_other = saved.broker.as_ref().is_some_and(|saved| *saved != broker);
+    let is_dropped = |key: &&str| is_other || session.record.settings.contains_key(*key);
+    let of_other = ["plain", "home_assistant", "broker_ca", "broker_cert", "broker_key"];
+    edits.extend(of_other.into_iter().filter(is_dropped).map(|key| (key, None)));
     let changes = settings::describe(home, &edits)?;
     Ok(Plan::change(format!("link this host to the broker\n{changes}"), move |session| {
         let home = &session.context.home;

@@ -82,6 +82,8 @@ pub fn undo(session: &Session) -> Vec<Result<Plan>> {
         let plan = install::plan(&session.context.home, harness, None, true)?;
         let text = format!("remove {name}'s hooks, skill and permissions:{}", files(&plan));
         Ok(Plan::change(text, move |session| {
+            // Planned again, since the files may have changed while the question was open.
+            let plan = install::plan(&session.context.home, harness, None, true)?;
             plan.edits.iter().try_for_each(Edit::apply)?;
             session.update_record(|record| record.hooks.retain(|it| it != name))?;
             Ok(format!("{name}: removed"))

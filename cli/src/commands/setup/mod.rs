@@ -86,8 +86,6 @@ struct Session {
     record: Record,
     /// `serve` has to start again, since its settings or its route have changed.
     needs_restart: bool,
-    /// Phones that were paired before this run have another address.
-    has_new_address: bool,
 }
 
 impl Args {
@@ -97,7 +95,6 @@ impl Args {
             dialogue: Dialogue::new(context.json, self.yes || self.dry_run),
             record: Record::load(&context.home)?,
             needs_restart: false,
-            has_new_address: false,
         };
         let steps = if self.undo { undo_steps(&session) } else { self.steps(&session) };
         let has_changes = steps.iter().any(|step| matches!(step.plan, Ok(Plan::Change(..))));

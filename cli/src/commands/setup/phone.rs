@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context as _, Result, bail, ensure};
 use itertools::Itertools;
+use jiff::Timestamp;
 use mship_protocol::{
     Call, DeviceName, DeviceRole, limits,
     requests::{
@@ -65,8 +66,10 @@ impl Phone<'_> {
 
         let before = call(&mut self.client, &Devices {})?;
         let operators = before.iter().filter(|device| device.role >= DeviceRole::Operator);
+        let since = self.session.record.address_changed_at.unwrap_or(Timestamp::MIN);
+        let operators = operators.filter(|device| device.created_at >= since);
         let operators = operators.map(|device| device.name.clone()).collect_vec();
-        if !operators.is_empty() && !must_pair && !self.session.has_new_address {
+        if !operators.is_empty() && !must_pair {
             return Ok((running, operators));
         }
         if running.settings.broker.is_none() {

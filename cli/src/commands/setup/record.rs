@@ -7,6 +7,7 @@ use std::{
 };
 
 use anyhow::{Context as _, Result};
+use jiff::Timestamp;
 use mship_config::{Home, read_if_present, write_atomically};
 use mship_os::Process;
 use serde::{Deserialize, Serialize};
@@ -21,7 +22,11 @@ pub struct Record {
     /// The keys that were changed in `config.toml`.
     pub settings: BTreeMap<String, ChangedSetting>,
     pub has_tailscale_route: bool,
+    /// Phones that were paired before this have another address.
+    pub address_changed_at: Option<Timestamp>,
     pub has_service: bool,
+    /// The text of the service's file before it was written anew.
+    pub earlier_service: Option<String>,
     /// The `serve` that was started in place of a service.
     pub serve: Option<Process>,
 }
@@ -43,6 +48,11 @@ impl Record {
 }
 
 impl Session {
+    pub fn note_new_address(&mut self) -> Result<()> {
+        self.needs_restart = true;
+        self.update_record(|record| record.address_changed_at = Some(Timestamp::now()))
+    }
+
     /// Changes the record, and saves it at once, since the user may interrupt `setup`.
     pub fn update_record(&mut self, update: impl FnOnce(&mut Record)) -> Result<()> {
         update(&mut self.record);

@@ -16,7 +16,7 @@ use mship_os::{
 use mship_protocol::{VERSION, requests::host::ServeInfo};
 use rustix::process::{Pid, Signal, kill_process};
 
-use super::{Plan, Session, dialogue::Status, wait_for};
+use super::{Plan, Record, Session, dialogue::Status, wait_for};
 use crate::{commands::service, context::Context};
 
 const MANAGER: Manager = Manager::NATIVE;
@@ -30,7 +30,7 @@ struct Found {
     settings: Settings,
     /// It has this version and the saved settings.
     is_current: bool,
-    /// The flags that it was started with by hand, and that a service would lose.
+    /// The flags and secret variables that it was started with, and that a service would lose.
     own_flags: Vec<String>,
 }
 
@@ -45,9 +45,18 @@ fn find(context: &Context) -> Result<Option<Found>> {
         && saved.flags_not_in(&[&settings]).is_empty();
     // The service has no flags.
     let has_flags = Process::command_line(info.pid).last().is_some_and(|last| last != "serve");
-    let is_ours = super::Record::load(&context.home)?.serve.is_some_and(|it| it.pid == info.pid);
+    let is_ours = Record::load(&context.home)?.serve.is_some_and(|it| it.pid == info.pid);
     let is_by_hand = has_flags || !(is_ours || MANAGER.file()?.exists());
-    let own_flags = if is_by_hand { unsaved } else { Vec::new() };
+    let mut own_flags = if is_by_hand { unsaved } else { Vec::new() };
+    for (variable, file) in [
+        ("MSHIP_BROKER_PASSWORD", &saved.broker_password_file),
+        ("MSHIP_PHONE_PASSWORD", &saved.phone_password_file),
+        ("MSHIP_NTFY_TOKEN", &saved.ntfy_token_file),
+    ] {
+        if file.is_none() && Process::find(info.pid).is_some_and(|it| it.has_variable(variable)) {
+            own_flags.push(variable.to_owned());
+        }
+    }
     Ok(Some(Found { info, settings, is_current, own_flags }))
 }
 
@@ -77,19 +86,25 @@ pub fn plan(context: &Context, may_need_restart: bool) -> Result<Plan> {
     if let Some(info) = current.as_ref().filter(|_| is_installed && !may_need_restart) {
         return Ok(Plan::Keep(info.to_string()));
     }
-    let replaced = found.map(|found| found.info.pid);
+    let replaced = found.and_then(|found| Process::find(found.info.pid));
     let mut text = format!("run 'mship serve' now and at each login:\n  {}", file.display());
-    text.extend(replaced.map(|pid| format!("\nIt replaces the one that runs as pid {pid}.")));
+    let earlier = written.filter(|_| !is_installed);
+    text.extend(earlier.as_ref().map(|_| "\nThat file is there, and is written anew."));
+    text.extend(replaced.map(|it| format!("\nIt replaces the one that runs as pid {}.", it.pid)));
     Ok(Plan::change(text, move |session| {
+        if !session.record.has_service && session.record.earlier_service.is_none() {
+            session.update_record(|record| record.earlier_service = earlier)?;
+        }
         let current = current.filter(|_| !session.needs_restart);
         match current {
             Some(info) if is_installed => Ok(info.to_string()),
-            _ => start(session, replaced.and_then(Process::find), current),
+            _ => start(session, replaced, current),
         }
     }))
 }
 
-/// Ends `old`, unless it is `current` and no service can be installed.
+/// Installs the service, or if it cannot, starts `serve` in the background. Ends `old`, unless that
+/// is `current` and there is no service.
 fn start(
     session: &mut Session,
     old: Option<Process>,
@@ -98,9 +113,12 @@ fn start(
     let home = session.context.home.clone();
     service::ensure_it_can_start(&home)?;
     let is_new = !MANAGER.file()?.exists();
+    if is_new && current.is_none() {
+        old.map(stop).transpose()?;
+    }
+    session.update_record(|record| record.has_service |= is_new)?;
     let log = match install(&home) {
         Ok(()) => {
-            session.update_record(|record| record.has_service |= is_new)?;
             if let Some(old) = old.filter(|old| old.is_alive()) {
                 // The manager has not ended it, so it was started by hand.
                 stop(old)?;
@@ -111,6 +129,7 @@ fn start(
         Err(error) => {
             if is_new {
                 fs::remove_file(MANAGER.file()?).ok();
+                session.update_record(|record| record.has_service = false)?;
             }
             let advice =
                 "Nothing starts 'mship serve' at login: run it, or 'mship setup', yourself.";
@@ -149,7 +168,9 @@ fn start_in_background(home: &Home) -> Result<Option<Process>> {
 fn stop(serve: Process) -> Result<()> {
     let pid = serve.pid;
     // The PID that a `serve` gives is another process's here if it runs in a container.
-    let is_serve = Process::command_line(pid).iter().any(|word| word == "serve");
+    let words = Process::command_line(pid);
+    let is_serve = words.first().is_some_and(|program| program.ends_with("mship"))
+        && words.iter().any(|word| word == "serve");
     if let Some(pid) = Pid::from_raw(pid.cast_signed()).filter(|_| is_serve && serve.is_alive()) {
         kill_process(pid, Signal::TERM).ok();
     }
@@ -160,21 +181,31 @@ fn stop(serve: Process) -> Result<()> {
 }
 
 pub fn undo(session: &Session) -> Option<Plan> {
-    let (has_service, serve) = (session.record.has_service, session.record.serve);
-    let text = match (has_service, serve) {
-        (true, _) => "stop the service, and remove it",
-        (false, Some(_)) => "stop the 'mship serve' that setup started",
-        (false, None) => return None,
+    let Record { has_service, serve, .. } = session.record;
+    let earlier = session.record.earlier_service.clone();
+    let (text, outcome) = match (has_service, &earlier, serve) {
+        (true, ..) => ("stop the service, and remove it", "removed"),
+        (_, Some(_), _) => ("restore the service's earlier file, and restart it", "restored"),
+        (_, _, Some(_)) => ("stop the 'mship serve' that setup started", "stopped"),
+        _ => return None,
     };
     Some(Plan::change(text, move |session| {
+        serve.map(stop).transpose()?;
         if has_service && MANAGER.file()?.exists() {
             MANAGER.uninstall()?.iter().try_for_each(service::perform)?;
+        } else if let Some(earlier) = earlier {
+            for step in service::install_steps(MANAGER, &session.context.home)? {
+                service::perform(&match step {
+                    Step::Write(file, _) => Step::Write(file, earlier.clone()),
+                    step => step,
+                })?;
+            }
         }
-        serve.map(stop).transpose()?;
         session.update_record(|record| {
             record.has_service = false;
+            record.earlier_service = None;
             record.serve = None;
         })?;
-        Ok(if has_service { "removed" } else { "stopped" }.into())
+        Ok(outcome.into())
     }))
 }
