@@ -8,10 +8,13 @@ mod close;
 mod control;
 mod publish;
 
-use std::{pin::pin, sync::Arc, sync::atomic::Ordering::Relaxed, time::Duration};
+use std::{
+    collections::BTreeMap, mem, pin::pin, sync::Arc, sync::atomic::Ordering::Relaxed,
+    time::Duration,
+};
 
 use bytes::BytesMut;
-use futures_util::{FutureExt, StreamExt, future::BoxFuture, stream::FuturesOrdered};
+use futures_util::{FutureExt, StreamExt, future::BoxFuture, stream::FuturesUnordered};
 use rumqttd::protocol::{Disconnect, DisconnectProperties, Packet, PubRel, PubRelReason};
 use tokio::{
     io::AsyncWriteExt,
@@ -87,9 +90,15 @@ pub struct Connection {
     output_reservation: Reservation,
     /// The publish that is being read.
     inbound: Option<Inbound>,
-    /// Dispatched publishes, in the order in which they must be acknowledged.
-    pending: FuturesOrdered<BoxFuture<'static, Finished>>,
-    /// The part of the window that `pending` uses.
+    /// Dispatched publishes that have no outcome yet. They are first polled in the order pushed.
+    pending: FuturesUnordered<BoxFuture<'static, Finished>>,
+    /// Publishes whose acknowledgement waits for that of an earlier one, by their numbers.
+    finished: BTreeMap<u64, Finished>,
+    /// The number of the next publish to be dispatched.
+    next_dispatched: u64,
+    /// The number of the next publish to be acknowledged.
+    next_acknowledged: u64,
+    /// The part of the window that `pending` and `finished` use.
     pending_bytes: usize,
     /// The session has changed since it was last saved.
     unsaved: bool,
@@ -114,7 +123,10 @@ impl Connection {
             output: Output::new(bytes),
             output_reservation: Reservation::new(output_budget, OUTPUT_FREE_BYTES),
             inbound: None,
-            pending: FuturesOrdered::new(),
+            pending: FuturesUnordered::new(),
+            finished: BTreeMap::new(),
+            next_dispatched: 0,
+            next_acknowledged: 0,
             pending_bytes: 0,
             unsaved: false,
         }
@@ -140,6 +152,10 @@ impl Connection {
         let _ = timeout(DISCONNECT_TIME, self.disconnect(&mut stream, reason)).await;
         drop(stream);
         while let Some(finished) = self.pending.next().await {
+            let _ = self.on_outcome(finished);
+        }
+        // These came after a refusal.
+        for finished in mem::take(&mut self.finished).into_values() {
             let _ = self.finish(finished);
         }
         self.owner.leave().await;
@@ -184,9 +200,9 @@ impl Connection {
                 biased;
                 () = &mut evicted => {}
                 Some(finished) = self.pending.next() => {
-                    self.finish(finished)?;
+                    self.on_outcome(finished)?;
                     while let Some(Some(finished)) = self.pending.next().now_or_never() {
-                        self.finish(finished)?;
+                        self.on_outcome(finished)?;
                     }
                 }
                 () = self.output.drain(&mut writer), if self.output.is_pending() => {}
@@ -262,7 +278,7 @@ impl Connection {
             return Err(CloseReason::NoMemory);
         }
         // Before the output is written, so that a SUBACK means that the subscription is on disk.
-        if std::mem::take(&mut self.unsaved) {
+        if mem::take(&mut self.unsaved) {
             self.owner.save(None).await;
         }
         Ok(wait_for)
@@ -345,7 +361,7 @@ impl Connection {
         // After a refusal, a later acknowledgement would seem to cover the refused publish.
         let mut refused = matches!(reason, CloseReason::Refused);
         while !refused && let Some(finished) = self.pending.next().await {
-            refused = self.finish(finished).is_err();
+            refused = self.on_outcome(finished).is_err();
         }
         if let Some(reason_code) = reason.code().and_then(|code| self.negotiated.version.v5(code)) {
             // The codec writes a DISCONNECT wrongly unless it has a property.

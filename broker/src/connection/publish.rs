@@ -32,6 +32,8 @@ pub struct Inbound {
 
 /// A publish that has an outcome and is not yet acknowledged.
 pub struct Finished {
+    /// Its place among the connection's publishes.
+    number: u64,
     header: PublishHeader,
     permit: OwnedSemaphorePermit,
     outcome: Outcome,
@@ -76,8 +78,10 @@ impl Connection {
         self.pending_bytes += permit.num_permits();
         // Tokio's budget could make a first poll yield, and so let a later publish overtake.
         let outcome = unconstrained(outcome);
-        let finished = outcome.map(move |outcome| Finished { header, permit, outcome });
-        self.pending.push_back(finished.boxed());
+        let number = self.next_dispatched;
+        self.next_dispatched += 1;
+        let finished = outcome.map(move |outcome| Finished { number, header, permit, outcome });
+        self.pending.push(finished.boxed());
         Ok(None)
     }
 
@@ -161,24 +165,44 @@ impl Connection {
         }
     }
 
-    /// Acknowledges or refuses a publish. Returns an error if refusing means closing the
-    /// connection.
-    pub(super) fn finish(&mut self, finished: Finished) -> Result<(), CloseReason> {
-        let Finished { header, permit, outcome } = finished;
+    /// Sends a request's response at once, so that a slow request delays no other. MQTT wants the
+    /// acknowledgements in order, so only those that are now due are sent.
+    pub(super) fn on_outcome(&mut self, mut finished: Finished) -> Result<(), CloseReason> {
+        if let Outcome::Response(response) = &finished.outcome {
+            self.send_message(response, &PublishOptions::default());
+            finished.outcome = Outcome::Accepted;
+            let spare = finished.permit.num_permits() - PUBLISH_OVERHEAD;
+            if let Some(permit) = finished.permit.split(spare) {
+                self.release_after_output(permit);
+            }
+        }
+        self.finished.insert(finished.number, finished);
+        while let Some(due) = self.finished.remove(&self.next_acknowledged) {
+            self.next_acknowledged += 1;
+            self.finish(due)?;
+        }
+        Ok(())
+    }
+
+    /// Frees this part of the window once the output has been written.
+    fn release_after_output(&mut self, permit: OwnedSemaphorePermit) {
         self.pending_bytes -= permit.num_permits();
         match &mut self.output.permits {
             Some(permits) => permits.merge(permit),
             none => *none = Some(permit),
         }
+    }
+
+    /// Acknowledges or refuses a publish. Returns an error if refusing means closing the
+    /// connection.
+    pub(super) fn finish(&mut self, finished: Finished) -> Result<(), CloseReason> {
+        let Finished { header, permit, outcome, .. } = finished;
+        self.release_after_output(permit);
         self.owner.broker.count_publish(self.session.identity.account(), &header.topic, &outcome);
 
         let version = self.negotiated.version;
         let error = match outcome {
-            Outcome::Accepted => None,
-            Outcome::Response(response) => {
-                self.send_message(&response, &PublishOptions::default());
-                None
-            }
+            Outcome::Accepted | Outcome::Response(_) => None,
             Outcome::Rejected(_) if version == Version::V3 => None,
             Outcome::Rejected(reason) => Some((ErrorCode::Payload, reason)),
             Outcome::Failed(reason) => Some((ErrorCode::Other, reason)),
