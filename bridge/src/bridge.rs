@@ -11,6 +11,7 @@ use std::{
 
 use mship_protocol::{
     Malformed, Receipt, State, Submission, WorkspaceId,
+    requests::store::BackedUp,
     requests::{host::WorkspaceStatus, store::Incident},
 };
 use tokio::sync::{Semaphore, oneshot, watch};
@@ -176,13 +177,14 @@ impl Bridge {
     }
 
     /// Writes a consistent copy of the store to `path`, and of its files beside that.
-    pub async fn back_up(&self, path: PathBuf) -> Result<(), BridgeError> {
+    pub async fn back_up(&self, path: PathBuf) -> Result<BackedUp, BridgeError> {
         let paused = self.files.pause_removals().await;
         // The store comes last, so a backup that has one is whole.
         let copy = move |(), rows: &Rows| {
             let _paused = paused;
-            files::back_up(rows, &path)?;
-            Ok(rows.copy_to(&path)?)
+            let backed_up = files::back_up(rows, &path)?;
+            rows.copy_to(&path)?;
+            Ok(backed_up)
         };
         let copied = self.read_snapshot(|_| Ok(()), copy).await;
         self.sweep_files().await.ok();

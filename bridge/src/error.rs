@@ -117,6 +117,8 @@ pub enum BridgeError {
     FileIo(std::io::Error),
     #[error("the deletion is made, but files remain on the host's disk for now: {0}")]
     FilesRemain(std::io::Error),
+    #[error("the deletion is made, but an agent's copy of a file remains; remove it yourself: {0}")]
+    CopyRemains(String),
     #[error("this answer goes to a waiting process, which takes no files; send them as a message")]
     FilesOnApproval,
 
@@ -153,7 +155,9 @@ impl BridgeError {
     pub fn code(&self) -> ErrorCode {
         use BridgeError::*;
         match self {
-            Store(_) | Stopped | FileIo(_) | FilesRemain(_) => ErrorCode::Unavailable,
+            Store(_) | Stopped | FileIo(_) | FilesRemain(_) | CopyRemains(_) => {
+                ErrorCode::Unavailable
+            }
             Other(error) => error.code,
             NoWorkspace(_) => ErrorCode::NoWorkspace,
             Forbidden | OnlyPair | NeedsOperator => ErrorCode::Forbidden,

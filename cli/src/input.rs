@@ -6,7 +6,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use mship_protocol::{BadText, check_text_beside, limits, normalize_text};
+use mship_protocol::{BadText, check_text_or_files, limits, normalize_text};
 
 /// Stands in for any longer time, which a clock could not count to.
 pub const FOREVER: Duration = Duration::from_secs(365 * 24 * 60 * 60);
@@ -17,13 +17,13 @@ pub fn seconds(text: &str) -> Result<Duration> {
 
 /// `argument`, or for `-` all of standard input.
 pub fn text(argument: String) -> Result<String> {
-    text_beside(argument, 0)
+    text_or_files(argument, 0)
 }
 
 /// The same for a message that has this many `files`, with which it may be empty.
-pub fn text_beside(argument: String, files: usize) -> Result<String> {
+pub fn text_or_files(argument: String, files: usize) -> Result<String> {
     let text = if argument == "-" { read_stdin()? } else { argument };
-    check_text_beside(&text, files)?;
+    check_text_or_files(&text, files)?;
     Ok(text)
 }
 

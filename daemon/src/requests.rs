@@ -244,7 +244,9 @@ impl Handler<'_> {
     ) -> Outcome {
         let sweep = self.bridge.sweep_files();
         match futures_util::future::join(self.write(call, handle), sweep).await {
-            (Ok(_), Err(error @ BridgeError::FilesRemain(_))) => Err(error),
+            (Ok(_), Err(error @ (BridgeError::FilesRemain(_) | BridgeError::CopyRemains(_)))) => {
+                Err(error)
+            }
             (deleted, _) => deleted,
         }
     }

@@ -189,8 +189,8 @@ pub fn check_text(text: &str) -> Result<(), BadText> {
     }
 }
 
-/// The same for a message that has this many `files`, with which it needs no text.
-pub fn check_text_beside(text: &str, files: usize) -> Result<(), BadText> {
+/// The same for a message that has this many `files`, with which its text may be empty.
+pub fn check_text_or_files(text: &str, files: usize) -> Result<(), BadText> {
     match check_text(text) {
         Err(BadText::Empty) if files > 0 => Ok(()),
         checked => checked,

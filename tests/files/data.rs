@@ -67,6 +67,21 @@ fn damaged_bytes_are_never_served() {
         let export = scene.site.run(&["export"]).fails(1, r#""log.txt" in thread m1"#);
         assert!(export.stdout.lines().last().unwrap().contains(r#""id":"m1","seq""#));
     }
+    scene.send_file("m2", "kept", b"kept");
+    scene.site.run(&["backup", "../backup"]).fails(1, r#"lost: the file "log.txt""#);
+    scene.site.home = scene.site.root().join("backup");
+    assert_eq!(read_first(&scene.site, "m2"), b"kept");
+}
+
+#[test]
+fn an_imported_message_is_not_given_another_file_that_has_its_id() {
+    let (mut source, mut target) = (Scene::with(&[]), Scene::with(&[]));
+    let file = source.phone.upload("f1", "theirs", b"1111");
+    source.phone.send(json!({"id": "m1", "files": [file]}));
+    target.send_file("f1", "ours", b"2222");
+    assert!(import(&target.site, &source.site.run(&["export"]).ok().stdout).stderr.contains("f1"));
+    assert!(opening(&target.site, "m1")["files"][0]["error"].is_string());
+    target.site.run(&["export"]).fails(1, r#""theirs" in thread m1"#);
 }
 
 #[test]
@@ -82,6 +97,12 @@ fn a_deletion_leaves_neither_bytes_nor_copy_nor_name() {
     assert!(stored(&scene.site).len() == 1 && !copy.parent().unwrap().exists());
     let store = fs::read(scene.site.home.join("store.redb")).unwrap();
     assert_eq!(memchr::memmem::find(&store, b"passport"), None);
+
+    // A folder that the agent has made is not removed, and fails no later deletion.
+    scene.send_file("m4", "d", b"4");
+    let folder = paths(&opening(&scene.site, "m4"))[0].parent().unwrap().to_owned();
+    fs::create_dir(folder.join("unpacked")).unwrap();
+    scene.site.run(&["delete", "m4"]).fails(1, folder.to_str().unwrap());
 
     // A folder in a file's place cannot be removed as one.
     scene.send_file("m3", "c", b"3333");

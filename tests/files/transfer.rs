@@ -146,11 +146,10 @@ fn a_confined_credential_reaches_no_file_of_another_workspace() {
     let receipt = guest.receive("ws/other/receipt").unwrap();
     assert_eq!(serde_json::from_slice::<Value>(&receipt.payload).unwrap()["code"], "no_file");
 
-    // The broker answers a connection's requests in order, so the next response is the second's.
-    guest.post(&topic("request/guest"), download, false);
-    guest.post("ws/other/request/guest", json!({"id": "r2", "op": "hello"}).to_string(), false);
-    let next = guest.receive("ws/+/response/guest");
-    assert!(next.is_none_or(|response| response.topic == "ws/other/response/guest"));
+    // Under MQTT 3.1.1, a publish to a forbidden topic ends the connection.
+    assert!(guest.post(&topic("request/guest"), download, false));
+    scene.serve.process.expect_log("'guest' may not publish to ws/work/request/guest");
+    assert_eq!(guest.receive("ws/+/response/guest"), None);
 }
 
 #[test]

@@ -50,10 +50,6 @@ impl StoredFile {
         StoredFile { folder: StoredFile::folder_beside(store), key, size: file.size }
     }
 
-    pub(super) fn size(&self) -> u64 {
-        self.size
-    }
-
     pub(super) fn path(&self) -> PathBuf {
         self.folder.join(self.key.as_str())
     }

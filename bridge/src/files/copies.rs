@@ -6,16 +6,20 @@
 use std::{
     ffi::OsStr,
     fs::File,
-    io::{self, Write},
+    io::{self, ErrorKind, Write},
     os::fd::OwnedFd,
     path::{Path, PathBuf},
 };
 
 use mship_protocol::{FileId, FileKey};
 use rustix::{
-    fs::{AtFlags, Dir, FileType, Mode, OFlags, mkdirat, openat, renameat, statat, unlinkat},
+    fs::{
+        AtFlags, Dir, FileType, Mode, OFlags, fstatvfs, mkdirat, openat, renameat, statat, unlinkat,
+    },
     io::Errno,
 };
+
+use super::check_room;
 
 /// Where the copies are, within an agent's folder.
 pub const COPIES: &str = ".mship/files";
@@ -41,9 +45,10 @@ pub fn open_folder(base: &Path, within: &Path) -> io::Result<OwnedFd> {
 fn open_child(parent: &OwnedFd, name: &OsStr) -> io::Result<OwnedFd> {
     let flags = OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
     openat(parent, name, flags, Mode::empty()).map_err(|error| match error {
-        Errno::LOOP | Errno::NOTDIR => {
-            io::Error::other(format!("{} is a symbolic link or no folder", name.display()))
-        }
+        Errno::LOOP | Errno::NOTDIR => io::Error::new(
+            ErrorKind::NotADirectory,
+            format!("{} is a symbolic link or no folder", name.display()),
+        ),
         error => error.into(),
     })
 }
@@ -61,6 +66,34 @@ fn create(folder: &OwnedFd, name: &str) -> Result<File, Errno> {
     openat(folder, name, flags, Mode::RUSR | Mode::WUSR).map(File::from)
 }
 
+/// The size of `name`, if that is a regular file.
+fn regular_size(folder: &OwnedFd, name: &str) -> Option<u64> {
+    let found = statat(folder, name, AtFlags::SYMLINK_NOFOLLOW).ok()?;
+    let is_regular = FileType::from_raw_mode(found.st_mode) == FileType::RegularFile;
+    u64::try_from(found.st_size).ok().filter(|_| is_regular)
+}
+
+/// Puts what `fill` writes in place as `name`, whole or not at all.
+fn replace<E: From<io::Error>>(
+    folder: &OwnedFd,
+    name: &str,
+    fill: impl FnOnce(&mut File) -> Result<(), E>,
+) -> Result<(), E> {
+    let draft = format!(".part-{}", FileId::random());
+    let mut file = create(folder, &draft).map_err(io::Error::from)?;
+    let rename = || renameat(folder, &draft, folder, name);
+    let written = fill(&mut file).and_then(|()| Ok(rename().map_err(io::Error::from)?));
+    if written.is_err() {
+        unlinkat(folder, &draft, AtFlags::empty()).ok();
+    }
+    written
+}
+
+/// The folder of the copy `key`, in the agent's folder `base`.
+pub fn folder_of(base: &Path, key: &FileKey) -> PathBuf {
+    base.join(COPIES).join(key.as_str())
+}
+
 /// The place for one copy.
 pub struct AgentCopy {
     folder: OwnedFd,
@@ -74,35 +107,33 @@ impl AgentCopy {
         let top = open_folder(base, Path::new(""))?;
         let copies =
             Path::new(COPIES).iter().try_fold(top, |parent, it| make_child(&parent, it))?;
-        match create(&copies, ".gitignore") {
-            Err(Errno::EXIST) => {}
-            file => file?.write_all(GITIGNORE.as_bytes())?,
+        // Git reads no `.gitignore` that is a symbolic link.
+        if regular_size(&copies, ".gitignore").is_none_or(|size| size == 0) {
+            replace(&copies, ".gitignore", |file| file.write_all(GITIGNORE.as_bytes()))?;
         }
-        let (folder, name) = (make_child(&copies, key.as_str().as_ref())?, safe_name(name));
-        Ok(AgentCopy { path: base.join(COPIES).join(key.as_str()).join(&name), folder, name })
+        make_child(&copies, key.as_str().as_ref())?;
+        AgentCopy::open(base, key, name)
+    }
+
+    /// Fails unless the folders are there.
+    pub fn open(base: &Path, key: &FileKey, name: &str) -> io::Result<AgentCopy> {
+        let (folder, name) = (open_folder(base, &folder_of(Path::new(""), key))?, safe_name(name));
+        Ok(AgentCopy { path: folder_of(base, key).join(&name), folder, name })
     }
 
     /// Whether a regular file of this size is there.
     pub fn exists(&self, size: u64) -> bool {
-        statat(&self.folder, &self.name, AtFlags::SYMLINK_NOFOLLOW).is_ok_and(|found| {
-            FileType::from_raw_mode(found.st_mode) == FileType::RegularFile
-                && u64::try_from(found.st_size) == Ok(size)
-        })
+        regular_size(&self.folder, &self.name) == Some(size)
     }
 
-    /// Puts what `fill` writes in place, whole or not at all.
+    /// Puts the `size` bytes that `fill` writes in place, whole or not at all.
     pub fn write<E: From<io::Error>>(
         &self,
+        size: u64,
         fill: impl FnOnce(&mut File) -> Result<(), E>,
     ) -> Result<(), E> {
-        let draft = format!(".part-{}", FileId::random());
-        let mut file = create(&self.folder, &draft).map_err(io::Error::from)?;
-        let rename = || renameat(&self.folder, &draft, &self.folder, &self.name);
-        let written = fill(&mut file).and_then(|()| Ok(rename().map_err(io::Error::from)?));
-        if written.is_err() {
-            unlinkat(&self.folder, &draft, AtFlags::empty()).ok();
-        }
-        written
+        check_room(&fstatvfs(&self.folder).map_err(io::Error::from)?, size)?;
+        replace(&self.folder, &self.name, fill)
     }
 }
 
@@ -111,7 +142,10 @@ pub fn remove(base: &Path, key: &FileKey) -> io::Result<()> {
     let opened = open_folder(base, Path::new(COPIES))
         .and_then(|copies| Ok((open_child(&copies, key.as_str().as_ref())?, copies)));
     let (folder, copies) = match opened {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
+        // No copy is ever written through a symbolic link.
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+            return Ok(());
+        }
         opened => opened?,
     };
     for entry in Dir::read_from(&folder)? {

@@ -20,9 +20,13 @@ use std::{
 };
 
 use mship_protocol::{
-    FileId, WorkspaceId, limits,
-    requests::files::{Download, Downloaded, Upload, Uploaded},
+    Attachment, FileId, WorkspaceId, limits, preview,
+    requests::{
+        files::{Download, Upload, Uploaded},
+        store::BackedUp,
+    },
 };
+use rustix::fs::StatVfs;
 use tokio::sync::{OwnedRwLockReadGuard, RwLock, Semaphore, oneshot};
 
 use crate::{
@@ -40,6 +44,12 @@ const QUEUE: usize = 64;
 
 /// How many downloads are read at once.
 const READERS: usize = 4;
+
+/// Uploads and copies leave this much of the disk free, so that the store can still take messages.
+const RESERVE_BYTES: u64 = 32 << 20;
+
+/// How many lost files a backup names, which keeps its response within a packet.
+const NAMED_LOSSES: usize = 100;
 
 /// The handle of the worker.
 pub(crate) struct Files {
@@ -109,18 +119,19 @@ impl Bridge {
         &self,
         workspace: WorkspaceId,
         Download { file, offset, length }: Download,
-    ) -> Result<(Downloaded, Vec<u8>), BridgeError> {
+    ) -> Result<(Attachment, Vec<u8>), BridgeError> {
         if length > limits::BODY_BYTES {
             return Err(BridgeError::LongBody);
         }
-        let stored = self.find_file(&workspace, &file).await?;
-        let (size, path) = (stored.size(), stored.path());
+        let found = self.find_file(&workspace, &file).await?;
+        let stored = StoredFile::new(&self.files.store, &workspace, &found);
+        let path = stored.path();
         let read = {
             let _permit = self.files.readers.acquire().await;
             tokio::task::spawn_blocking(move || stored.read(offset, length)).await
         };
         match read.map_err(|_| BridgeError::Stopped)? {
-            Ok(body) => Ok((Downloaded { size }, body)),
+            Ok(body) => Ok((found, body)),
             Err(error) if blocks::is_damage(&error) => {
                 // Its thread may have been deleted meanwhile.
                 self.find_file(&workspace, &file).await?;
@@ -135,12 +146,9 @@ impl Bridge {
         &self,
         workspace: &WorkspaceId,
         id: &FileId,
-    ) -> Result<StoredFile, BridgeError> {
-        let (store, workspace, id) = (self.files.store.clone(), workspace.clone(), id.clone());
-        self.run(move |core| {
-            Ok(StoredFile::new(&store, &workspace, &core.whole_file(&workspace, &id)?.file))
-        })
-        .await
+    ) -> Result<Attachment, BridgeError> {
+        let (workspace, id) = (workspace.clone(), id.clone());
+        self.run(move |core| Ok(core.whole_file(&workspace, &id)?.file)).await
     }
 
     /// Removes expired uploads, and the files of threads whose deletion was queued before.
@@ -149,8 +157,19 @@ impl Bridge {
     }
 }
 
+/// Fails unless `disk` can take `bytes` and still has its reserve.
+fn check_room(disk: &StatVfs, bytes: u64) -> io::Result<()> {
+    let free = disk.f_bavail.saturating_mul(disk.f_frsize);
+    // Some file systems give no sizes.
+    if disk.f_blocks > 0 && free < bytes.saturating_add(RESERVE_BYTES) {
+        return Err(io::ErrorKind::StorageFull.into());
+    }
+    Ok(())
+}
+
 /// Copies every whole file of `rows` to beside the store `copy`.
-pub(crate) fn back_up(rows: &Rows, copy: &Path) -> Result<(), BridgeError> {
+pub(crate) fn back_up(rows: &Rows, copy: &Path) -> Result<BackedUp, BridgeError> {
+    let mut backed_up = BackedUp::default();
     let folder = StoredFile::folder_beside(copy);
     blocks::make_folder(&folder).map_err(BridgeError::FileIo)?;
     for workspace in rows.workspaces_with(HEAD)? {
@@ -162,11 +181,16 @@ pub(crate) fn back_up(rows: &Rows, copy: &Path) -> Result<(), BridgeError> {
             match StoredFile::new(rows.path(), &workspace, &row.file).copy_to(&folder) {
                 // One lost file must not prevent every later backup.
                 Err(error) if error.kind() == io::ErrorKind::NotFound => {
-                    tracing::error!(%workspace, "the file '{}' has gone", row.file.id);
+                    backed_up.lost += 1;
+                    if backed_up.lost <= NAMED_LOSSES {
+                        let name = preview(&row.file.name);
+                        backed_up.first_lost.push(format!("the file {name:?} in '{workspace}'"));
+                    }
                 }
                 copied => copied.map_err(BridgeError::FileIo)?,
             }
         }
     }
-    std::fs::File::open(folder).and_then(|it| it.sync_all()).map_err(BridgeError::FileIo)
+    std::fs::File::open(folder).and_then(|it| it.sync_all()).map_err(BridgeError::FileIo)?;
+    Ok(backed_up)
 }

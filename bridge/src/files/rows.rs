@@ -17,6 +17,8 @@ use crate::{
 pub const UPLOAD_LIFETIME: SignedDuration = SignedDuration::from_hours(24);
 
 pub enum Begun {
+    /// The file is unknown, and may not be new.
+    No,
     New,
     Partial,
     Whole,
@@ -28,6 +30,7 @@ impl Core {
         &mut self,
         workspace: &WorkspaceId,
         file: &Attachment,
+        may_be_new: bool,
     ) -> Result<Begun, BridgeError> {
         self.check_served(workspace)?;
         let begun = match self.store.get(FILES.of(workspace), &file.id)? {
@@ -37,6 +40,7 @@ impl Core {
             Some(FileRow { stage: FileStage::Attached(_), .. }) => return Ok(Begun::Whole),
             Some(FileRow { stage: FileStage::Whole, .. }) => Begun::Whole,
             Some(FileRow { stage: FileStage::Partial, .. }) => Begun::Partial,
+            None if !may_be_new => return Ok(Begun::No),
             None => {
                 self.add_file(workspace, file)?;
                 Begun::New
@@ -116,13 +120,17 @@ impl Core {
     pub fn note_copy(
         &mut self,
         workspace: &WorkspaceId,
-        id: &FileId,
+        file: &Attachment,
         folder: PathBuf,
     ) -> Result<FileKey, BridgeError> {
-        let mut row = self.whole_file(workspace, id)?;
+        let mut row = self.whole_file(workspace, &file.id)?;
+        // An imported message can name an id that another file has here.
+        if row.file != *file {
+            return Err(BridgeError::FileIdTaken(file.id.clone()));
+        }
         if !row.copies.contains(&folder) {
             row.copies.push(folder);
-            self.store.put(FILES.of(workspace), id, &row);
+            self.store.put(FILES.of(workspace), &file.id, &row);
         }
         Ok(FileKey::of(workspace, &row.file))
     }

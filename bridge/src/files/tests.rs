@@ -1,4 +1,4 @@
-//! Expiry, which needs a clock that the test sets.
+//! What needs a clock that the test sets, or a file larger than any disk.
 
 use std::fs;
 
@@ -38,4 +38,14 @@ async fn a_file_that_no_message_has_expires_after_a_day() {
     assert_eq!(upload("partial", 2, b"cd").await.0, 0);
     assert_eq!(upload("sent", 0, b"").await.0, 4);
     bridge.stop().await.unwrap();
+}
+
+#[test]
+fn a_copy_that_the_disk_has_no_room_for_is_not_begun() {
+    let folder = tempfile::tempdir().unwrap();
+    let base = folder.path().canonicalize().unwrap();
+    let copy = AgentCopy::prepare(&base, &"key".parse().unwrap(), "name").unwrap();
+    let written: io::Result<()> = copy.write(u64::MAX, |_| Ok(()));
+    assert_eq!(written.unwrap_err().kind(), io::ErrorKind::StorageFull);
+    assert!(!copy.path.exists());
 }

@@ -14,18 +14,15 @@ use tokio::sync::RwLock;
 
 use super::{
     blocks::{self, PartialFile, StoredFile},
-    copies,
+    check_room, copies,
     rows::{Begun, UPLOAD_LIFETIME},
 };
 use crate::{
     BridgeError, Core,
     bridge::job,
-    schema::{FILES, REMOVALS, Removal},
+    schema::{REMOVALS, Removal},
     writer::Input,
 };
-
-/// Uploads leave this much of the disk free, so that the store can still take messages.
-const RESERVE_BYTES: u64 = 32 << 20;
 
 const RETRY_PAUSE: Duration = Duration::from_mins(1);
 
@@ -90,21 +87,32 @@ impl Worker {
             // A body that was in flight at a cancellation must not begin the upload again.
             let may_be_new = body.is_empty() || *offset == 0;
             match self.begin(workspace, file, may_be_new)? {
-                None => return Ok(0),
-                Some(Begun::Whole) => return Ok(file.size),
-                Some(Begun::New) => {
+                Begun::No => return Ok(0),
+                Begun::Whole => return Ok(file.size),
+                Begun::New => {
                     self.partial.remove(&key);
                     blocks::remove(&self.folder(), &key).map_err(BridgeError::FileIo)?;
                 }
-                Some(Begun::Partial) => {}
+                Begun::Partial => {}
             }
         }
+        self.continue_upload(workspace, file, *offset, body)
+    }
 
+    /// Adds `body` to an upload that has begun. If that fails, the upload is removed.
+    fn continue_upload(
+        &mut self,
+        workspace: &WorkspaceId,
+        file: &Attachment,
+        offset: u64,
+        body: &[u8],
+    ) -> Result<u64, BridgeError> {
+        let key = FileKey::of(workspace, file);
         let partial = match self.partial.remove(&key) {
             Some(partial) => Ok(partial),
             None => PartialFile::resume(StoredFile::new(&self.store, workspace, file)),
         };
-        match partial.and_then(|partial| self.write(partial, file.size, *offset, body)) {
+        match partial.and_then(|partial| self.write(partial, file.size, offset, body)) {
             Ok(partial) if partial.received() < file.size => {
                 let received = partial.received();
                 self.partial.insert(key, partial);
@@ -129,23 +137,19 @@ impl Worker {
         }
     }
 
-    /// Returns none if the file is unknown, and may not be new.
     fn begin(
         &mut self,
         workspace: &WorkspaceId,
         file: &Attachment,
         may_be_new: bool,
-    ) -> Result<Option<Begun>, BridgeError> {
+    ) -> Result<Begun, BridgeError> {
         // With no `serve`, this is the only time at which uploads expire.
         if self.next_sweep.is_none() {
             self.sweep().ok();
         }
         self.sweep_within(UPLOAD_LIFETIME.unsigned_abs());
         let (workspace, file) = (workspace.clone(), file.clone());
-        self.commit(move |core| {
-            let is_known = core.store.get(FILES.of(&workspace), &file.id)?.is_some();
-            (is_known || may_be_new).then(|| core.begin_upload(&workspace, &file)).transpose()
-        })
+        self.commit(move |core| core.begin_upload(&workspace, &file, may_be_new))
     }
 
     /// Writes the part of `body` that joins on to `partial`, and syncs the file if it is then whole.
@@ -156,12 +160,7 @@ impl Worker {
         offset: u64,
         body: &[u8],
     ) -> io::Result<PartialFile> {
-        let disk = rustix::fs::statvfs(self.folder())?;
-        let free = disk.f_bavail.saturating_mul(disk.f_frsize);
-        // Some file systems give no sizes.
-        if disk.f_blocks > 0 && free < size - partial.received() + RESERVE_BYTES {
-            return Err(ErrorKind::StorageFull.into());
-        }
+        check_room(&rustix::fs::statvfs(self.folder())?, size - partial.received())?;
         let known = partial.received().checked_sub(offset);
         if let Some(new) = known.and_then(|known| body.get(known as usize..)) {
             partial.append(new)?;
@@ -181,7 +180,8 @@ impl Worker {
     }
 
     /// Expires uploads, and removes the bytes and the copies of every file that has lost its row.
-    /// A failure is logged, and tried again later.
+    /// A failure is logged, and tried again later. A copy that remains is reported only once, since
+    /// its agent could otherwise make every later deletion fail.
     pub fn sweep(&mut self) -> Result<(), BridgeError> {
         self.next_sweep = None;
         let swept = self.try_sweep();
@@ -209,22 +209,19 @@ impl Worker {
             self.sweep_within(RETRY_PAUSE);
             return Ok(());
         };
-        self.remove(&removals).map_err(BridgeError::FilesRemain)?;
+        let copies_removed = remove_copies(&removals);
+        self.remove_bytes(&removals).map_err(BridgeError::FilesRemain)?;
         self.commit(move |core| {
             removals.iter().for_each(|removal| core.store.remove(REMOVALS, &removal.key));
             Ok(())
-        })
+        })?;
+        copies_removed
     }
 
-    fn remove(&self, removals: &[Removal]) -> io::Result<()> {
+    fn remove_bytes(&self, removals: &[Removal]) -> io::Result<()> {
         let mut removed = Ok(());
-        for Removal { key, copies } in removals {
-            removed = removed.and(blocks::remove(&self.folder(), key));
-            for folder in copies {
-                if let Err(error) = copies::remove(folder, key) {
-                    tracing::warn!("cannot remove a file's copy in {}: {error}", folder.display());
-                }
-            }
+        for removal in removals {
+            removed = removed.and(blocks::remove(&self.folder(), &removal.key));
         }
         removed?;
         blocks::make_folder(&self.folder())?;
@@ -238,6 +235,27 @@ impl Worker {
 
     fn folder(&self) -> PathBuf {
         StoredFile::folder_beside(&self.store)
+    }
+}
+
+/// Removes all that it can. The error names the first folder that remains, and the log names each.
+fn remove_copies(removals: &[Removal]) -> Result<(), BridgeError> {
+    let mut remaining = Vec::new();
+    for Removal { key, copies } in removals {
+        for base in copies {
+            if let Err(error) = copies::remove(base, key) {
+                let folder = copies::folder_of(base, key);
+                tracing::warn!("cannot remove the copy in {}: {error}", folder.display());
+                remaining.push(format!("{} ({error})", folder.display()));
+            }
+        }
+    }
+    match remaining.as_slice() {
+        [] => Ok(()),
+        [only] => Err(BridgeError::CopyRemains(only.clone())),
+        [first, rest @ ..] => {
+            Err(BridgeError::CopyRemains(format!("{first}, and {} more", rest.len())))
+        }
     }
 }
 

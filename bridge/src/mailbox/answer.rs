@@ -4,7 +4,7 @@
 use itertools::Itertools;
 use mship_protocol::{
     AgentId, Attachment, Decision, Kind, Message, MessageId, Role, Seq, ThreadId,
-    check_text_beside, limits,
+    check_text_or_files, limits,
     requests::agent::{Mark, Respond, ShownBy},
 };
 
@@ -142,7 +142,7 @@ pub(super) fn check_message(
     kind: Kind,
     decision: Option<&Decision>,
 ) -> Result<(), BridgeError> {
-    check_text_beside(text, files.len())?;
+    check_text_or_files(text, files.len())?;
     Attachment::check_all(files)?;
     match (kind, decision) {
         (Kind::Decision, Some(decision)) => Ok(decision.check()?),

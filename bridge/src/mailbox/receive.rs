@@ -1,7 +1,7 @@
 //! An operator's message comes in.
 
 use mship_protocol::{
-    AgentId, Attachment, Message, MessageId, Role, Seq, Submission, ThreadId, check_text_beside,
+    AgentId, Attachment, Message, MessageId, Role, Seq, Submission, ThreadId, check_text_or_files,
     headline, limits,
 };
 
@@ -55,7 +55,7 @@ impl Mailbox<'_> {
         let (files, has_text) = (files.unwrap_or_default(), !text.trim().is_empty());
         Attachment::check_all(&files)?;
         if answer.is_none() || has_text {
-            check_text_beside(&text, files.len())?;
+            check_text_or_files(&text, files.len())?;
         }
 
         let (before, closing) = match (answer, thread_id) {

@@ -51,6 +51,11 @@ pub struct MailMessage {
 }
 
 impl MailMessage {
+    /// Whether no hook has handed it over yet.
+    pub fn is_new(&self) -> bool {
+        self.message.seq > self.shown.handed
+    }
+
     /// Its part of a thread's `pending`.
     pub fn pending(&self) -> String {
         lines_of(&self.message.text, &self.files)

@@ -31,7 +31,7 @@ use tokio::{
 
 use crate::harness;
 use connection::{ConnectOptions, Connection, Lost};
-pub use files::{Attacher, Content, HandedFile, HookFolder, lines_of, part_offsets};
+pub use files::{Attacher, Content, HandedFile, HookFolder, lines_of, lines_within, part_offsets};
 pub use mail::{Mail, MailMessage, MailThread, Written, marks_of};
 pub use waiter::{Waiter, Woken};
 pub use watcher::{Update, Watcher};
@@ -65,6 +65,8 @@ pub struct Client {
     connection: Option<Connection>,
     /// The bridge in this process, while it has the store.
     bridge: Option<Dispatcher>,
+    /// How many bytes of files have moved since this process opened the store.
+    moved_bytes: usize,
     runtime: Runtime,
     home: Home,
     workspace: Option<WorkspaceId>,
@@ -86,6 +88,7 @@ impl Client {
         Ok(Client {
             connection: None,
             bridge: None,
+            moved_bytes: 0,
             runtime,
             home,
             workspace,
@@ -221,6 +224,7 @@ impl Client {
 
     /// The same after a deletion. Fails if this process could not remove the text from the file.
     pub fn finish_deleting(&mut self) -> Result<(), StoreError> {
+        self.moved_bytes = 0;
         let Some(Dispatcher { bridge, .. }) = self.bridge.take() else { return Ok(()) };
         self.runtime.block_on(bridge.stop())
     }

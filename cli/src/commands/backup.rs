@@ -7,10 +7,10 @@ use std::{
 
 use anyhow::{Context as _, Result, ensure};
 use mship_config::{Home, Settings, write_atomically};
-use mship_protocol::requests::store::Backup;
+use mship_protocol::requests::store::{BackedUp, Backup};
 use serde_json::json;
 
-use crate::context::Context;
+use crate::{context::Context, output};
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  mship backup ~/backups/mship-$(date +%F)")]
@@ -27,7 +27,8 @@ impl Args {
         ensure!(!is_used, "{} is not empty; name a new folder", backup.folder().display());
         ensure!(home.store().exists(), "there is no store at {}", home.store().display());
         backup.prepare()?;
-        context.client_of(None)?.call(&Backup { path: backup.store() })?;
+        let BackedUp { lost, first_lost } =
+            context.client_of(None)?.call(&Backup { path: backup.store() })?;
 
         copy(&home.registry(), &backup.registry())?;
         copy(&home.settings(), &backup.settings())?;
@@ -39,6 +40,12 @@ impl Args {
                 copy(from, to)?;
             }
         }
+        first_lost.iter().for_each(|loss| output::warn(format_args!("lost: {loss}")));
+        ensure!(
+            lost == 0,
+            "{lost} files have gone from this host; all else is backed up to {}",
+            backup.folder().display()
+        );
         context.print(&json!({"folder": backup.folder()}), |_| {
             format!(
                 "backed up to {}\nIt holds every conversation and device's key, and works as MSHIP_HOME. \

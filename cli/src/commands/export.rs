@@ -1,6 +1,6 @@
 //! `mship export`
 
-use std::{fmt::Display, fs, mem};
+use std::{fs, mem};
 
 use anyhow::{Context as _, Result, ensure};
 use mship_bridge::{Salvaged, StoredFile};
@@ -69,15 +69,10 @@ impl Exporter {
 
     /// A file that cannot be read is named, and the export goes on.
     fn add_file(&mut self, file: &Attachment, message: &Message) -> Result<()> {
-        for offset in part_offsets(file) {
-            match self.client.download(file, offset) {
-                Ok(data) => self.add(&FilePart { file: file.clone(), offset, data })?,
-                Err(error) => {
-                    output::warn(format_args!("lost: {}", lost(file, message, &error)));
-                    self.lost_files += 1;
-                    break;
-                }
-            }
+        let read = |it: &mut Exporter, offset| it.client.download(file, offset);
+        if let Some(loss) = export_file(self, file, message, read, |it, part| it.add(part))? {
+            output::warn(format_args!("lost: {loss}"));
+            self.lost_files += 1;
         }
         Ok(())
     }
@@ -89,8 +84,24 @@ impl Exporter {
     }
 }
 
-fn lost(file: &Attachment, message: &Message, error: &dyn Display) -> String {
-    format!("the file {:?} in thread {} ({error})", file.name, message.thread_id)
+/// Writes the parts of `file` up to the first that cannot be read, and then describes the loss.
+fn export_file<S>(
+    state: &mut S,
+    file: &Attachment,
+    message: &Message,
+    read: impl Fn(&mut S, u64) -> Result<Vec<u8>>,
+    write: impl Fn(&mut S, &FilePart) -> Result<()>,
+) -> Result<Option<String>> {
+    for offset in part_offsets(file) {
+        match read(state, offset) {
+            Ok(data) => write(state, &FilePart { file: file.clone(), offset, data })?,
+            Err(error) => {
+                let (name, thread) = (&file.name, &message.thread_id);
+                return Ok(Some(format!("the file {name:?} in thread {thread} ({error})")));
+            }
+        }
+    }
+    Ok(None)
 }
 
 fn salvage(context: &Context) -> Result<()> {
@@ -99,16 +110,11 @@ fn salvage(context: &Context) -> Result<()> {
     let Salvaged { records, mut losses } = mship_bridge::salvage(&file, &workspace.id);
     for record in &records {
         for file in &record.message.files {
-            let stored = StoredFile::new(&store, &workspace.id, file);
-            for offset in part_offsets(file) {
-                match stored.read(offset, limits::BODY_BYTES) {
-                    Ok(data) => output::json(&FilePart { file: file.clone(), offset, data })?,
-                    Err(error) => {
-                        losses.push(lost(file, &record.message, &error));
-                        break;
-                    }
-                }
-            }
+            let mut stored = StoredFile::new(&store, &workspace.id, file);
+            let read = |it: &mut StoredFile, offset| Ok(it.read(offset, limits::BODY_BYTES)?);
+            losses.extend(export_file(&mut stored, file, &record.message, read, |_, part| {
+                output::json(part)
+            })?);
         }
         output::json(record)?;
     }

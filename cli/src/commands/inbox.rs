@@ -50,7 +50,7 @@ pub fn show(
 ) -> Result<()> {
     let all = Inbox { scope: Scope::Visible, select: Select::Unanswered, after: Seq(0) };
     let mut mail = client.mail(&all)?;
-    client.hand_all_files(&mut mail, None);
+    client.hand_all_files(&mut mail, |_| true, None);
     let (mut bytes, mut cut) = (0, HashSet::new());
     for thread in mail.threads.iter().filter(|_| is_for_model) {
         bytes += to_json(thread).len();

@@ -5,7 +5,7 @@ use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::{Context as _, Result};
 use mship_protocol::{
-    Decision, Kind, check_text, check_text_beside,
+    Decision, Kind, check_text, check_text_or_files,
     requests::{
         agent::{Ack, Answered, ClaimMode, Respond},
         scripts::{OpenQuestion, OpenThread},
@@ -181,7 +181,8 @@ impl Tools {
         Parameters(args): Parameters<ThreadArgs>,
         call: RequestContext<RoleServer>,
     ) -> ToolResult {
-        self.run(call, |client, out| messages::show(client, args.thread, |it| out.json(it))).await
+        self.run(call, |client, out| messages::show(client, args.thread, true, |it| out.json(it)))
+            .await
     }
 
     /// Lists threads, newest first.
@@ -208,7 +209,7 @@ impl Tools {
         let ReplyArgs { thread, text, files, needs_you } = args;
         let kind = if needs_you { Kind::NeedsYou } else { Kind::Note };
         self.run(call, move |mut client, out| {
-            check_text_beside(&text, files.len())?;
+            check_text_or_files(&text, files.len())?;
             let answered = client.with_files(&files, Attacher::Agent, |client, files| {
                 client.call(&Respond { thread, text, kind, decision: None, files })
             })?;
@@ -228,7 +229,7 @@ impl Tools {
         let NotifyArgs { text, files, subject, needs_you } = args;
         let kind = if needs_you { Kind::NeedsYou } else { Kind::Note };
         self.run(call, move |mut client, out| {
-            check_text_beside(&text, files.len())?;
+            check_text_or_files(&text, files.len())?;
             let thread = client.with_files(&files, Attacher::Agent, |client, files| {
                 client.call(&OpenThread { subject, from: None, text, kind, decision: None, files })
             })?;

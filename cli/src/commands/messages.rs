@@ -2,14 +2,14 @@
 
 use anyhow::Result;
 use itertools::Itertools;
-use mship_protocol::{Message, requests::agent::ShownBy};
+use mship_protocol::{Message, Role, requests::agent::ShownBy};
 use serde::Serialize;
 
 use super::threads::Summary;
 use crate::{
     client::{Client, HandedFile, lines_of, marks_of},
     context::Context,
-    output,
+    harness, output,
 };
 
 #[derive(clap::Args)]
@@ -36,19 +36,28 @@ struct WithFiles {
 
 impl Args {
     pub fn run(self, context: &Context) -> Result<()> {
-        show(context.agent_client()?, self.thread, |conversation| context.print(conversation, text))
+        let is_for_model = harness::ALL.iter().any(|it| it.is_around());
+        show(context.agent_client()?, self.thread, is_for_model, |conversation| {
+            context.print(conversation, text)
+        })
     }
 }
 
-/// Returns the whole thread that `prefix` names to `write`.
+/// Returns the whole thread that `prefix` names to `write`. If it `is_for_model`, the files that
+/// agents have attached are only named.
 pub fn show(
     mut client: Client,
     prefix: String,
+    is_for_model: bool,
     write: impl FnOnce(&Conversation) -> Result<()>,
 ) -> Result<()> {
     let (thread, messages) = client.thread(prefix)?;
     let marks = marks_of(messages.iter().filter(|message| message.seq > thread.answered));
-    let hand = |mut message| WithFiles { files: client.hand_files(&mut message, None), message };
+    let hand = |mut message: Message| {
+        let is_copied = !is_for_model || message.role == Role::Human;
+        let files = if is_copied { client.hand_files(&mut message, None) } else { Vec::new() };
+        WithFiles { message, files }
+    };
     let messages = messages.into_iter().map(hand).collect();
     client
         .show(marks, ShownBy::Command, || write(&Conversation { thread: thread.into(), messages }))

@@ -67,7 +67,10 @@ impl Wait {
         let empty = |cursor: Cursor, timed_out| json!({"cursor": cursor.to_string(), "threads": [], "timed_out": timed_out});
         match waiter.wait(inbox, self.mode, Instant::now() + self.timeout)? {
             Woken::Mail(mut mail) => {
-                waiter.client.hand_all_files(&mut mail, None);
+                // Paths take room too, so the second choice can only be a part of the first.
+                let (candidates, _) = choose(&mail, &since);
+                let is_candidate = |it: &MailMessage| candidates.contains(&it.message.seq);
+                waiter.client.hand_all_files(&mut mail, is_candidate, None);
                 let (chosen, rest_after) = choose(&mail, &since);
                 let marks = mail.marks(|seq| {
                     if chosen.contains(&seq) { Written::Whole } else { Written::Nothing }

@@ -16,7 +16,7 @@ use mship_protocol::{
 
 use super::{
     Run,
-    handover::{Handover, OPENING, hook_folder},
+    handover::{Handover, OPENING, hook_folder, is_wanted},
     idle::{RENEWAL, RING},
 };
 use crate::{
@@ -188,7 +188,7 @@ fn hand_over(
         new.retain(|new| mail.threads.iter().all(|it| it.thread.id != new.thread.id));
         mail.threads.append(&mut new);
     }
-    client.hand_all_files(&mut mail, Some(&hook_folder(run)));
+    client.hand_all_files(&mut mail, |it| is_wanted(it, is_reminder), Some(&hook_folder(run)));
     let by = if is_reminder { ShownBy::Reminder } else { ShownBy::Hook };
     let Some(Handover { text, notice, marks }) =
         Handover::of(&mail, is_reminder, &run.harness.profile())

@@ -12,7 +12,7 @@ use mship_protocol::{Seq, Thread, abridge, preview, requests::agent::Mark};
 
 use super::{Run, existing_folders};
 use crate::{
-    client::{HookFolder, Mail, MailMessage, Written, lines_of},
+    client::{HookFolder, Mail, MailMessage, Written, lines_of, lines_within},
     harness::Profile,
     output,
 };
@@ -44,7 +44,10 @@ pub struct Handover {
 struct Entry<'a> {
     mail: &'a MailMessage,
     heading: String,
+    /// The text alone.
     quoted: String,
+    /// The text and the lines of its files.
+    whole: String,
     room: usize,
 }
 
@@ -53,10 +56,9 @@ impl Handover {
     /// messages get the room first, oldest first, and long ones share it, so none can crowd out a
     /// "stop".
     pub fn of(mail: &Mail, is_reminder: bool, profile: &Profile) -> Option<Handover> {
-        let wanted =
-            mail.messages().filter(|(_, it)| is_new(it) || (is_reminder && !it.is_stopped));
-        let wanted = wanted.sorted_by_key(|(_, it)| !is_new(it)).collect_vec();
-        let reminder = if wanted.iter().all(|(_, it)| is_new(it)) { "" } else { REMINDER };
+        let wanted = mail.messages().filter(|(_, it)| is_wanted(it, is_reminder));
+        let wanted = wanted.sorted_by_key(|(_, it)| !it.is_new()).collect_vec();
+        let reminder = if wanted.iter().all(|(_, it)| it.is_new()) { "" } else { REMINDER };
         let mut text = [OPENING, reminder, INSTRUCTIONS, profile.reply_advice].concat();
 
         let mut free = profile.output_limit - text.len() - MORE.len();
@@ -67,9 +69,9 @@ impl Handover {
             free = rest;
             entries.push(entry);
         }
-        entries.sort_by_key(|entry| entry.quoted.len());
+        entries.sort_by_key(|entry| entry.whole.len());
         for (sharing, entry) in (1..=entries.len()).rev().zip(&mut entries) {
-            let more = (entry.quoted.len() - entry.room).min(free / sharing);
+            let more = (entry.whole.len() - entry.room).min(free / sharing);
             entry.room += more;
             free -= more;
         }
@@ -77,7 +79,7 @@ impl Handover {
         entries.sort_by_key(|entry| entry.mail.message.seq);
         text.extend(entries.iter().map(Entry::render));
         text.extend((entries.len() < wanted.len() || !mail.is_whole).then_some(MORE));
-        let new: String = entries.iter().filter(|it| is_new(it.mail)).map(Entry::render).collect();
+        let new: String = entries.iter().filter(|it| it.mail.is_new()).map(Entry::render).collect();
         let notice =
             (!new.is_empty()).then(|| format!("{OPENING}{}", new.replacen("\n\n", "\n", 1)));
         let written: HashMap<Seq, Written> =
@@ -103,33 +105,42 @@ pub fn hook_folder(run: &Run) -> HookFolder {
     HookFolder { folder, deadline: Instant::now() + COPY_TIME }
 }
 
-fn is_new(mail: &MailMessage) -> bool {
-    mail.message.seq > mail.shown.handed
+/// Whether a hand-over shows `mail`, if there is room.
+pub fn is_wanted(mail: &MailMessage, is_reminder: bool) -> bool {
+    mail.is_new() || (is_reminder && !mail.is_stopped)
 }
 
 impl<'a> Entry<'a> {
     fn new(thread: &Thread, mail: &'a MailMessage) -> Entry<'a> {
         let subject = output::escape(&preview(&thread.subject));
-        let again = if is_new(mail) { "" } else { ", shown before and still unanswered" };
+        let again = if mail.is_new() { "" } else { ", shown before and still unanswered" };
         let heading = format!(
             "\n\nThread {}, subject {subject:?}{again}:\n{}",
             thread.id,
             output::quoted_context(&mail.message, mail.quote.as_deref())
         );
-        let quoted = lines_of(&output::quote(&mail.message.text, "> "), &mail.files);
-        Entry { mail, heading, room: quoted.len().min(LEAST_ROOM), quoted }
+        let quoted = output::quote(&mail.message.text, "> ");
+        let whole = lines_of(&quoted, &mail.files);
+        Entry { mail, heading, room: whole.len().min(LEAST_ROOM), quoted, whole }
     }
 
     fn written(&self) -> Written {
         let has_files = self.mail.files.iter().all(|file| !file.is_pending());
-        if has_files && self.quoted.len() <= self.room { Written::Whole } else { Written::Cut }
+        if has_files && self.whole.len() <= self.room { Written::Whole } else { Written::Cut }
     }
 
+    /// A file's line is never cut. The text gives way to those lines, down to half of the room.
     fn render(&self) -> String {
-        let gap = format!(
-            "\n[The middle is cut. Read it whole with `mship messages {}`.]\n> ",
-            self.mail.message.thread_id
-        );
-        format!("{}{}", self.heading, abridge(&self.quoted, self.room, &gap))
+        if self.whole.len() <= self.room {
+            return format!("{}{}", self.heading, self.whole);
+        }
+        let thread = &self.mail.message.thread_id;
+        let for_files = self.room - self.quoted.len().min(self.room / 2) - "\n".len();
+        let files = lines_within(&self.mail.files, for_files, thread);
+        let separator = if files.is_empty() || self.quoted.is_empty() { "" } else { "\n" };
+        let gap =
+            format!("\n[The middle is cut. Read it whole with `mship messages {thread}`.]\n> ");
+        let for_text = self.room.saturating_sub(separator.len() + files.len());
+        format!("{}{}{separator}{files}", self.heading, abridge(&self.quoted, for_text, &gap))
     }
 }

@@ -10,7 +10,8 @@ use std::{
     time::Instant,
 };
 
-use mship_config::checkout_root;
+use itertools::iproduct;
+use mship_config::{Registry, Workspace, checkout_root};
 use rustix::fs::OFlags;
 use walkdir::WalkDir;
 
@@ -36,6 +37,8 @@ pub struct Checkout {
     pub top: PathBuf,
     /// The workspace's folder from `top`. Empty if all of the worktree is in the workspace.
     pub within: PathBuf,
+    /// The folders of other workspaces that are inside `within`, also from `top`.
+    pub nested: Vec<PathBuf>,
     pub layout: Layout,
     /// The git folder with this worktree's `HEAD` and index.
     pub own: PathBuf,
@@ -45,18 +48,37 @@ pub struct Checkout {
 
 impl Checkout {
     /// The checkout around `folder`, which is only the agent's word, and so must belong to `workspace`.
-    pub fn find(folder: &Path, workspace: &Path) -> Result<Checkout, Error> {
+    pub fn find(
+        folder: &Path,
+        workspace: &Workspace,
+        registry: &Registry,
+    ) -> Result<Checkout, Error> {
         let folder = folder.canonicalize().map_err(|_| Error::FolderGone)?;
         let top = checkout_root(&folder).ok_or(Error::NoRepository)?.to_owned();
         let (layout, own, common) = git_folders(&top)?;
         // A bare repository stands in for the main checkout that it lacks.
         let main = common.parent().filter(|_| common.ends_with(".git")).unwrap_or(&common);
-        let within = |top: &Path| match top.starts_with(workspace) {
+        let within = |top: &Path| match top.starts_with(&workspace.path) {
             true => Some(PathBuf::new()),
-            false => workspace.strip_prefix(top).ok().map(Path::to_owned),
+            false => workspace.path.strip_prefix(top).ok().map(Path::to_owned),
         };
-        let within = within(main).filter(|_| layout == Layout::Linked).or_else(|| within(&top));
-        Ok(Checkout { within: within.ok_or(Error::OutsideWorkspace)?, top, layout, own, common })
+        let main = Some(main).filter(|_| layout == Layout::Linked);
+        let within = main.and_then(within).or_else(|| within(&top));
+        let within = within.ok_or(Error::OutsideWorkspace)?;
+        if registry.around(&top.join(&within)).is_ok_and(|it| it != workspace) {
+            return Err(Error::OutsideWorkspace);
+        }
+        let nested = iproduct!(&registry.workspaces, main.into_iter().chain([&*top]))
+            .filter_map(|(other, top)| other.path.strip_prefix(top).ok())
+            .filter(|other| other.starts_with(&within) && *other != within)
+            .map(Path::to_owned)
+            .collect();
+        Ok(Checkout { top, within, nested, layout, own, common })
+    }
+
+    /// Whether `path`, which is from `top`, is in this workspace and in no other.
+    pub fn shows(&self, path: &Path) -> bool {
+        path.starts_with(&self.within) && !self.nested.iter().any(|it| path.starts_with(it))
     }
 
     /// The folder of objects, if all in it are this repository's own. Another repository's objects

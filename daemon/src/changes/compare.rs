@@ -2,8 +2,9 @@
 
 use std::{
     collections::HashMap,
-    ffi::OsStr,
+    ffi::{OsStr, OsString},
     fs,
+    io::ErrorKind,
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
     process::Command,
@@ -16,7 +17,7 @@ use mship_protocol::{
     requests::changes::{FileContent, FileStatus},
 };
 
-use super::{Error, git::fields, shadow::Shadow};
+use super::{Error, checkout::open_regular, git::fields, shadow::Shadow};
 
 /// Untracked files past this many are listed without being read.
 const COUNTED_UNTRACKED: usize = 2000;
@@ -28,35 +29,35 @@ const SUBMODULE_MODE: &str = "160000";
 
 /// A changed file's path, and its path before a rename. Neither can lead out of the worktree.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub struct FileId {
+pub struct ChangedPath {
     pub path: PathBuf,
     pub from: Option<PathBuf>,
 }
 
-impl FileId {
+impl ChangedPath {
     /// Takes a path, or the old and the new one. Git does not check the paths in an index that it
     /// reads, and would compare `../secret` like any other.
-    fn new(paths: &[&[u8]]) -> Option<FileId> {
+    fn new(paths: &[&[u8]]) -> Option<ChangedPath> {
         let checked = |path: &[u8]| {
             let mut names = path.split(|byte| *byte == b'/');
             let is_inside = names.all(|name| !matches!(name, b"" | b"." | b".."));
             (is_inside && path.len() <= PATH_BYTES).then(|| PathBuf::from(OsStr::from_bytes(path)))
         };
         match paths {
-            [path] => Some(FileId { path: checked(path)?, from: None }),
-            [from, path] => Some(FileId { path: checked(path)?, from: Some(checked(from)?) }),
+            [path] => Some(ChangedPath { path: checked(path)?, from: None }),
+            [from, path] => Some(ChangedPath { path: checked(path)?, from: Some(checked(from)?) }),
             _ => None,
         }
     }
 
-    fn from_git(paths: &[&[u8]]) -> Result<FileId, Error> {
-        FileId::new(paths)
+    fn from_git(paths: &[&[u8]]) -> Result<ChangedPath, Error> {
+        ChangedPath::new(paths)
             .ok_or(Error::Refused("it has a path that no file of the worktree can have"))
     }
 
-    pub fn parse(id: &str) -> Result<FileId, Error> {
+    pub fn parse(id: &str) -> Result<ChangedPath, Error> {
         let bytes = BASE64URL_NOPAD.decode(id.as_bytes()).map_err(|_| Error::BadFileId)?;
-        FileId::new(&fields(&bytes).take(3).collect_vec()).ok_or(Error::BadFileId)
+        ChangedPath::new(&fields(&bytes).take(3).collect_vec()).ok_or(Error::BadFileId)
     }
 
     pub fn encode(&self) -> String {
@@ -70,16 +71,24 @@ impl FileId {
 }
 
 pub struct Entry {
-    pub id: FileId,
+    pub id: ChangedPath,
     pub status: FileStatus,
     pub content: FileContent,
     pub added: u64,
     pub removed: u64,
 }
 
+impl Entry {
+    /// A file that is not in the private index, and so is never read.
+    fn left_out(id: ChangedPath, content: FileContent) -> Entry {
+        Entry { id, status: FileStatus::Added, content, added: 0, removed: 0 }
+    }
+}
+
 /// The files at or under `paths` that differ from `base`, ordered by path.
 pub fn entries(shadow: &Shadow, base: &str, paths: &[&Path]) -> Result<Vec<Entry>, Error> {
     let mut entries = add_untracked(shadow, paths)?;
+    entries.extend(remove_unreadable(shadow, paths)?);
     let output =
         shadow.git.run(&mut diff(shadow, &["--raw", "--numstat", "-z"], base, paths), &[])?;
     let mut fields = fields(&output).peekable();
@@ -95,7 +104,7 @@ pub fn entries(shadow: &Shadow, base: &str, paths: &[&Path]) -> Result<Vec<Entry
             Some('R') => (FileStatus::Renamed, 2),
             _ => (FileStatus::Modified, 1),
         };
-        let id = FileId::from_git(&fields.by_ref().take(path_count).collect_vec())?;
+        let id = ChangedPath::from_git(&fields.by_ref().take(path_count).collect_vec())?;
         headers.insert(id, (status, [old_mode, new_mode].contains(&SUBMODULE_MODE), old_object));
     }
 
@@ -105,7 +114,7 @@ pub fn entries(shadow: &Shadow, base: &str, paths: &[&Path]) -> Result<Vec<Entry
         let counts = counts.splitn(3, |byte| *byte == b'\t').collect_tuple();
         let (added, removed, path) = counts.ok_or(Error::Git)?;
         let paths = if path.is_empty() { fields.by_ref().take(2).collect() } else { vec![path] };
-        let id = FileId::from_git(&paths)?;
+        let id = ChangedPath::from_git(&paths)?;
         let Some((status, is_submodule, old_object)) = headers.remove(&id) else { continue };
         let number = |digits| str::from_utf8(digits).ok()?.parse().ok();
         let (content, (added, removed)) = match number(added).zip(number(removed)) {
@@ -123,7 +132,7 @@ pub fn entries(shadow: &Shadow, base: &str, paths: &[&Path]) -> Result<Vec<Entry
     }
     mark_formerly_huge(shadow, &mut entries, &old_binaries)?;
     entries.sort_by(|a, b| a.id.path.cmp(&b.id.path));
-    // A file that was taken out of the index and then left out by `add_untracked` is there twice.
+    // A file that was taken out of the index and left out of the comparison is there twice.
     entries.dedup_by(|second, first| {
         let is_same = first.id.path == second.id.path && first.status == FileStatus::Added;
         if is_same {
@@ -150,37 +159,44 @@ fn diff(shadow: &Shadow, options: &[&str], base: &str, paths: &[&Path]) -> Comma
     // With any lesser `--ignore-submodules`, git runs itself in each submodule, under that one's configuration.
     let mut command =
         shadow.command(&["diff", "--ignore-submodules=dirty", "--find-renames", "--no-abbrev"]);
-    command.args(options).arg(base).args(pathspecs(paths));
+    command.args(options).arg(base).args(pathspecs(shadow, paths));
     command
 }
 
-/// An empty path stands for the whole worktree.
-fn pathspecs<'a>(paths: &[&'a Path]) -> impl Iterator<Item = &'a OsStr> {
-    ["--".as_ref()]
-        .into_iter()
-        .chain(paths.iter().map(|it| it.as_os_str()).filter(|it| !it.is_empty()))
+/// Selects `paths` without the workspaces that are nested in them. An empty path stands for the
+/// whole worktree.
+fn pathspecs(shadow: &Shadow, paths: &[&Path]) -> Vec<OsString> {
+    let spec = |magic: &str, path: &Path| [magic.as_ref(), path.as_os_str()].join(OsStr::new(""));
+    let included = paths.iter().filter(|it| !it.as_os_str().is_empty());
+    let is_in_paths = |nested: &&PathBuf| paths.iter().any(|it| nested.starts_with(it));
+    let excluded = shadow.checkout.nested.iter().filter(is_in_paths);
+    let included = included.map(|it| spec(":(literal)", it));
+    let excluded = excluded.map(|it| spec(":(literal,exclude)", it));
+    ["--".into()].into_iter().chain(included).chain(excluded).collect()
 }
 
 /// Puts untracked files into the private index, so that git compares them and finds renames among
 /// them. Returns those that are left out, and so never read.
 fn add_untracked(shadow: &Shadow, paths: &[&Path]) -> Result<Vec<Entry>, Error> {
     let mut list = shadow.command(&["ls-files", "-z", "--others", "--exclude-standard"]);
-    let output = shadow.git.run(list.args(pathspecs(paths)), &[])?;
+    let output = shadow.git.run(list.args(pathspecs(shadow, paths)), &[])?;
     let (mut counted, mut left_out) = (Vec::new(), Vec::new());
     for path in fields(&output) {
         let folder = path.strip_suffix(b"/");
-        let id = FileId::from_git(&[folder.unwrap_or(path)])?;
+        let id = ChangedPath::from_git(&[folder.unwrap_or(path)])?;
         let content = if folder.is_some() {
             FileContent::Repository
         } else if counted.len() == COUNTED_UNTRACKED {
             FileContent::Uncounted
         } else if is_huge(shadow, &id) {
             FileContent::Huge
+        } else if is_unreadable(shadow, &id) {
+            FileContent::Unreadable
         } else {
             counted.push(path);
             continue;
         };
-        left_out.push(Entry { id, status: FileStatus::Added, content, added: 0, removed: 0 });
+        left_out.push(Entry::left_out(id, content));
     }
     if !counted.is_empty() {
         // Any object id does, since git reads the file of an entry that has no size and time.
@@ -193,7 +209,35 @@ fn add_untracked(shadow: &Shadow, paths: &[&Path]) -> Result<Vec<Entry>, Error> 
     Ok(left_out)
 }
 
-fn is_huge(shadow: &Shadow, id: &FileId) -> bool {
+/// Takes the tracked files that git would fail to read out of the private index, and returns them.
+fn remove_unreadable(shadow: &Shadow, paths: &[&Path]) -> Result<Vec<Entry>, Error> {
+    let mut list = shadow.command(&["diff-files", "-z", "--name-only", "--ignore-submodules=all"]);
+    let output = shadow.git.run(list.args(pathspecs(shadow, paths)), &[])?;
+    let (mut input, mut left_out) = (Vec::new(), Vec::new());
+    for path in fields(&output).dedup() {
+        let id = ChangedPath::from_git(&[path])?;
+        if is_unreadable(shadow, &id) {
+            input.extend([path, b"\0"].concat());
+            left_out.push(Entry::left_out(id, FileContent::Unreadable));
+        }
+    }
+    if !input.is_empty() {
+        let mut remove = shadow.command(&["update-index", "-z", "--force-remove", "--stdin"]);
+        shadow.git.run(&mut remove, &input)?;
+    }
+    Ok(left_out)
+}
+
+/// One such file would make the whole of `git diff` fail.
+fn is_unreadable(shadow: &Shadow, id: &ChangedPath) -> bool {
+    let path = shadow.checkout.top.join(&id.path);
+    match fs::symlink_metadata(&path) {
+        Ok(found) => found.is_file() && open_regular(&path).is_err(),
+        Err(error) => error.kind() == ErrorKind::PermissionDenied,
+    }
+}
+
+fn is_huge(shadow: &Shadow, id: &ChangedPath) -> bool {
     let file = fs::symlink_metadata(shadow.checkout.top.join(&id.path));
     file.is_ok_and(|it| it.len() > DIFF_FILE_BYTES)
 }

@@ -29,12 +29,16 @@ use mship_protocol::{
 use tokio::{sync::Semaphore, task::spawn_blocking, time::timeout_at};
 
 pub use self::shadow::Shadow;
-use self::{checkout::Checkout, compare::FileId};
+use self::{checkout::Checkout, compare::ChangedPath};
 
 /// How many requests are worked on at once.
 const CONCURRENT: usize = 2;
 
-/// How long a request may take, its wait for a turn included.
+/// How many requests may run or wait. Many more would fill their connection's window at the
+/// embedded broker, which would then not read a `stop`.
+const ADMITTED: usize = 8;
+
+/// How long a request may take, its wait for a permit included.
 const TIME_LIMIT: Duration = Duration::from_secs(10);
 
 #[derive(Debug, thiserror::Error)]
@@ -53,6 +57,8 @@ pub enum Error {
     TooLarge,
     #[error("git did not finish within {} seconds", TIME_LIMIT.as_secs())]
     TimedOut,
+    #[error("too many requests for changes are waiting; try again in a moment")]
+    Busy,
     #[error("git is not on the PATH of 'mship serve'")]
     NoGit,
     /// Git's own message can quote any file that the repository links to, so it is only logged.
@@ -72,7 +78,7 @@ impl From<Error> for BridgeError {
             OutsideWorkspace | Refused(_) => ErrorCode::Forbidden,
             BadFileId => ErrorCode::Invalid,
             TooLarge => ErrorCode::TooLarge,
-            TimedOut | NoGit | Git | Io(_) | Config(_) => ErrorCode::Unavailable,
+            TimedOut | Busy | NoGit | Git | Io(_) | Config(_) => ErrorCode::Unavailable,
         };
         BridgeError::Other(WireError { error: error.to_string(), code })
     }
@@ -80,14 +86,19 @@ impl From<Error> for BridgeError {
 
 pub struct Worktrees {
     home: Home,
-    turns: Arc<Semaphore>,
+    admitted: Semaphore,
+    running: Arc<Semaphore>,
 }
 
 impl Worktrees {
     /// Removes the private git folders that a killed `serve` has left.
     pub fn new(home: &Home) -> Worktrees {
         fs::remove_dir_all(home.shadow_repositories()).ok();
-        Worktrees { home: home.clone(), turns: Arc::new(Semaphore::new(CONCURRENT)) }
+        Worktrees {
+            home: home.clone(),
+            admitted: Semaphore::new(ADMITTED),
+            running: Arc::new(Semaphore::new(CONCURRENT)),
+        }
     }
 
     /// Runs `read` on a thread of its own, for the worktree that an agent's `folder` is in.
@@ -97,11 +108,12 @@ impl Worktrees {
         folder: PathBuf,
         read: impl FnOnce(&Shadow) -> Result<T, Error> + Send + 'static,
     ) -> Result<T, Error> {
+        let _admission = self.admitted.try_acquire().map_err(|_| Error::Busy)?;
         let (home, deadline) = (self.home.clone(), Instant::now() + TIME_LIMIT);
         let work = async {
-            let turn = self.turns.clone().acquire_owned().await.map_err(io::Error::other)?;
+            let permit = self.running.clone().acquire_owned().await.map_err(io::Error::other)?;
             let task = spawn_blocking(move || {
-                let _turn = turn;
+                let _permit = permit;
                 read(&open(&home, &workspace, &folder, deadline)?)
             });
             task.await.map_err(io::Error::other)?
@@ -118,11 +130,15 @@ fn open(
 ) -> Result<Shadow, Error> {
     let registry = Registry::load(home)?;
     let workspace = registry.by_id(workspace.as_str()).ok_or(Error::OutsideWorkspace)?;
-    Shadow::new(&home.shadow_repositories(), Checkout::find(folder, &workspace.path)?, deadline)
+    Shadow::new(
+        &home.shadow_repositories(),
+        Checkout::find(folder, workspace, &registry)?,
+        deadline,
+    )
 }
 
 pub fn list(shadow: &Shadow, call: &Changes) -> Result<ChangedFilePage, Error> {
-    let through = call.through.as_deref().map(FileId::parse).transpose()?;
+    let through = call.through.as_deref().map(ChangedPath::parse).transpose()?;
     let within = &shadow.checkout.within;
     let base = baseline::find(shadow, call.since)?;
     let entries = compare::entries(shadow, &base.object, &[within])?;
@@ -137,8 +153,8 @@ pub fn list(shadow: &Shadow, call: &Changes) -> Result<ChangedFilePage, Error> {
 }
 
 pub fn diff(shadow: &Shadow, call: &Diff) -> Result<DiffPage, Error> {
-    let id = FileId::parse(&call.file)?;
-    if !id.paths().iter().all(|path| path.starts_with(&shadow.checkout.within)) {
+    let id = ChangedPath::parse(&call.file)?;
+    if !id.paths().iter().all(|path| shadow.checkout.shows(path)) {
         return Err(Error::BadFileId);
     }
     let base = baseline::find(shadow, call.since)?;

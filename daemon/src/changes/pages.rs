@@ -8,7 +8,7 @@ use mship_protocol::{
     to_json,
 };
 
-use super::compare::{Entry, FileId};
+use super::compare::{ChangedPath, Entry};
 
 /// A phone draws this many files or lines without a pause.
 const PAGE_FILES: usize = 200;
@@ -28,7 +28,10 @@ pub fn total(entries: &[Entry]) -> ChangeTotal {
 
 /// The page that begins at `first`, and the id that the next begins at. Going by path, no file is
 /// skipped or repeated when the agent changes others between two pages.
-pub fn of_files(entries: &[Entry], first: Option<&FileId>) -> (Vec<ChangedFile>, Option<String>) {
+pub fn of_files(
+    entries: &[Entry],
+    first: Option<&ChangedPath>,
+) -> (Vec<ChangedFile>, Option<String>) {
     let start = first.map_or(0, |first| entries.partition_point(|it| it.id.path < first.path));
     let files = fill(entries[start..].iter().take(PAGE_FILES).map(to_wire));
     let next = entries.get(start + files.len()).map(|it| it.id.encode());

@@ -84,6 +84,8 @@ pub enum FileContent {
     Binary,
     /// One of its versions is larger than [`crate::limits::DIFF_FILE_BYTES`].
     Huge,
+    /// `serve` may not open it.
+    Unreadable,
     /// A submodule, or another repository inside this one.
     Repository,
     /// One of very many untracked files. It is read only when its diff is asked for.

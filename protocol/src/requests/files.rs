@@ -29,7 +29,7 @@ pub struct CancelUpload {
     pub file: FileId,
 }
 
-/// Reads part of a file, which comes as the response's body.
+/// Reads part of a file, which comes as the response's body. The result describes the whole file.
 #[derive(Debug, Serialize, Deserialize)]
 #[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Download {
@@ -38,17 +38,10 @@ pub struct Download {
     pub length: usize,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
-#[cfg_attr(test, derive(ts_rs::TS))]
-pub struct Downloaded {
-    /// Of the whole file.
-    pub size: u64,
-}
-
 /// Says that an agent's folder is about to get a copy of a file, so that deleting the file's thread
 /// removes the copy too. Returns the name of the copy's own folder.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct NoteCopy {
-    pub file: FileId,
+    pub file: Attachment,
     pub folder: PathBuf,
 }

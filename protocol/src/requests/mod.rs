@@ -102,7 +102,7 @@ requests! {
     Trusted  "diff"             Diff            -> DiffPage;
     Trusted  "upload"           Upload          -> Uploaded;
     Trusted  "cancel_upload"    CancelUpload    -> ();
-    Trusted  "download"         Download        -> Downloaded;
+    Trusted  "download"         Download        -> crate::Attachment;
 
     Device   "unpair"           Unpair          -> ();
     Device   "push_key"         PushKey         -> VapidKey;
@@ -148,6 +148,6 @@ requests! {
     Local    "import"           Import          -> Vec<Imported>;
     Local    "purge"            Purge           -> u64;
     Local    "verify"           Verify          -> Option<Incident>;
-    Local    "backup"           Backup          -> ();
+    Local    "backup"           Backup          -> BackedUp;
     Local    "mailboxes"        Mailboxes       -> Vec<MailboxSize>;
 }

@@ -52,6 +52,14 @@ pub struct Backup {
     pub path: PathBuf,
 }
 
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct BackedUp {
+    /// How many files have gone from the host's disk, and so are not in the copy.
+    pub lost: usize,
+    /// Describes the first of them.
+    pub first_lost: Vec<String>,
+}
+
 /// Lists the store's mailboxes, but for those of workspaces that were removed on purpose.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Mailboxes {}

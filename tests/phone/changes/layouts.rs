@@ -97,3 +97,20 @@ fn submodules_sparse_checkouts_and_line_endings_are_understood() {
     rig.start_agent_in("project/library");
     assert_eq!(rig.diff(HEAD, "code"), "@@ -1 +1 @@\n-b\n+c\n");
 }
+
+#[test]
+#[ignore = "needs git"]
+fn a_nested_workspace_is_left_out() {
+    let mut rig = Rig::new();
+    rig.sh("new; mkdir -p lib/sub; seq 9 >lib/sub/moved; echo a >lib/sub/file; save
+        (cd lib/sub; mship init --id sub); git worktree add -q ../linked
+        mv lib/sub/moved lib/moved; echo b >lib/sub/file; echo c >lib/sub/new; echo d >lib/sub2
+        rm -r ../linked/lib");
+    assert_eq!(rig.list(HEAD), ["added lib/moved +9 -0", "added lib/sub2 +1 -0"]);
+    assert_eq!(rig.diff_by_path("lib/sub/file")["code"], "invalid");
+    rig.start_agent_in("linked");
+    assert!(rig.list(HEAD).is_empty());
+    rig.sh("new ../project/lib/sub");
+    rig.start_agent_in("project/lib/sub");
+    assert_eq!(rig.refusal(), "forbidden");
+}

@@ -267,3 +267,23 @@ fn a_host_without_git_says_so() {
     let mut peer = serve.connect(&site.device("other", "operator"));
     assert!(text(&peer.request("changes", json!({"agent": agent})), "error").contains("PATH"));
 }
+
+#[test]
+#[ignore = "needs git"]
+fn a_file_that_cannot_be_read_is_only_named() {
+    let mut rig = Rig::new();
+    rig.sh("new; echo a >tracked; save; for it in tracked untracked plain; do echo b >$it; done
+        chmod 0 tracked untracked");
+    // Root reads any file, unless it gives up these capabilities.
+    if fs::read(rig.folder.join("tracked")).is_ok() {
+        let mut serve = rig.site.program("setpriv");
+        serve.args(["--inh-caps=-all", "--bounding-set=-dac_override,-dac_read_search"]);
+        rig.serve.process.stop();
+        rig.serve = rig.site.serve_as(serve.args(["mship", "serve"]));
+        rig.peer = rig.serve.connect(&rig.site.device("other", "operator"));
+    }
+    let expected =
+        ["added plain +1 -0", "modified tracked unreadable", "added untracked unreadable"];
+    assert_eq!(rig.list(HEAD), expected);
+    assert_eq!(rig.diff(HEAD, "tracked"), "");
+}

@@ -6,7 +6,6 @@ use data_encoding::BASE64URL_NOPAD;
 use serde_json::{Value, json};
 
 use super::{BRANCH, HEAD, Rig};
-use crate::call;
 
 /// Makes `~/trap`, which notes its first argument in `~/ran`.
 const TRAP: &str =
@@ -164,15 +163,18 @@ fn no_path_leads_out_of_the_worktree() {
 fn a_git_that_never_ends_is_killed_and_delays_no_other_request() {
     let mut rig = Rig::new();
     rig.sh("new; mkfifo .gitignore");
-    for id in ["a", "b", "c"] {
-        let request = json!({"id": id, "op": "changes", "args": {"agent": rig.agent}});
-        assert!(rig.peer.post("ws/work/request/slow", request.to_string(), false));
+    // There are more of each than the connection's window could hold.
+    for op in ["changes", "threads"] {
+        for number in 0..20 {
+            let args = if op == "changes" { json!({"agent": rig.agent}) } else { json!({}) };
+            let request = json!({"id": format!("{op}{number}"), "op": op, "args": args});
+            assert!(rig.peer.post("ws/work/request/slow", request.to_string(), false));
+        }
     }
-    let mut other = rig.serve.connect(&rig.site.device("other", "operator"));
-    call(&mut other, "threads", json!({}));
-    for _ in 0..3 {
+    for number in 0..40 {
         let response = rig.peer.receive("ws/work/response/slow").unwrap();
-        assert!(String::from_utf8_lossy(&response.payload).contains("did not finish"));
+        let response = String::from_utf8_lossy(&response.payload);
+        assert_eq!(response.contains("did not finish"), number >= 32, "{response}");
     }
     rig.sh("rm .gitignore; echo a >file");
     assert_eq!(rig.list(HEAD), ["added file +1 -0"]);

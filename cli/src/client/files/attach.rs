@@ -10,7 +10,6 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
 use mship_bridge::{StoredFile, open_folder};
-use mship_config::can_be_workspace;
 use mship_protocol::{Attachment, FileId, limits, requests::agent::OwnWorkspace};
 use rustix::fs::{Mode, OFlags};
 
@@ -30,7 +29,7 @@ pub struct Content {
 
 impl Content {
     pub fn text(&self) -> Result<String> {
-        input::text_beside(self.text.clone().unwrap_or_default(), self.files.len())
+        input::text_or_files(self.text.clone().unwrap_or_default(), self.files.len())
     }
 }
 
@@ -102,16 +101,17 @@ impl Client {
         );
 
         let temporary = temporary_folders();
-        let is_allowed = |folder: &&Path| {
+        let user_home = env::home_dir().and_then(|it| it.canonicalize().ok());
+        let is_temporary = |folder: &Path| {
             temporary.iter().any(|it| folder.starts_with(it))
-                || registry.around(folder).is_ok_and(|it| *it == workspace)
+                && !user_home.as_ref().is_some_and(|it| folder.starts_with(it))
         };
-        let top = folder.ancestors().take_while(is_allowed).last().with_context(|| {
-            format!(
-                "only files in the workspace, its worktrees or {} can be attached; copy it there",
-                env::temp_dir().display()
-            )
-        })?;
+        let is_allowed = |folder: &&Path| {
+            is_temporary(folder) || registry.around(folder).is_ok_and(|it| *it == workspace)
+        };
+        let top = folder.ancestors().take_while(is_allowed).last().context(
+            "only files in the workspace, its worktrees or /tmp can be attached; copy it there",
+        )?;
         let folder = open_folder(top, folder.strip_prefix(top)?)?;
         Ok(rustix::fs::openat(folder, name, READ | OFlags::NOFOLLOW, Mode::empty())?.into())
     }
@@ -123,6 +123,7 @@ impl Client {
             let mut body = vec![0; (file.size - received).min(limits::BODY_BYTES as u64) as usize];
             source.read_exact_at(&mut body, received).context("it cannot be read to its end")?;
             received = self.upload(file, received, &body)?;
+            self.share_store(body.len());
         }
         // With no `serve`, other commands get their turn at the store.
         self.close_store();
@@ -130,9 +131,10 @@ impl Client {
     }
 }
 
-/// macOS gives each user a `TMPDIR`, but agents write to `/tmp` there too.
+/// The agent can set `TMPDIR`, so that counts only if it is the folder that macOS gives each user.
 fn temporary_folders() -> Vec<PathBuf> {
-    let shared = cfg!(target_os = "macos").then(|| PathBuf::from("/tmp"));
-    let folders = [env::temp_dir()].into_iter().chain(shared).flat_map(|it| it.canonicalize());
-    folders.filter(|folder| can_be_workspace(folder)).collect()
+    let named = env::temp_dir().canonicalize().unwrap_or_default();
+    let is_per_user = |it: &&Path| it.starts_with("/private/var/folders") && it.ends_with("T");
+    let folders = ["/tmp", "/var/tmp"].map(Path::new).into_iter();
+    folders.chain(named.ancestors().find(is_per_user)).flat_map(Path::canonicalize).collect()
 }

@@ -9,14 +9,15 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
+use itertools::Itertools;
 use mship_bridge::{AgentCopy, COPIES};
 use mship_config::{checkout_root, in_main_checkout};
-use mship_protocol::{Attachment, Message, preview, requests::files::NoteCopy};
+use mship_protocol::{Attachment, FileKey, Message, ThreadId, preview, requests::files::NoteCopy};
 use serde::Serialize;
 
 use super::part_offsets;
 use crate::{
-    client::{Client, Mail, Unresponsive},
+    client::{Client, Mail, MailMessage, Unresponsive},
     output,
 };
 
@@ -73,11 +74,36 @@ pub fn lines_of(text: &str, files: &[HandedFile]) -> String {
     itertools::join(text.into_iter().chain(files.iter().map(HandedFile::line)), "\n")
 }
 
+/// As many of the lines of `files` as fit whole in `bytes`, and a last one for those that do not.
+pub fn lines_within(files: &[HandedFile], bytes: usize, thread: &ThreadId) -> String {
+    let with_first = |count: usize| {
+        let rest = (count < files.len()).then(|| {
+            let rest = files.len() - count;
+            format!("[Attached files not shown here: {rest}. `mship messages {thread}` gives their paths.]")
+        });
+        files[..count].iter().map(HandedFile::line).chain(rest).join("\n")
+    };
+    let fitting = (1..=files.len()).rev().map(with_first).find(|lines| lines.len() <= bytes);
+    fitting.unwrap_or_else(|| with_first(0))
+}
+
 impl Client {
-    pub fn hand_all_files(&mut self, mail: &mut Mail, hook: Option<&HookFolder>) {
-        for mail in mail.threads.iter_mut().flat_map(|thread| &mut thread.messages) {
+    /// Hands over the files of the messages that are `wanted`. A hook may run out of time, so new
+    /// mail goes first, and of that the messages with the fewest bytes.
+    pub fn hand_all_files(
+        &mut self,
+        mail: &mut Mail,
+        wanted: impl Fn(&MailMessage) -> bool,
+        hook: Option<&HookFolder>,
+    ) {
+        let bytes = |mail: &MailMessage| mail.message.files.iter().map(|it| it.size).sum::<u64>();
+        let messages = mail.threads.iter_mut().flat_map(|thread| &mut thread.messages);
+        let deadline = self.deadline;
+        self.deadline = hook.map(|hook| hook.deadline).or(deadline);
+        for mail in messages.filter(|it| wanted(it)).sorted_by_key(|it| (!it.is_new(), bytes(it))) {
             mail.files = self.hand_files(&mut mail.message, hook);
         }
+        self.deadline = deadline;
     }
 
     /// Takes the files out of `message`. One that cannot be copied does not hold the message back.
@@ -105,20 +131,26 @@ impl Client {
             ensure!(hook.is_none_or(|hook| Instant::now() < hook.deadline), OutOfTime);
             Ok(())
         };
-        check_time()?;
         let folder = match hook {
             Some(hook) => hook.folder.canonicalize()?,
             None => self.own_folder()?,
         };
         ensure!(folder.to_str().is_some(), "the path {} is not UTF-8", folder.display());
-        let key = self.call(&NoteCopy { file: file.id.clone(), folder: folder.clone() })?;
+        if let Err(late) = check_time() {
+            let key = self.workspace.as_ref().map(|workspace| FileKey::of(workspace, file));
+            let earlier = key.and_then(|key| AgentCopy::open(&folder, &key, &file.name).ok());
+            return earlier.filter(|it| it.exists(file.size)).map(|it| it.path).ok_or(late);
+        }
+        let key = self.call(&NoteCopy { file: file.clone(), folder: folder.clone() })?;
         let copy = AgentCopy::prepare(&folder, &key, &file.name)
             .with_context(|| format!("cannot write to {}", folder.join(COPIES).display()))?;
         if !copy.exists(file.size) {
-            copy.write(|target| {
+            copy.write(file.size, |target| {
                 part_offsets(file).try_for_each(|offset| {
                     check_time()?;
-                    anyhow::Ok(target.write_all(&self.download(file, offset)?)?)
+                    let part = self.download(file, offset)?;
+                    self.share_store(part.len());
+                    anyhow::Ok(target.write_all(&part)?)
                 })
             })?;
             // With no `serve`, other commands get their turn at the store.
@@ -137,9 +169,11 @@ impl Client {
         };
         let top = checkout_root(&current);
         let is_own = |folder: &&Path| {
-            folder.join(COPIES).is_dir()
-                || Some(*folder) == top
-                || top.is_some() && [folder, &*in_main_checkout(folder)].contains(&&*workspace.path)
+            let has_copies = folder.join(COPIES).is_dir();
+            let is_checkout_top = Some(*folder) == top;
+            let is_workspace_folder =
+                *folder == workspace.path || in_main_checkout(folder) == workspace.path;
+            has_copies || is_checkout_top || (top.is_some() && is_workspace_folder)
         };
         let own = current.ancestors().take_while(|folder| is_inside(folder)).find(is_own);
         Ok(own.unwrap_or(&current).to_owned())

@@ -4,6 +4,8 @@
 mod attach;
 mod hand;
 
+use std::thread;
+
 use anyhow::{Context, Result, ensure};
 use mship_config::Registry;
 use mship_protocol::{
@@ -11,9 +13,12 @@ use mship_protocol::{
     requests::files::{CancelUpload, Download, Upload},
 };
 
-use super::Client;
+use super::{Client, RETRY};
 pub use attach::{Attacher, Content};
-pub use hand::{HandedFile, HookFolder, lines_of};
+pub use hand::{HandedFile, HookFolder, lines_of, lines_within};
+
+/// With no `serve`, other commands get the store each time that this much has moved.
+const ROUND_BYTES: usize = 8 << 20;
 
 impl Client {
     /// Returns how many bytes of the file the host has now.
@@ -31,8 +36,18 @@ impl Client {
         let call = Download { file: file.id.clone(), offset, length: limits::BODY_BYTES };
         let (found, body) = self.call_with_body(&call, &[])?;
         // An imported message can name an id that another file has here.
-        ensure!(found.size == file.size, "the host has another file under the id '{}'", file.id);
+        ensure!(found == *file, "the host has another file under the id '{}'", file.id);
         Ok(body)
+    }
+
+    /// Counts `bytes` as moved, and after each round lets the commands that wait have the store.
+    fn share_store(&mut self, bytes: usize) {
+        self.moved_bytes += bytes;
+        if self.bridge.is_some() && self.moved_bytes >= ROUND_BYTES {
+            self.close_store();
+            // Each of them tries again within this time.
+            thread::sleep(2 * RETRY);
+        }
     }
 
     /// The registry, and from it this client's workspace.

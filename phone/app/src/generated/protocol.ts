@@ -231,15 +231,9 @@ diff: string,
 version: string, next: number | null, };
 
 /**
- * Reads part of a file, which comes as the response's body.
+ * Reads part of a file, which comes as the response's body. The result describes the whole file.
  */
 export type Download = { file: FileId, offset: number, length: number, };
-
-export type Downloaded = {
-/**
- * Of the whole file.
- */
-size: number, };
 
 /**
  * Tells one run of sequence numbers from another, as after a store was replaced.
@@ -253,7 +247,7 @@ export type ErrorCode = "unavailable" | "forbidden" | "revoked" | "unsealed" | "
 
 export type FileChange = "create" | "edit" | "overwrite" | "delete";
 
-export type FileContent = "text" | "binary" | "huge" | "repository" | "uncounted";
+export type FileContent = "text" | "binary" | "huge" | "unreadable" | "repository" | "uncounted";
 
 /**
  * Names a file within its workspace. The sender chooses it.
@@ -775,7 +769,7 @@ export type Calls = {
   diff: { args: Diff, result: DiffPage },
   upload: { args: Upload, result: Uploaded },
   cancel_upload: { args: CancelUpload, result: null },
-  download: { args: Download, result: Downloaded },
+  download: { args: Download, result: Attachment },
   unpair: { args: Unpair, result: null },
   push_key: { args: PushKey, result: VapidKey },
   push_subscribe: { args: Subscription, result: Attempt | null },

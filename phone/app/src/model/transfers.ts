@@ -109,9 +109,16 @@ async function download(remote: Remote, file: Attachment, { signal, onProgress }
     const ends = new Map<number, number>();
     const fetchPart = async (offset: number, length: number) => {
       const args = { file: file.id, offset, length };
-      const { body } = await remote.host.link.requestWithBody(remote.id, "download", args, undefined, [
-        "files",
-      ]);
+      const { result, body } = await remote.host.link.requestWithBody(
+        remote.id,
+        "download",
+        args,
+        undefined,
+        ["files"],
+      );
+      // An imported message can name an id that another file has on the host.
+      if (result.name !== file.name || result.type !== file.type || result.size !== file.size)
+        throw new Error("the host has another file under this id");
       if (body.length !== length) throw new Error("the host's copy of the file has another size");
       content.set(body, offset);
       ends.set(offset, offset + length);

@@ -23,6 +23,7 @@ const STATUSES = {
 const NOT_SHOWN: Partial<Record<FileContent, string>> = {
   binary: "Binary",
   huge: "Too large to show",
+  unreadable: "No permission to read",
   repository: "Another repository",
 };
 
