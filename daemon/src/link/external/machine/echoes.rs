@@ -13,9 +13,9 @@ pub const ECHO_TIMEOUT: Duration = Duration::from_secs(2);
 /// A large one gets more time, at this many bytes a second.
 const SLOW_RATE: u64 = 128 * 1024;
 
-/// How often a publish may be lost: when the broker has nothing else to send, and when it has.
-const LOSSES: u32 = 3;
-const BUSY_LOSSES: u32 = 30;
+/// A publish is given up after this many drops, or this many timeouts in a row.
+const MAX_DROPS: u32 = 3;
+const MAX_TIMEOUTS: u32 = 30;
 
 struct Awaited {
     publish: OutgoingPublish,
@@ -23,10 +23,12 @@ struct Awaited {
     deadline: Option<Duration>,
     /// It is kept until those before it on its topic have come back too.
     has_returned: bool,
-    losses: u32,
-    quiet_losses: u32,
+    /// How often it was overdue since the broker last delivered other traffic.
+    timeouts: u32,
+    /// How often it was overdue although nothing could have delayed it.
+    drops: u32,
     /// Other publishes have come since it was sent, so it may be behind them in a queue.
-    is_excused: bool,
+    may_be_delayed: bool,
 }
 
 #[derive(Default)]
@@ -57,9 +59,9 @@ impl Echoes {
             publish: publish.clone(),
             deadline: None,
             has_returned: false,
-            losses: 0,
-            quiet_losses: 0,
-            is_excused: false,
+            timeouts: 0,
+            drops: 0,
+            may_be_delayed: false,
         });
         publish
     }
@@ -96,11 +98,11 @@ impl Echoes {
         true
     }
 
-    /// The broker is busy sending mail.
-    pub fn excuse(&mut self) {
+    /// The broker has delivered mail or a part of a file, which may be ahead of the echoes.
+    pub fn on_other_traffic(&mut self) {
         for it in &mut self.awaited {
-            it.is_excused = true;
-            it.losses = 0;
+            it.may_be_delayed = true;
+            it.timeouts = 0;
         }
     }
 
@@ -118,14 +120,14 @@ impl Echoes {
         let mut overdue = Overdue::default();
         for it in self.awaited.iter_mut().filter(|it| late.contains(&it.publish.topic)) {
             if uncounted.remove(&it.publish.topic) {
-                it.count_loss(is_busy, &mut overdue);
+                it.count_timeout(is_busy, &mut overdue);
             }
             // A new number, so that the PUBACK of the earlier copy starts no timer.
             self.count += 1;
             it.publish.echo = Some(self.count);
             it.deadline = None;
             it.has_returned = false;
-            it.is_excused = false;
+            it.may_be_delayed = false;
             overdue.resend.push(it.publish.clone());
         }
         overdue
@@ -133,13 +135,13 @@ impl Echoes {
 }
 
 impl Awaited {
-    fn count_loss(&mut self, is_busy: bool, overdue: &mut Overdue) {
-        let is_drop = !is_busy && !self.is_excused;
+    fn count_timeout(&mut self, is_busy: bool, overdue: &mut Overdue) {
+        let is_drop = !is_busy && !self.may_be_delayed;
         let bytes = self.publish.payload.len();
-        self.losses += 1;
-        self.quiet_losses += u32::from(is_drop);
+        self.timeouts += 1;
+        self.drops += u32::from(is_drop);
         overdue.has_drop |= is_drop && bytes <= SAFE_BYTES;
-        if self.quiet_losses < LOSSES && self.losses < BUSY_LOSSES {
+        if self.drops < MAX_DROPS && self.timeouts < MAX_TIMEOUTS {
             return;
         }
         if bytes > SAFE_BYTES {

@@ -10,7 +10,7 @@ use mship_bridge::{BridgeError, Holder, Opened, Reader, RedeliveryId, Sender};
 use mship_protocol::{
     Channel, Generation, Malformed, MessageId, Receipt, ReceiptStatus, Submission,
     limits::{CHUNK_BYTES, PACKET_BYTES},
-    seal::{Chunk, Form, KeyId, Reassembler, chunk_topic, message_topic},
+    seal::{Chunk, Form, KeyId, Reassembler, message_topic},
     to_json,
 };
 use rumqttc::{Packet, PubAck, Publish, QoS};
@@ -19,14 +19,10 @@ use serde::Deserialize;
 use super::{
     Action, Token,
     backlog::{Backlog, Held, Location},
+    clears::Clears,
     output::Output,
     redelivery::RedeliveryIds,
-    send_queue::OutgoingPublish,
 };
-
-/// A broker drops what overflows a client's queue, retained messages too. After this many clears
-/// that may have happened, so the link subscribes again to be sent what is left.
-const RESUBSCRIBE_AFTER: usize = 16;
 
 /// This many messages under unknown keys are left at the broker, since the host that has their key
 /// may yet come for them. More could fill the link's queue there, and are cleared.
@@ -34,9 +30,6 @@ const FOREIGN_TOPICS: usize = 16;
 
 /// The most that is kept of messages whose chunks have not all come.
 const PARTIAL_BYTES: usize = 16 << 20;
-
-/// The most topics that wait to be cleared. Others are delivered again at the next subscription.
-const UNCLEARED_TOPICS: usize = 1 << 16;
 
 /// What the link itself reads of a sealed message.
 #[derive(Default, Deserialize)]
@@ -64,12 +57,8 @@ pub struct Inbox {
     committing: BTreeMap<Token, Location>,
     /// How many of those came on the common topic.
     committing_common: usize,
-    /// Whether that may hold a retained message: a live delivery does not say.
-    is_common_used: bool,
-    /// These wait for room, so that a burst of them holds up nothing else.
-    uncleared: BTreeSet<String>,
+    clears: Clears,
     foreign: BTreeSet<String>,
-    clears_since_subscribing: usize,
     /// How many messages have been submitted or cleared.
     handled: u64,
 }
@@ -77,6 +66,7 @@ pub struct Inbox {
 impl Inbox {
     pub fn new(common: String, redelivery_ids: VecDeque<RedeliveryId>) -> Inbox {
         Inbox {
+            clears: Clears::new(common.clone()),
             common,
             redelivery_ids: RedeliveryIds(redelivery_ids),
             chunks: Reassembler::new(PARTIAL_BYTES),
@@ -84,11 +74,7 @@ impl Inbox {
             unacknowledged: VecDeque::new(),
             committing: BTreeMap::new(),
             committing_common: 0,
-            is_common_used: false,
-            uncleared: BTreeSet::new(),
             foreign: BTreeSet::new(),
-            // What the session had queued may have left no room at the first subscription.
-            clears_since_subscribing: RESUBSCRIBE_AFTER,
             handled: 0,
         }
     }
@@ -231,6 +217,7 @@ impl Inbox {
             && let Ok(submission @ Submission { id: Some(id), .. }) = &submission
         {
             let bytes = publish.payload.len().max((location.chunks - 1) * CHUNK_BYTES);
+            let bytes = bytes + location.topic.len();
             let held = Held { location, sender, submission: submission.clone() };
             backlog.hold(id.clone(), held, bytes);
             if backlog.is_full() {
@@ -286,14 +273,9 @@ impl Inbox {
         Ok(())
     }
 
-    fn clear(&mut self, Location { topic, chunks }: &Location) {
+    pub fn clear(&mut self, location: &Location) {
         self.handled += 1;
-        self.clears_since_subscribing += chunks;
-        if *topic == self.common {
-            self.is_common_used = true;
-        } else if self.uncleared.len() < UNCLEARED_TOPICS {
-            self.uncleared.extend((0..*chunks).map(|index| chunk_topic(topic, index)));
-        }
+        self.clears.push(location);
     }
 
     /// Sends the acknowledgements and clears that are due. The common topic is cleared only if all
@@ -305,14 +287,7 @@ impl Inbox {
             out.control.push_back(Packet::PubAck(PubAck::new(*pkid)));
             self.unacknowledged.pop_front();
         }
-        while out.has_room()
-            && let Some(topic) = self.uncleared.pop_first()
-        {
-            out.send(OutgoingPublish::retained(topic, ""));
-        }
-        if has_come && self.committing_common == 0 && mem::take(&mut self.is_common_used) {
-            out.send_latest(OutgoingPublish::retained(self.common.clone(), ""));
-        }
+        self.clears.advance(has_come && self.committing_common == 0, out);
     }
 
     /// How many publishes are not yet acknowledged. The broker may be holding others back for them.
@@ -321,15 +296,14 @@ impl Inbox {
     }
 
     pub fn is_settled(&self) -> bool {
-        self.committing.is_empty() && self.uncleared.is_empty()
+        self.committing.is_empty() && !self.clears.has_waiting()
     }
 
     /// A checkpoint for [`Inbox::confirm`], if all is settled and there is something to confirm.
     pub fn checkpoint(&self, out: &Output) -> Option<u64> {
-        let is_due =
-            !self.redelivery_ids.is_empty() || self.clears_since_subscribing >= RESUBSCRIBE_AFTER;
-        let is_clearing = || self.is_common_used || out.echoes.is_awaiting(|it| it == self.common);
-        (is_due && self.is_settled() && !is_clearing()).then_some(self.handled)
+        let is_due = !self.redelivery_ids.is_empty() || self.clears.should_resubscribe();
+        (is_due && self.is_settled() && !self.clears.is_clearing_common(out))
+            .then_some(self.handled)
     }
 
     /// The broker has handled all that was sent before `checkpoint` was taken.
@@ -340,8 +314,8 @@ impl Inbox {
         if !mem::take(&mut self.redelivery_ids).is_empty() {
             out.actions.push_back(Action::SaveRedeliveryIds(VecDeque::new()));
         }
-        if self.clears_since_subscribing >= RESUBSCRIBE_AFTER {
-            self.clears_since_subscribing = 0;
+        if self.clears.should_resubscribe() {
+            self.clears.on_resubscribe();
             self.subscribe(out);
         }
     }
@@ -363,8 +337,7 @@ fn reject(id: Option<MessageId>, error: &BridgeError, reader: Option<&Reader>, o
     tracing::warn!(workspace = %out.link.config.workspace, "rejected a message: {error}");
     let retry = matches!(error, BridgeError::StaleGeneration);
     let receipt = Receipt { id, status: ReceiptStatus::Rejected { error: error.to_wire(), retry } };
-    let mut topic = out.topic(Channel::Receipt);
-    topic.extend(reader.map(|reader| format!("/{}", reader.key.id())));
+    let topic = out.topic_for(Channel::Receipt, reader);
     out.answer(&topic, reader, to_json(&receipt));
 }
 

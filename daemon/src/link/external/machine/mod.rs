@@ -16,6 +16,7 @@
 
 mod backlog;
 mod claim;
+mod clears;
 mod echoes;
 mod inbox;
 mod output;
@@ -24,6 +25,7 @@ mod redelivery;
 mod replay_guard;
 mod replies;
 mod requests;
+mod response_cache;
 mod send_queue;
 mod session;
 mod size_limit;
@@ -42,7 +44,7 @@ use mship_protocol::{
 use rumqttc::{Login, Packet, Publish};
 
 pub use self::session::Session;
-use self::{claim::Claim, pacer::Pacer, size_limit::SizeLimit};
+use self::{claim::Claim, pacer::Pacer, response_cache::ResponseCache, size_limit::SizeLimit};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(20);
@@ -134,6 +136,7 @@ pub struct Link {
     config: Config,
     claim: Claim,
     pacer: Pacer,
+    responses: ResponseCache,
     size_limit: SizeLimit,
     /// When the current connection came up.
     up_since: Option<Duration>,
@@ -153,6 +156,7 @@ impl Link {
             claim: Claim { started: now.wall, host_id: config.host.clone() },
             config,
             pacer: Pacer::default(),
+            responses: ResponseCache::default(),
             size_limit: SizeLimit::default(),
             up_since: None,
             has_been_up: false,

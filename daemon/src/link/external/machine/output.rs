@@ -21,12 +21,16 @@ use super::{
     send_queue::{OutgoingPublish, Priority, SendQueue},
 };
 
-/// What outsiders can cause any amount of is dropped while this much is queued.
+/// Requests are dropped while this much is queued.
 const QUEUED_BYTES: usize = 8 << 20;
 
-/// Events and clears wait where they are while this many publishes are queued, so that a response
-/// is never behind many of them.
+/// While this many publishes are queued, events and clears wait where they are, and unsealed
+/// answers are dropped. So a response is never behind many of them.
 const SHORT_QUEUE: usize = 8;
+
+/// An answer to a device is dropped while this many publishes are queued. Anyone at the broker can
+/// cause those, by replaying what the device has sealed.
+const LONG_QUEUE: usize = 64;
 
 pub struct Output {
     pub link: Link,
@@ -55,6 +59,15 @@ impl Output {
 
     pub fn topic(&self, channel: Channel) -> String {
         channel.of(&self.link.config.workspace)
+    }
+
+    /// The topic on which `reader` gets `channel`, or with no reader, the plain one.
+    pub fn topic_for(&self, channel: Channel, reader: Option<&Reader>) -> String {
+        let topic = self.topic(channel);
+        match reader {
+            Some(reader) => format!("{topic}/{}", reader.key.id()),
+            None => topic,
+        }
     }
 
     pub fn next_token(&mut self) -> Token {
@@ -119,9 +132,8 @@ impl Output {
         if matches!(channel, Channel::Reply | Channel::Report) {
             readers.retain(|reader| reader.preferences.replies);
         }
-        let topic = self.topic(channel);
-        let sealed = readers.into_iter().map(|it| (format!("{topic}/{}", it.key.id()), Some(it)));
-        sealed.chain(is_plain.then(|| (topic.clone(), None))).collect()
+        let readers = readers.into_iter().map(Some).chain(is_plain.then_some(None));
+        readers.map(|reader| (self.topic_for(channel, reader.as_ref()), reader)).collect()
     }
 
     /// Sends a payload to all who read `channel`, but for those whom it is too large to reach.
@@ -133,9 +145,10 @@ impl Output {
         }
     }
 
-    /// Sends a payload that an outsider has caused, unless too much is queued already.
+    /// Sends a payload that an outsider may have caused, unless too much is queued already.
     pub fn answer(&mut self, topic: &str, reader: Option<&Reader>, payload: Vec<u8>) {
-        if !self.is_flooded() {
+        let limit = if reader.is_some() { LONG_QUEUE } else { SHORT_QUEUE };
+        if self.queue.queued(Priority::Normal) < limit {
             for publish in self.encode(topic, reader, &payload.into()).unwrap_or_default() {
                 self.send(publish);
             }

@@ -93,10 +93,10 @@ impl Replies {
 
     /// Clears what is retained for those who may not read replies, or do not want to.
     fn clear_unread_topics(&mut self, out: &mut Output) {
-        let (plain, config) = (out.topic(Channel::Reply), &out.link.config);
+        let config = &out.link.config;
         let keys = [config.keyring.revoked(), config.keyring.readers(&config.workspace)].concat();
-        let sealed = keys.iter().map(|reader| format!("{plain}/{}", reader.key.id()));
-        let mut unread: BTreeSet<_> = sealed.chain([plain.clone()]).collect();
+        let readers = keys.iter().map(Some).chain([None]);
+        let mut unread: BTreeSet<_> = readers.map(|it| out.topic_for(Channel::Reply, it)).collect();
         for (topic, _) in out.destinations(Channel::Reply) {
             unread.remove(&topic);
         }

@@ -155,8 +155,15 @@ impl Requests {
             out.actions.push_back(Action::SavePreferences(reader.key.id(), preferences));
         }
         // A device repeats a request that is slow, since it cannot tell that from a lost one.
-        if !self.open.values().any(|open| open.id == id && open.response_topic == topic) {
-            self.start(topic, Some(Reader { preferences, ..reader }), sender, request.into(), out);
+        let reader = Reader { preferences, ..reader };
+        let now = out.now.uptime;
+        let cached = id.as_ref().and_then(|id| out.link.responses.get(reader.key.id(), id, now));
+        if let Some(entry) = cached {
+            if let Some(response) = entry.response.clone() {
+                out.answer(&topic, Some(&reader), response.into());
+            }
+        } else if !self.open.values().any(|open| open.id == id && open.response_topic == topic) {
+            self.start(topic, Some(reader), sender, request.into(), out);
         }
         is_changed
     }
@@ -175,6 +182,11 @@ impl Requests {
         }
         let Header { id, op, .. } = read(&payload);
         let is_transfer = matches!(op.as_deref(), Some(Upload::OP | Download::OP));
+        if let (Some(reader), Some(id), Some(op)) = (&reader, &id, &op)
+            && sender.device().is_some()
+        {
+            out.link.responses.on_start(reader.key.id(), id.clone(), op, out.now.uptime);
+        }
         let (token, bytes) = (out.next_token(), payload.len());
         self.open.insert(token, Open { id, response_topic, reader, is_transfer, bytes });
         let action = Action::Request { token, sender, payload };
@@ -201,6 +213,9 @@ impl Requests {
         let Some(open) = self.open.remove(&token) else { return };
         self.running_transfers -= usize::from(open.is_transfer);
         let (topic, reader) = (&open.response_topic, open.reader.as_ref());
+        if let (Some(reader), Some(id)) = (reader, &open.id) {
+            out.link.responses.on_response(reader.key.id(), id, response);
+        }
         let has_body = !split_body(response).1.is_empty();
         let priority = if has_body && open.is_transfer { Priority::Bulk } else { Priority::Normal };
         let Some(publishes) = out.encode_as(priority, topic, reader, response) else {

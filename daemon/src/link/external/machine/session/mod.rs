@@ -19,8 +19,8 @@ use rumqttc::{
 
 use self::lifecycle::Phase;
 use super::{
-    Action, Completion, Event, Incoming, Link, Saved, inbox::Inbox, output::Output,
-    replies::Replies, requests::Requests, send_queue::OutgoingPublish, size_limit::SAFE_BYTES,
+    Action, Completion, Event, Incoming, Link, Saved, backlog::Location, inbox::Inbox,
+    output::Output, replies::Replies, requests::Requests, size_limit::SAFE_BYTES,
 };
 
 /// The time between pings. A broker that has sent nothing for two of these is given up.
@@ -154,12 +154,12 @@ impl Session {
         match self.channel(&publish.topic) {
             // An empty one is a clear, mostly the link's own.
             Some(Channel::Inbox(_)) if !publish.payload.is_empty() => {
-                self.out.echoes.excuse();
+                self.out.echoes.on_other_traffic();
                 return self.inbox.handle_publish(publish, &mut self.out);
             }
             Some(Channel::Request(client)) => {
                 if publish.payload.len() >= SMALL_CHUNK_BYTES {
-                    self.out.echoes.excuse();
+                    self.out.echoes.on_other_traffic();
                 }
                 if self.requests.handle_publish(client, publish, &mut self.out) {
                     self.replies.refresh();
@@ -173,15 +173,15 @@ impl Session {
     }
 
     fn handle_oversized(&mut self, publish: &Publish, bytes: usize) {
-        self.out.echoes.excuse();
+        self.out.echoes.on_other_traffic();
         match self.channel(&publish.topic) {
             Some(Channel::Inbox(_)) => {
                 return self.inbox.handle_oversized(publish, bytes, &mut self.out);
             }
             // Retained, it would be sent again at each connection. The link overwrites these two.
             Some(Channel::State | Channel::Listener) => {}
-            _ if publish.retain && !self.out.is_flooded() => {
-                self.out.send(OutgoingPublish::retained(publish.topic.clone(), ""));
+            _ if publish.retain => {
+                self.inbox.clear(&Location { topic: publish.topic.clone(), chunks: 1 });
             }
             _ => {}
         }

@@ -105,6 +105,38 @@ fn a_replayed_request_is_applied_once_in_whatever_order_its_chunks_come() {
 }
 
 #[test]
+fn a_repeated_request_is_applied_once_whatever_the_ticket_and_connection() {
+    let mut world = running(Faults::default());
+    world.request("ticket", "hello", &[]);
+    let held_back = world.phone.request("r", "stop", &[]);
+    world.request("r", "stop", b"Stopped");
+    world.publish(held_back);
+    world.run_for(150 * SECOND);
+
+    world.broker.faults.disconnects = 1.0;
+    world.mailbox.reply("One");
+    assert!(world.run_until(10 * SECOND, |it| !it.mailbox.is_up));
+    world.broker.faults.disconnects = 0.0;
+    world.phone.received.clear();
+    assert_eq!(world.request("r", "stop", &[]), b"Stopped");
+    assert_eq!(world.mailbox.applied, ["ticket", "r"]);
+}
+
+#[test]
+fn unsealed_junk_and_replays_hold_up_no_receipt_for_long() {
+    let mut world = running(Faults::default());
+    world.up.packet_time = SECOND / 10;
+    let stale = world.phone.request("r", "hello", &[]);
+    for _ in 0..450 {
+        world.publish([retained("ws/w/request/junk", b"{}".into())]);
+        world.publish(stale.clone());
+    }
+    world.run_for(10 * SECOND);
+    world.publish(world.phone.message(&message(0, "Hello")));
+    assert!(world.run_until(20 * SECOND, |it| it.phone.find("receipt", "m0").is_some()));
+}
+
+#[test]
 fn a_link_whose_topic_is_denied_is_never_up_and_loses_no_reply() {
     for denied in ["ws/+/reply/#", "ws/+/reply", "ws/+/receipt/#", "ws/+/response/+", "ws/+/state"]
     {
