@@ -99,6 +99,26 @@ test("screenshots keep their size, an undecodable picture goes as a file, and al
   await expect(tray(phone)).toHaveCount(0);
 });
 
+test("a photo with no type loses its location, and pictures are prepared again after Edit", async ({
+  host,
+  phone,
+}) => {
+  const thread = await host.open("Checkout");
+  await phone.open("Checkout");
+  const photo = asFromCamera(await picture(phone.page, "photo.jpg", 400, 300));
+  const heic = textFile("photo.heic", "ftypheic", "image/heic");
+  await host.kill();
+  await choose(phone, [{ ...photo, mimeType: "application/octet-stream" }, heic]);
+  await phone.page.getByLabel("Send the original").check();
+  for (const name of ["Send", "Cancel", "Edit"]) await phone.button(name).click();
+  await expect(tray(phone).last()).toContainText("with any location");
+  await expect(phone.page.getByLabel("Send the original")).not.toBeChecked();
+  await host.serve();
+  await phone.button("Send").click();
+  const [sent] = (await received(host, thread, 2)) as [TestFile];
+  expect([sent.mimeType, sent.buffer.includes(PLACE)]).toEqual(["image/jpeg", false]);
+});
+
 test("files are pasted and dropped, and text that is too long becomes one", async ({ host, phone }) => {
   const thread = await host.open("Crash");
   await phone.open("Crash");

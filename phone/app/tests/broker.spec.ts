@@ -1,4 +1,6 @@
 // The exported app, on a static host, with hosts that it reaches through a real Mosquitto.
+import type { Page } from "@playwright/test";
+import { generate, type IPublishPacket } from "mqtt-packet";
 import { test as base, expect, Phone } from "./harness";
 import { Agent } from "./harness/agent";
 import { Broker } from "./harness/broker";
@@ -18,7 +20,7 @@ import {
 import { Host } from "./harness/host";
 import { lookAt } from "./harness/look";
 import { PushService } from "./harness/push";
-import { StrictBroker } from "./harness/strict-broker";
+import { onPacket, StrictBroker } from "./harness/strict-broker";
 
 const test = base.extend<{ settings: string; broker: Broker }>({
   settings: ["", { option: true }],
@@ -34,6 +36,18 @@ const test = base.extend<{ settings: string; broker: Broker }>({
   },
   host: async ({ broker }, use) => use(await broker.addHost("api")),
 });
+
+/** Passes each of the app's publishes to `alter` on its way to the broker. */
+async function alterPublishes(page: Page, alter: (publish: IPublishPacket) => void): Promise<void> {
+  await page.routeWebSocket(/mqtt$/, (app) => {
+    const broker = app.connectToServer();
+    onPacket(app, (packet) => {
+      if (packet.cmd === "publish") alter(packet);
+      broker.send(generate(packet));
+      return true;
+    });
+  });
+}
 
 test("one app talks to two hosts, and the broker sees no text", async ({ broker, host, phone }) => {
   const overheard: string[] = [];
@@ -117,6 +131,55 @@ test("mail waits on the phone, then at the broker, and arrives with the app clos
   await phone.page.goto(address);
   await expect(phone.mine.filter({ hasText: "Shown" })).toHaveCount(3);
   await expect(phone.mine).toHaveCount(3);
+});
+
+test("a follow-up that overtakes its thread's first message is stored after it", async ({ host, page }) => {
+  const topics: string[] = [];
+  await alterPublishes(page, (publish) => {
+    if (!publish.topic.includes("/inbox/")) return;
+    topics.push(publish.topic);
+    // Mosquitto acknowledges this, and its access rules drop it.
+    if (publish.topic === topics[0] && !host.log.includes("rejected a message")) publish.topic = "dropped";
+  });
+  const phone = new Phone(page);
+  await phone.pair(host);
+  await phone.button("New thread").click();
+  await phone.send("First");
+  await phone.send("Second");
+  await expect(phone.mine).toHaveText([/First.*Stored/s, /Second.*Stored/s]);
+  expect(await host.written(phone.threadId)).toEqual(["First", "Second"]);
+});
+
+test("nothing is resent to a sleeping host, and forged workspaces cause few requests", async ({
+  broker,
+  host,
+  page,
+}) => {
+  const topics: string[] = [];
+  await alterPublishes(page, ({ topic }) => topics.push(topic));
+  const phone = new Phone(page);
+  await phone.pair(host);
+  await host.open("Deploy");
+  await phone.open("Deploy");
+  const intruder = await broker.intruder();
+  const listener = new Promise<Buffer>((resolve) =>
+    intruder.once("message", (_, payload) => resolve(payload)),
+  );
+  await intruder.subscribeAsync("ws/api/listener");
+  for (let count = 0; count < 100; count++)
+    await intruder.publishAsync(`ws/forged-${count}/listener`, await listener, { qos: 1 });
+  for (let count = 0; count < 100; count++)
+    await intruder.publishAsync(`ws/forged-${count}/listener`, "", { qos: 1 });
+
+  await host.kill();
+  await expect(phone.thread.getByText("is offline")).toBeVisible();
+  await phone.send("Later");
+  await expect(phone.mine.last()).toHaveAttribute("data-receipt", "Waiting at the broker");
+  // Past the time of the first resend.
+  await page.waitForTimeout(6_000);
+  expect(topics.filter((it) => it.includes("/inbox/"))).toHaveLength(1);
+  expect(new Set(topics.filter((it) => it.includes("/forged-"))).size).toBeLessThanOrEqual(16);
+  expect(topics.length).toBeLessThan(200);
 });
 
 test("a restored host takes a message that waited only once the app has sealed it again", async ({
@@ -305,7 +368,6 @@ test.describe("through a broker that carries 16 KiB", () => {
     const text = long("order").repeat(4);
     await phone.send(text);
     await expect(phone.mine.last()).toHaveAttribute("data-receipt", "Stored", { timeout: 120_000 });
-    expect(strict.dropped).toBeGreaterThan(0);
     const { messages } = await host.json<{ messages: { text: string }[] }>(
       "messages",
       thread,

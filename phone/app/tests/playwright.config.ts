@@ -9,6 +9,7 @@ const executablePath = process.env.CHROMIUM ?? onPath.find((path) => existsSync(
 if (!executablePath) throw new Error("no Chromium on PATH: install it, or name it in CHROMIUM");
 
 export default defineConfig({
+  testMatch: process.env.MSHIP_BENCH ? "*.bench.ts" : "*.spec.ts",
   workers: 1,
   timeout: 180_000,
   expect: { timeout: 45_000 },

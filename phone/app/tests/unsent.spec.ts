@@ -48,6 +48,22 @@ test("taking back what the host has stored says that it was too late", async ({ 
   await expect(phone.mine).toHaveText([/Deploy/, /Ship it.*Shown/s]);
 });
 
+test("a message for a host that takes nothing back can be discarded", async ({ host, phone }) => {
+  const thread = await host.open("Deploy");
+  await phone.installed();
+  host.network.rewrite = ['"withdraw"', '"unknown1"'];
+  await phone.page.reload();
+  await phone.connected();
+  await phone.open("Deploy");
+  await host.kill();
+  await phone.send("Stuck");
+  await phone.button("Discard").click();
+  await expect(phone.page.getByRole("status")).toContainText("may still arrive");
+  await host.serve();
+  await phone.send("Next");
+  await expect.poll(() => host.written(thread)).toEqual(["Deploy", "Next"]);
+});
+
 test("a removed workspace goes with its cards and history, and its queued message is not sent", async ({
   host,
   phone,

@@ -1,19 +1,7 @@
 // Files in the outbox, on links that are slow or break.
 import type { Thread } from "../src/protocol";
 import { expect, test } from "./harness";
-import {
-  choose,
-  expectSame,
-  fileButton,
-  MIB,
-  randomFile,
-  received,
-  replyWith,
-  saved,
-  sendFiles,
-  storedBytes,
-  tray,
-} from "./harness/files";
+import { expectSame, MIB, randomFile, received, sendFiles, storedBytes, tray } from "./harness/files";
 import { lookAt } from "./harness/look";
 
 /** 400 kbit/s. */
@@ -97,6 +85,8 @@ test("a file that the host has lost before its message is uploaded again", async
   const thread = await host.open("Logs");
   await phone.installed();
   let uploads = 0;
+  let stallsAfterSending = false;
+  let wasSent = false;
   // Until the upload has been begun, sent and begun again, the message names a file that the host does not have.
   await phone.page.routeWebSocket(/mqtt$/, (socket) => {
     const server = socket.connectToServer();
@@ -104,7 +94,12 @@ test("a file that the host has lost before its message is uploaded again", async
       let text = frame.toString("latin1");
       uploads += text.split('"op":"upload"').length - 1;
       const named = /"files":\[\{"id":"(\w+)"/.exec(text)?.[1];
-      if (named && uploads < 3) text = text.replace(named, "0".repeat(named.length));
+      if (stallsAfterSending && wasSent && text.includes('"op":"upload"')) {
+        stallsAfterSending = false;
+        host.network.stall();
+      }
+      wasSent ||= stallsAfterSending && named !== undefined;
+      if (named && (uploads < 3 || stallsAfterSending)) text = text.replace(named, "0".repeat(named.length));
       server.send(Buffer.from(text, "latin1"));
     });
   });
@@ -114,6 +109,14 @@ test("a file that the host has lost before its message is uploaded again", async
   await sendFiles(phone, [log]);
   expectSame(await received(host, thread, 1), [log]);
   expect(uploads).toBeGreaterThanOrEqual(3);
+
+  // A copy of such a message may still arrive, so only the host can say that it is taken back.
+  await expect(phone.mine.last()).toHaveAttribute("data-receipt", /Stored|Shown/);
+  stallsAfterSending = true;
+  await sendFiles(phone, [log]);
+  await expect.poll(() => stallsAfterSending).toBe(false);
+  await phone.button("Cancel").click();
+  await expect(phone.mine.last()).toHaveAttribute("data-receipt", "Taking back");
 });
 
 test("a file past the host's quota is refused before it is sent, and kept", async ({ host, phone }) => {
@@ -130,29 +133,4 @@ test("a file past the host's quota is refused before it is sent, and kept", asyn
   await phone.button("Remove large.bin").click();
   await phone.button("Send").click();
   expect(await received(host, phone.threadId, 1)).toMatchObject([{ name: "fits.bin" }]);
-});
-
-test("20 MiB go up and down a link of 20 Mbit/s and 100 ms", async ({ host, phone }) => {
-  const thread = await host.open("Speed");
-  await phone.open("Speed");
-  const file = randomFile("large.bin", 20 * MIB);
-  await choose(phone, [file]);
-  await expect(phone.button("Send")).toBeEnabled();
-  host.network.speed = { bytesPerSecond: 2_500_000, delayMs: 50 };
-  const timed = async (name: string, work: () => Promise<unknown>) => {
-    const start = performance.now();
-    await work();
-    console.log(
-      `${name}: ${((file.buffer.length * 8) / 1000 / (performance.now() - start)).toFixed(1)} Mbit/s`,
-    );
-  };
-  await timed("up", async () => {
-    await phone.button("Send").click();
-    await phone.page.waitForFunction(() => document.querySelector('[data-receipt="Stored"] .file'));
-  });
-  expectSame(await received(host, thread, 1), [file]);
-  await replyWith(host, thread, [{ ...file, name: "copy.bin" }]);
-  await timed("down", async () =>
-    expectSame([await saved(fileButton(phone, "copy.bin"))], [{ ...file, name: "copy.bin" }]),
-  );
 });

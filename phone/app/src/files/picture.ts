@@ -12,11 +12,13 @@ const MAX_BYTES = 3_750_000;
 /** The largest canvas on iOS. */
 const MAX_PIXELS = 4_096 ** 2;
 
+/** Some systems give a picture no type, or a general one. */
+const PICTURE_NAME = /\.(jpe?g|jfif|png|webp|tiff?|heic|heif|hif|avif|jxl|dng|cr[23]|nef|arw|raf|orf|rw2)$/i;
+
 /** A GIF may move and an SVG is text. Neither has a location. */
 export function shouldRedraw({ name, type }: { name: string; type: string }): boolean {
   if (type === "image/gif" || type === SVG) return false;
-  // Some systems have no type for these.
-  return type.startsWith("image/") || /\.(heic|heif|avif|jxl|dng)$/i.test(name);
+  return type.startsWith("image/") || PICTURE_NAME.test(name);
 }
 
 /** Returns undefined if the browser cannot decode the picture. */
@@ -28,7 +30,8 @@ export async function redraw(original: File): Promise<File | undefined> {
   const scale = Math.min(1, SHORT_SIDE / short, LONG_SIDE / long);
 
   // Screenshots are mostly PNG, and then keep every pixel.
-  const canBeLossless = original.type === PNG && long <= LONG_SIDE && width * height <= MAX_PIXELS;
+  const isPng = original.type === PNG || /\.png$/i.test(original.name);
+  const canBeLossless = isPng && long <= LONG_SIDE && width * height <= MAX_PIXELS;
   const encodings: Encoding[] = [
     ...(canBeLossless ? [{ type: PNG, scale: 1 }] : []),
     ...(scale === 1 ? [{ type: JPEG, scale, quality: 0.95 }] : []),

@@ -40,6 +40,9 @@ const LISTENER_STATES = { listening: true, working: true, free: true, offline: t
 /** Every request says that the app reads chunks, and has no use for `reply` and `report`. */
 const PREFERENCES = { chunks: true, replies: false };
 
+/** Anyone at the broker can forge `listener`, so only this many workspaces are noted on its word alone. */
+const UNNAMED_WORKSPACES = 16;
+
 export class SealedConnection implements Connection {
   readonly #key: Key;
   readonly #socket: Socket;
@@ -49,7 +52,7 @@ export class SealedConnection implements Connection {
   /** A workspace in which the host has responded. Requests for the whole host are sent there. */
   #defaultWorkspace?: string;
   /** The messages that have no receipt yet, by topic, as last published. */
-  readonly #submitted = new Map<string, { isWithdrawal: boolean; isAcked: boolean; wasExcess: boolean }>();
+  readonly #submitted = new Map<string, { isWithdrawal: boolean; isInFlight: boolean; wasExcess: boolean }>();
   readonly #chunks = new Reassembler();
   readonly #unanswered = new Unanswered((request) => this.#onLost(request));
   readonly #listeners: RetainedListeners;
@@ -81,20 +84,22 @@ export class SealedConnection implements Connection {
   /** Leaves the message retained, so that it waits at the broker if the host is offline. */
   submit(workspace: string, submission: IdentifiedSubmission): void {
     const topic = `ws/${workspace}/inbox/${submission.id}`;
-    const state = { isWithdrawal: submission.withdraw === true, isAcked: false, wasExcess: false };
+    const state = { isWithdrawal: submission.withdraw === true, isInFlight: true, wasExcess: false };
     const earlier = this.#submitted.get(topic);
     if (earlier?.isWithdrawal === state.isWithdrawal) {
-      if (!earlier.isAcked) return;
+      if (earlier.isInFlight) return;
       if (earlier.wasExcess) this.#socket.queue.slowDown();
     }
     this.#submitted.set(topic, state);
     const payload = encode({ ...submission, generation: this.lastHello()?.generation });
-    const isPaced = !this.#workspaces.get(workspace);
-    this.#publish({ topic, payload, retain: true, isPaced }, (wasExcess) => {
-      state.isAcked = true;
+    const onAck = (wasExcess: boolean) => {
+      state.isInFlight = false;
       state.wasExcess = wasExcess;
       this.events.received({ workspace, channel: "broker_ack", payload: submission });
-    });
+    };
+    const onNoAck = () => (state.isInFlight = false);
+    // A message that the broker drops is overtaken by the next, so all keep to the strictest rate.
+    this.#publish({ topic, payload, retain: true, isPaced: true, onAck, onNoAck });
   }
 
   request(workspace: string, request: Request, body?: Uint8Array): void {
@@ -102,10 +107,13 @@ export class SealedConnection implements Connection {
     for (const it of target === undefined ? this.#workspaces.keys() : [target]) {
       const payload = encode({ ...request, ...PREFERENCES, ticket: this.#tickets.get(it) }, body);
       const topic = `ws/${it}/request/${this.#key.id}`;
-      this.#publish({ topic, payload, isBulk: body !== undefined }, (wasExcess) => {
+      const awaitResponse = (wasExcess = false) => {
+        const { id, op } = request;
         if (this.#workspaces.get(it))
-          this.#unanswered.add({ id: request.id, workspace: it, bytes: payload.length, wasExcess });
-      });
+          this.#unanswered.add({ id, op, workspace: it, bytes: payload.length, wasExcess });
+      };
+      const isBulk = body !== undefined;
+      this.#publish({ topic, payload, isBulk, onAck: awaitResponse, onNoAck: awaitResponse });
     }
   }
 
@@ -116,18 +124,19 @@ export class SealedConnection implements Connection {
   }
 
   /** Seals the payload, in chunks if it is long. Calls `onAck` once the broker has acknowledged all of it. */
-  #publish(publish: Publish, onAck: (wasExcess: boolean) => void): void {
+  #publish(publish: Publish): void {
     // Over WebSocket, Mosquitto passes small packets on much faster.
     const size = publish.isBulk && !this.#socket.queue.isSlow ? SMALL_CHUNK_BYTES : CHUNK_BYTES;
     const chunks = this.lastHello()?.features.includes("chunks") ? split(publish.payload, size) : undefined;
     const parts = chunks ?? [publish.payload];
     let hadExcess = false;
+    let unacknowledged = parts.length;
     for (const [index, part] of parts.entries()) {
       const topic = publish.retain ? chunkTopic(publish.topic, index) : publish.topic;
       const payload = this.#key.seal(chunks ? "chunk" : "whole", "to_host", topic, part);
       const onPartAck = (wasExcess: boolean) => {
         hadExcess ||= wasExcess;
-        if (index === parts.length - 1) onAck(hadExcess);
+        if (--unacknowledged === 0) publish.onAck?.(hadExcess);
         else this.events.progressed();
       };
       this.#socket.queue.push({ ...publish, topic, payload, onAck: onPartAck });
@@ -148,7 +157,7 @@ export class SealedConnection implements Connection {
     }
     const opened = this.#key.open("to_device", topic, payload);
     if (opened?.form === "chunk" && channel === "response") {
-      this.#unanswered.onResponse();
+      this.#unanswered.onChunk();
       this.events.progressed();
     }
     const plain = opened?.form === "chunk" ? this.#chunks.insert(topic, opened.plain) : opened?.plain;
@@ -165,7 +174,7 @@ export class SealedConnection implements Connection {
 
   #onResponse(workspace: string, response: SealedResponse, body: Uint8Array<ArrayBuffer>): void {
     this.#defaultWorkspace ??= workspace;
-    this.#unanswered.onResponse(response.id);
+    this.#unanswered.onResponse(response.id ?? "");
     this.#listeners.check();
     if (response.revoked) {
       this.close();
@@ -187,13 +196,19 @@ export class SealedConnection implements Connection {
     }
     this.#listeners.onListener(workspace);
     const isOurs = hint?.host_id === this.sealing.host;
-    if (!isOurs && !this.#workspaces.has(workspace)) return;
+    if (!this.#workspaces.has(workspace) && !(isOurs && this.#hasRoomFor(workspace))) return;
     const state = isOurs && isListenerState(hint.state) ? hint.state : "offline";
     const wasServed = this.#workspaces.get(workspace);
     this.#workspaces.set(workspace, state !== "offline");
     if (state === "offline" && this.#defaultWorkspace === workspace) this.#defaultWorkspace = undefined;
     if (state !== "offline" && !wasServed) this.events.resend(workspace);
     this.events.received({ workspace, channel, payload: { state } });
+  }
+
+  #hasRoomFor(workspace: string): boolean {
+    const named = this.lastHello()?.workspaces ?? [];
+    const unnamed = [...this.#workspaces.keys()].filter((it) => !named.includes(it));
+    return named.includes(workspace) || unnamed.length < UNNAMED_WORKSPACES;
   }
 }
 

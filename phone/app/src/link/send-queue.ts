@@ -9,19 +9,24 @@ export interface Publish {
   payload: Uint8Array;
   retain?: boolean;
   isBulk?: boolean;
-  /** Keeps to the strictest rate, since a loss would not be noticed. */
+  /** Keeps to the strictest rate, since a loss would be noticed late or never. */
   isPaced?: boolean;
   /**
    * Called at the broker's PUBACK, which does not mean that the host has stored anything. `wasExcess` says that the
    * publish exceeded the strictest rate.
    */
   onAck?: (wasExcess: boolean) => void;
+  /** Called when the PUBACK is no longer expected. If it comes after all, `onAck` follows. */
+  onNoAck?: () => void;
 }
 
 /** How many bulk publishes may be in flight. */
 const BULK_WINDOW = { least: 2, first: 5, most: 512 };
 /** The window shrinks while PUBACKs take this much longer than the quickest did. */
 const TARGET_DELAY_MS = 100;
+
+/** What is in flight is given up after this long without any PUBACK. */
+const ACK_TIMEOUT_MS = 10_000;
 
 /** The publishes a second that the strictest hosted brokers allow, and the time between paced ones. */
 const RATE = 10;
@@ -41,6 +46,7 @@ export class SendQueue {
   #pacedFor = 0;
   #pacedUntil = 0;
   #timer?: ReturnType<typeof setTimeout>;
+  #ackTimer?: ReturnType<typeof setTimeout>;
 
   constructor(private readonly write: (publish: Publish, onAck: () => void) => void) {}
 
@@ -64,6 +70,7 @@ export class SendQueue {
 
   close(): void {
     clearTimeout(this.#timer);
+    clearTimeout(this.#ackTimer);
   }
 
   get #bulkInFlight(): number {
@@ -85,7 +92,7 @@ export class SendQueue {
       lane.shift();
       const oldest = this.#recent.push(now) > RATE ? this.#recent.shift() : undefined;
       const wasExcess = oldest !== undefined && now < oldest + 1000;
-      this.#inFlight.push(publish);
+      if (this.#inFlight.push(publish) === 1) this.#restartAckTimer();
       this.write(publish, () => {
         this.#onAck(publish, performance.now() - now);
         publish.onAck?.(wasExcess);
@@ -96,8 +103,20 @@ export class SendQueue {
   #onAck(publish: Publish, delay: number): void {
     if (publish.isBulk) this.#adjustWindow(delay, publish.payload.length);
     // PUBACKs come in order, so the publishes before this one will get none.
-    this.#inFlight.splice(0, this.#inFlight.indexOf(publish) + 1);
+    const ended = this.#inFlight.splice(0, this.#inFlight.indexOf(publish) + 1);
+    this.#giveUp(ended.slice(0, -1));
+  }
+
+  #giveUp(unacknowledged: Publish[]): void {
+    this.#restartAckTimer();
+    for (const publish of unacknowledged) publish.onNoAck?.();
     this.#flush();
+  }
+
+  #restartAckTimer(): void {
+    clearTimeout(this.#ackTimer);
+    if (this.#inFlight.length > 0)
+      this.#ackTimer = setTimeout(() => this.#giveUp(this.#inFlight.splice(0)), ACK_TIMEOUT_MS);
   }
 
   #adjustWindow(delay: number, bytes: number): void {

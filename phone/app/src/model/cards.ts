@@ -1,6 +1,7 @@
 // What the operator enters on a card, sending it, and how a card ended.
 import type { Answer, Message, OutcomeStatus, Thread } from "../protocol";
-import { answerTo, enqueue } from "../storage/outbox";
+import { enqueue } from "../storage/outbox";
+import { answerTo } from "../storage/outgoing";
 import { type Draft, draftAt } from "./drafts";
 import type { Workspace } from "./workspace";
 

@@ -3,8 +3,10 @@ import { redraw, shouldRedraw } from "../files/picture";
 import { formatSize } from "../files/size";
 import { type Attachment, FILE_BYTES, FILE_NAME_CHARS, FILES, randomId } from "../protocol";
 import { dropUnsent, listUnsent, writeUnsent } from "../storage/files";
-import { readOutbox, TOO_MANY_FILES } from "../storage/outbox";
+import { readOutbox } from "../storage/outbox";
+import { TOO_MANY_FILES } from "../storage/outgoing";
 import { draftAt, FILES_DRAFT, storedDraftsNamed } from "./drafts";
+import { readOwnFile } from "./transfers";
 
 export interface DraftFile {
   original: Attachment;
@@ -41,9 +43,19 @@ export class DraftFiles {
     if (failure) throw failure.reason;
   }
 
-  /** Adds the files of a message that was not sent. */
+  /** Adds the files of a message that was not sent. A picture may be an original, so it is prepared again. */
   appendStored(files: Attachment[] = []): void {
-    this.#append(files.map((original) => ({ original })));
+    for (const original of files) {
+      if (!shouldRedraw(original)) {
+        this.#append([{ original }]);
+        continue;
+      }
+      const { id, name, type } = original;
+      const read = async () => new File([await readOwnFile(original)], name, { type });
+      this.#add(original, read).catch(() =>
+        this.#update(id, { redrawn: undefined, isIncomplete: false, isUndecodable: true }),
+      );
+    }
   }
 
   remove(file: DraftFile): void {
@@ -73,24 +85,33 @@ export class DraftFiles {
     if (file.size > FILE_BYTES)
       throw new Error(`“${file.name}” is too large: the limit is ${formatSize(FILE_BYTES)}`);
     const original = describe(file);
-    preparing.add(original.id);
     try {
-      this.#append([{ original, isIncomplete: true }]);
-      const prepared = lastPrepared.then(() => this.#prepare(file, original.id));
-      lastPrepared = prepared.catch(() => undefined);
-      await prepared;
+      await this.#add(original, async () => {
+        await writeUnsent(original.id, file);
+        return file;
+      });
     } catch (error) {
       this.remove({ original });
       const isFull = error instanceof DOMException && error.name === "QuotaExceededError";
       const reason = isFull ? "this device has no room for it" : "it could not be read and saved";
       throw new Error(`“${file.name}” was not attached: ${reason}`, { cause: error });
+    }
+  }
+
+  /** Lists the file at once, and prepares it in its turn. `load` resolves once the original is stored. */
+  async #add(original: Attachment, load: () => Promise<File>): Promise<void> {
+    preparing.add(original.id);
+    try {
+      this.#append([{ original, isIncomplete: true }]);
+      const prepared = lastPrepared.then(async () => this.#prepare(await load(), original.id));
+      lastPrepared = prepared.catch(() => undefined);
+      await prepared;
     } finally {
       preparing.delete(original.id);
     }
   }
 
   async #prepare(file: File, id: string): Promise<void> {
-    await writeUnsent(id, file);
     const picture = shouldRedraw(file) ? await redraw(file) : undefined;
     if (picture) {
       const redrawn = describe(picture);

@@ -1,6 +1,6 @@
 // One paired host: its link, its version, and the state of both that the screens show.
 import { signal } from "@preact/signals";
-import { Pacer } from "../files/pacer";
+import { TransferWindow } from "../files/transfer-window";
 import { NO_ANSWER, withDeadline } from "../link/deadline";
 import { UnreachableError } from "../link/errors";
 import { Link, type LinkEvents, type LinkStatus } from "../link/link";
@@ -16,7 +16,7 @@ export class Host {
   readonly pairing;
   readonly link: Link;
   readonly push: HostPush;
-  readonly pacers = { up: new Pacer(), down: new Pacer() };
+  readonly transferWindows = { up: new TransferWindow(), down: new TransferWindow() };
   /** From the host's last response to `hello`, which may have been in an earlier run of the app. */
   readonly version;
   readonly status = signal<LinkStatus>("connecting");

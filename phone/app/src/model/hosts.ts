@@ -2,7 +2,8 @@
 import { computed, signal } from "@preact/signals";
 import { readReplicas } from "../storage/replica";
 import { watchStore, type Pairing } from "../storage/database";
-import { readOutbox, uploadIdOf } from "../storage/outbox";
+import { readOutbox } from "../storage/outbox";
+import { uploadIdOf } from "../storage/outgoing";
 import { readPairings, removePairing } from "../storage/pairings";
 import { dropUnusedFiles } from "./draft-files";
 import { dropDrafts } from "./drafts";

@@ -1,7 +1,7 @@
 // Lists of threads across workspaces.
 import { needsAttention } from "../attention";
 import type { Thread } from "../protocol";
-import { threadOf } from "../storage/outbox";
+import { threadOf } from "../storage/outgoing";
 import type { Workspace } from "./workspace";
 
 export interface Listed {

@@ -1,24 +1,16 @@
 // Sends one workspace's queued messages, and resends each until it has a receipt.
 import { computed, effect, type ReadonlySignal, signal } from "@preact/signals";
-import type { IdentifiedSubmission, Receipt, WireError } from "../protocol";
+import type { IdentifiedSubmission, Receipt, Thread, WireError } from "../protocol";
 import type { Outgoing } from "../storage/database";
-import {
-  markRejected,
-  queuedFor,
-  removeOutgoing,
-  sendable,
-  stopUpload,
-  threadOf,
-  updateOutgoing,
-  uploadIdOf,
-  withdrawalOf,
-} from "../storage/outbox";
+import { markRejected, removeOutgoing, renewId, stopFirstUpload, updateOutgoing } from "../storage/outbox";
+import { opensThread, queuedFor, sendable, threadOf, uploadIdOf, withdrawalOf } from "../storage/outgoing";
 import { cacheSentFiles, cancelUploads, canTransfer, type Remote } from "./transfers";
 import { Uploader } from "./uploader";
 
 /** The parts of a workspace that its outbox reads. */
 interface Destination extends Remote {
   seq: ReadonlySignal<number>;
+  thread(id: string): Thread | null | undefined;
 }
 
 /** The stored outbox of all hosts, oldest first. */
@@ -41,8 +33,10 @@ export class Outbox {
   readonly retryError = signal<string>();
   readonly uploader: Uploader;
 
-  /** What was published on this connection, by `publishKey`. */
-  readonly #sent = new Set<string>();
+  /** What was published on this connection, by `publishKey`: when it is resent, and after how long a wait. */
+  readonly #sent = new Map<string, { dueAt: number; wait: number }>();
+  /** The `createdAt` of each message that has had its one more try in a thread that should exist. */
+  readonly #retried = new Set<string>();
   /** The sequence numbers from `stored` receipts. An entry stays on screen until the replica has caught up. */
   readonly #stored = signal<ReadonlyMap<string, number>>(new Map());
   /** What an external broker has acknowledged, by `publishKey`. */
@@ -56,7 +50,7 @@ export class Outbox {
 
   start(): void {
     this.#disposers = [
-      effect(() => this.#flush(FIRST_RESEND_MS)),
+      effect(() => this.#flush()),
       effect(() => this.#removeStored()),
       this.uploader.start(),
     ];
@@ -81,16 +75,17 @@ export class Outbox {
 
   /**
    * Asks the host to reject the messages, unless it has stored them already. Its receipt tells which.
-   * One that still waits for its files has not been sent, so it ends here at once.
+   * One that still waits for its files, and has never been sent, ends here at once.
    */
   async withdraw(entries: Outgoing[]): Promise<void> {
     const sent: Outgoing[] = [];
     for (const outgoing of entries) {
       const id = uploadIdOf(outgoing);
-      if (id && (await stopUpload(id, TAKEN_BACK))) cancelUploads(this.workspace, outgoing.submission.files);
+      if (id && (await stopFirstUpload(id, TAKEN_BACK)))
+        cancelUploads(this.workspace, outgoing.submission.files);
       else sent.push(outgoing);
     }
-    await updateOutgoing(sent, { isWithdrawn: true });
+    await updateOutgoing(sent, { isWithdrawn: true, isUploading: false });
   }
 
   /** Whether an external broker has a withdrawal in place of each message that is still queued. */
@@ -121,35 +116,56 @@ export class Outbox {
     if (error.code === "no_file") {
       // The uploads have expired, or the host has lost them. The receipt of a withdrawal is still to come.
       if (!files || outgoing.isWithdrawn) return;
-      await updateOutgoing([outgoing], { isUploading: true });
+      await updateOutgoing([outgoing], { isUploading: true, wasSent: true });
       this.#sent.delete(id);
       return;
     }
+    if (this.#shouldRenew(outgoing, error)) return renewId(outgoing);
     cancelUploads(this.workspace, files);
     if (!outgoing.isWithdrawn) await markRejected(outgoing, error);
     else if (text || files) await markRejected(outgoing, TAKEN_BACK);
     else await removeOutgoing([outgoing]);
   }
 
-  #flush(resendAfter: number): void {
+  /** A message is sent again under a new id if it may only have overtaken the one that opens its thread. */
+  #shouldRenew(outgoing: Outgoing, { code }: WireError): boolean {
+    if (code !== "no_thread" && code !== "rejected_before") return false;
+    if (outgoing.isWithdrawn || opensThread(outgoing)) return false;
+    const thread = threadOf(outgoing);
+    const opener = this.queued.value.find(({ submission }) => submission.id === thread);
+    if (opener && !opener.isWithdrawn && !this.#stored.value.has(thread)) return true;
+    // The opener may have been stored since. If the thread is gone instead, one more try shows that.
+    const wasOpened = this.#stored.value.has(thread) || Boolean(this.workspace.thread(thread));
+    if (!wasOpened || this.#retried.has(outgoing.createdAt)) return false;
+    this.#retried.add(outgoing.createdAt);
+    return true;
+  }
+
+  #flush(): void {
     clearTimeout(this.#resend);
     const { host, reachable } = this.workspace;
     const canSend = reachable.value || (host.isBrokered && host.status.value === "online");
     const submissions = canSend ? sendable(this.queued.value, host.version.value) : [];
-    if (submissions.length === 0) {
-      this.#sent.clear();
-      return;
+    const keys = new Set(submissions.map(publishKey));
+    for (const key of this.#sent.keys()) if (!keys.has(key)) this.#sent.delete(key);
+
+    const isHostAway = !canTransfer(this.workspace);
+    const now = performance.now();
+    let nextAt = Infinity;
+    for (const submission of submissions) {
+      const key = publishKey(submission);
+      let sent = this.#sent.get(key);
+      // While the host is away, each resend would take another place in the broker's queue.
+      if (sent && isHostAway && this.#ackedByBroker.value.has(key)) continue;
+      if (!sent || sent.dueAt <= now) {
+        const wait = sent ? Math.min(sent.wait * 2, LONGEST_RESEND_MS) : FIRST_RESEND_MS;
+        sent = { dueAt: now + wait, wait };
+        this.#sent.set(key, sent);
+        host.link.submit(this.workspace.id, submission);
+      }
+      nextAt = Math.min(nextAt, sent.dueAt);
     }
-    for (const submission of submissions.filter((it) => !this.#sent.has(publishKey(it)))) {
-      this.#sent.add(publishKey(submission));
-      host.link.submit(this.workspace.id, submission);
-    }
-    // While the host is offline, each resend would take another place in the broker's queue.
-    if (!reachable.value) return;
-    this.#resend = setTimeout(() => {
-      this.#sent.clear();
-      this.#flush(Math.min(resendAfter * 2, LONGEST_RESEND_MS));
-    }, resendAfter);
+    if (nextAt < Infinity) this.#resend = setTimeout(() => this.#flush(), nextAt - now);
   }
 
   /** Removes the entries whose stored messages have reached the replica. */

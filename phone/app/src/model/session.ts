@@ -5,7 +5,8 @@ import { UnreachableError } from "../link/errors";
 import type { HostEvent, LinkStatus } from "../link/link";
 import type { Change, Message, Welcome } from "../protocol";
 import type { Outgoing, Pairing } from "../storage/database";
-import { updateOutgoing, withdrawalOf } from "../storage/outbox";
+import { updateOutgoing } from "../storage/outbox";
+import { withdrawalOf } from "../storage/outgoing";
 import { updatePairing } from "../storage/pairings";
 import { dropReplica, type Replica } from "../storage/replica";
 import { Host } from "./host";
@@ -20,6 +21,8 @@ export const arrival = signal<{ workspace: Workspace; message: Message }>();
 const RETRY_MS = 5_000;
 /** Events are buffered for this long, so that a burst such as an import causes only a few redraws. */
 const BUFFER_MS = 30;
+/** The least time between refreshes that `listener` causes, since it can be forged. */
+const REFRESH_INTERVAL_MS = 1_000;
 
 export class Session {
   readonly host: Host;
@@ -28,6 +31,8 @@ export class Session {
   #served?: string[];
   #buffer: HostEvent[] = [];
   #retry?: ReturnType<typeof setTimeout>;
+  #nextRefresh?: ReturnType<typeof setTimeout>;
+  #refreshedAt = -Infinity;
   readonly #stopFollowing: () => void;
 
   constructor(pairing: Pairing, replicas: Replica[]) {
@@ -53,6 +58,7 @@ export class Session {
   #onStatus(status: LinkStatus, welcome?: Welcome): void {
     this.#flushEvents();
     clearTimeout(this.#retry);
+    clearTimeout(this.#nextRefresh);
     this.#served = undefined;
     batch(() => {
       this.host.status.value = status;
@@ -76,6 +82,18 @@ export class Session {
         clearTimeout(this.#retry);
         this.#retry = setTimeout(() => this.#retryOnFailure(this.#refresh()), RETRY_MS);
       },
+    );
+  }
+
+  #refreshSoon(): void {
+    clearTimeout(this.#nextRefresh);
+    const wait = this.#refreshedAt + REFRESH_INTERVAL_MS - performance.now();
+    this.#nextRefresh = setTimeout(
+      () => {
+        this.#refreshedAt = performance.now();
+        this.#retryOnFailure(this.#refresh());
+      },
+      Math.max(0, wait),
     );
   }
 
@@ -144,8 +162,7 @@ export class Session {
         const state = event.payload?.state ?? "offline";
         this.host.listeners.value = { ...this.host.listeners.value, [event.workspace]: state };
         // The workspace was added or removed, or its bridge started or stopped.
-        if (this.#served?.includes(event.workspace) === (state === "offline"))
-          this.#retryOnFailure(this.#refresh());
+        if (this.#served?.includes(event.workspace) === (state === "offline")) this.#refreshSoon();
         break;
       }
       case "activity":

@@ -54,7 +54,7 @@ export async function upload(
   await untilAnswered(remote, signal, async (isRetry) => {
     if (isRetry) received = await sendPart(remote, file, 0);
     onProgress(received);
-    await remote.host.pacers.up.transfer(received, file.size, send, signal);
+    await remote.host.transferWindows.up.transfer(received, file.size, send, signal);
   });
 }
 
@@ -125,7 +125,7 @@ async function download(remote: Remote, file: Attachment, { signal, onProgress }
       for (let end; (end = ends.get(received)) !== undefined; received = end) ends.delete(received);
       onProgress(received);
     };
-    return remote.host.pacers.down.transfer(received, file.size, fetchPart, signal);
+    return remote.host.transferWindows.down.transfer(received, file.size, fetchPart, signal);
   });
   return new Blob([content]);
 }

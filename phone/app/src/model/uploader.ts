@@ -3,7 +3,8 @@ import { computed, effect, type ReadonlySignal, signal, untracked } from "@preac
 import { HostError } from "../link/errors";
 import type { Attachment } from "../protocol";
 import type { Outgoing } from "../storage/database";
-import { finishUpload, stopUpload, uploadIdOf } from "../storage/outbox";
+import { finishUpload, stopUpload } from "../storage/outbox";
+import { uploadIdOf } from "../storage/outgoing";
 import { beginUpload, cancelUploads, type Remote, sleep, upload } from "./transfers";
 
 const RETRY_MS = 5_000;

@@ -5,7 +5,7 @@ import { chosenVersion, type DraftFile, type DraftFiles, isBeingPrepared } from 
 import type { Draft } from "../model/drafts";
 import type { Host } from "../model/host";
 import { TEXT_BYTES } from "../protocol";
-import { isTooLong } from "../storage/outbox";
+import { isTooLong } from "../storage/outgoing";
 import { FileButton } from "./files";
 import { Icon, IconButton, type IconName } from "./icon";
 import { escapeInvisible } from "./invisible";

@@ -3,7 +3,7 @@ import type { ComponentChildren } from "preact";
 import { type CardEnd, CardEntry, type CardInThread, endOf, isPermission } from "../model/cards";
 import { draftAt } from "../model/drafts";
 import type { Kind, Message } from "../protocol";
-import { answerTo } from "../storage/outbox";
+import { answerTo } from "../storage/outgoing";
 import { Controls } from "./card-controls";
 import { Files } from "./files";
 import { Icon, type IconName } from "./icon";

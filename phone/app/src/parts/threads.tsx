@@ -4,7 +4,7 @@ import { draftAt } from "../model/drafts";
 import { workspaces } from "../model/hosts";
 import type { Listed } from "../model/lists";
 import type { Workspace } from "../model/workspace";
-import { subjectOf } from "../storage/outbox";
+import { subjectOf } from "../storage/outgoing";
 import { Icon } from "./icon";
 import { previewOf } from "./markdown";
 import { chosenHit, Marked } from "./marks";

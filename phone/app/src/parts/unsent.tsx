@@ -37,10 +37,23 @@ export function Upload({ workspace, outgoing }: { workspace: Workspace; outgoing
 export function TakeBack({ workspace, outgoing }: { workspace: Workspace; outgoing: Outgoing }) {
   if (outgoing.isWithdrawn)
     return <p class="hint">It does not count, unless the host has stored it already.</p>;
-  if (workspace.host.updateNeeded(["withdraw"])) return null;
+  if (workspace.host.updateNeeded(["withdraw"])) return <Discard outgoing={outgoing} />;
   return (
     <div class="remedies take-back">
       <button onClick={() => runAction(() => workspace.outbox.withdraw([outgoing]))}>Take back</button>
+    </div>
+  );
+}
+
+/** For a host that takes nothing back. A message that its broker cannot carry would otherwise block the outbox. */
+function Discard({ outgoing }: { outgoing: Outgoing }) {
+  const discard = async () => {
+    await removeOutgoing([outgoing]);
+    showToast({ title: "Discarded", text: "A copy that was sent may still arrive." });
+  };
+  return (
+    <div class="remedies take-back">
+      <button onClick={() => runAction(discard)}>Discard</button>
     </div>
   );
 }

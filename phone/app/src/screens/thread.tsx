@@ -23,7 +23,7 @@ import { useThreadScroll } from "../parts/thread-scroll";
 import { day } from "../parts/time";
 import { NEW_THREAD } from "../paths";
 import type { Thread } from "../protocol";
-import { subjectOf } from "../storage/outbox";
+import { subjectOf } from "../storage/outgoing";
 
 interface Props {
   workspace: Workspace;

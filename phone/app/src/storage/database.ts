@@ -49,6 +49,8 @@ export interface Outgoing {
   isWithdrawn?: boolean;
   /** The host does not have all its files yet, so it is not sent. */
   isUploading?: boolean;
+  /** It is uploading again after it was sent, so a copy of it may still reach the host. */
+  wasSent?: boolean;
 }
 
 interface Schema extends DBSchema {

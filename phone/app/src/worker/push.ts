@@ -6,7 +6,8 @@ import { outdatedSide, updateAdvice } from "../link/version";
 import { HOME } from "../paths";
 import { type MessagePush, type Push, type Receipt, WHOLE_HOST } from "../protocol";
 import type { Pairing, WorkspaceKey } from "../storage/database";
-import { enqueue, markRejected, queuedFor, readOutbox, removeOutgoing, sendable } from "../storage/outbox";
+import { enqueue, markRejected, readOutbox, removeOutgoing } from "../storage/outbox";
+import { queuedFor, sendable } from "../storage/outgoing";
 import { readPairings, updateNotified, updatePairing } from "../storage/pairings";
 import { setBadge } from "./badge";
 

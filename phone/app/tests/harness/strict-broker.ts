@@ -5,8 +5,6 @@ import { generate, type Packet, parser } from "mqtt-packet";
 export class StrictBroker {
   /** How many more times a long publish ends the connection. */
   disconnectsLeft = 0;
-  /** The publishes that were acknowledged and dropped, for exceeding ten a second. */
-  dropped = 0;
   mostSubscriptions = 0;
 
   relay(app: WebSocketRoute): void {
@@ -26,7 +24,6 @@ export class StrictBroker {
         }
         accepted = accepted.filter((time) => time > Date.now() - 1000);
         if (accepted.length >= 10) {
-          this.dropped++;
           // Mosquitto acknowledges this in its turn, and its access rules drop it.
           packet.topic = "dropped";
         } else accepted.push(Date.now());
@@ -46,7 +43,7 @@ export class StrictBroker {
 }
 
 /** Calls `handle` with each packet, until it returns false. */
-function onPacket(socket: WebSocketRoute, handle: (packet: Packet) => boolean): void {
+export function onPacket(socket: WebSocketRoute, handle: (packet: Packet) => boolean): void {
   const packets = parser();
   let isOpen = true;
   packets.on("packet", (packet) => (isOpen &&= handle(packet)));

@@ -10,7 +10,7 @@ const SMALLEST_WINDOW = 16 * 1024;
 const LARGEST_WINDOW = 8 * BODY_BYTES;
 const REQUESTS_PER_WINDOW = 4;
 
-export class Pacer {
+export class TransferWindow {
   #window = FIRST_WINDOW;
   #shortestRoundTrip = Infinity;
   #inFlight = 0;
