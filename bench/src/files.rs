@@ -51,7 +51,9 @@ struct Route {
 impl Route {
     fn new(binary: &Path, is_sealed: bool) -> Route {
         let site = Site::of(binary).init();
-        let broker = is_sealed.then(|| Broker::mosquitto_with("max_packet_size 16384", ""));
+        let broker = is_sealed.then(|| {
+            Broker::mosquitto_with("max_packet_size 16384\nmax_queued_messages 10000", "")
+        });
         let serve = match &broker {
             Some(broker) => {
                 let flags = ["--broker", &broker.url(), "--phone-broker", "wss://localhost/mqtt"];
