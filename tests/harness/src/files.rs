@@ -1,6 +1,7 @@
 //! Files as a client sends and fetches them, written from `docs/protocol.md`.
 
 use mship_protocol::{RequestId, limits::BODY_BYTES, split_body};
+use rumqttc::Packet;
 use serde_json::{Value, json};
 
 use crate::{Peer, topic};
@@ -26,18 +27,17 @@ impl Peer {
         self.post(&topic("request/peer"), payload, false).then_some(id)
     }
 
-    /// Skips to the response to that request, and returns it with its body.
+    /// Waits for the response to that request, and returns it with its body. Responses come in any order.
     #[track_caller]
     pub fn response(&mut self, id: &RequestId) -> Option<(Value, Vec<u8>)> {
-        self.acknowledged().then_some(())?;
-        loop {
-            let publish = self.receive(&topic("response/peer"))?;
+        let parse = |packet: &Packet| {
+            let Packet::Publish(publish) = packet else { return None };
             let (json, body) = split_body(&publish.payload);
-            let response: Value = serde_json::from_slice(json).unwrap();
-            if response["id"] == id.as_str() {
-                return Some((response, body.to_vec()));
-            }
-        }
+            let response: Value = serde_json::from_slice(json).ok()?;
+            (response["id"] == id.as_str()).then(|| (response, body.to_vec()))
+        };
+        self.acknowledged().then_some(())?;
+        parse(&self.packet(|packet| parse(packet).is_some())?)
     }
 
     #[track_caller]

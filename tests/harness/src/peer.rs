@@ -171,7 +171,9 @@ impl Peer {
                 Ok(packet) if wanted(&packet) => return Some(packet),
                 Ok(packet) => self.passed.push_back(packet),
                 Err(RecvTimeoutError::Disconnected) => return None,
-                Err(RecvTimeoutError::Timeout) => panic!("nothing came but {:?}", self.passed),
+                Err(RecvTimeoutError::Timeout) => {
+                    panic!("nothing came but {:.4000}", format!("{:?}", self.passed))
+                }
             }
         }
     }
