@@ -2,7 +2,7 @@
 
 use std::{fs, io::Write, process::Stdio};
 
-use mship_harness::{Site, text, topic};
+use mship_harness::{Background, Site, text, topic};
 use serde_json::{Value, json};
 
 use crate::{export, fixture, import};
@@ -86,12 +86,14 @@ fn an_import_that_waits_for_its_input_leaves_the_store_to_other_commands() {
     assert_eq!(site.json(&["threads"]).as_array().unwrap().len(), 13);
 }
 
-/// Each released format has a folder with a store, its export, and a credential that it knows.
+/// Each format has a folder with a store and any files, its export, and a credential that it knows.
 #[test]
-fn a_store_of_every_released_format_opens_whole() {
-    for format in ["store-1"].map(fixture) {
+fn a_store_of_every_format_opens_whole() {
+    for format in ["store-1", "store-2"].map(fixture) {
         let site = Site::new();
-        fs::copy(format.join("store.redb"), site.home.join("store.redb")).unwrap();
+        Background::start(site.program("cp").arg("-R").arg(format.join(".")).arg(&site.home))
+            .finish()
+            .ok();
         let read = |name| fs::read_to_string(format.join(name)).unwrap();
         assert!(export(&site) == read("export.jsonl"));
 
