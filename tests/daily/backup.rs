@@ -14,7 +14,11 @@ fn copy_files(site: &Site, flags: &str, from: &Path, to: &Path) {
 #[test]
 fn a_backup_of_a_busy_serve_is_whole_and_works_as_a_home() {
     let site = Site::new();
-    fs::write(site.home.join("config.toml"), "ntfy_token_file = \"secrets/token\"\n").unwrap();
+    let password = site.home.join("password");
+    let settings =
+        format!("ntfy_token_file = \"secrets/token\"\nbroker_password_file = {password:?}");
+    fs::write(site.home.join("config.toml"), settings).unwrap();
+    fs::write(password, "hunter2").unwrap();
     fs::write(site.mkdir("state/secrets").join("token"), "tk_1").unwrap();
     let (serve, login) = (site.serve(), site.device("phone", "operator"));
     let mut phone = serve.connect(&login);
@@ -36,6 +40,7 @@ fn a_backup_of_a_busy_serve_is_whole_and_works_as_a_home() {
     let copied = export(&site);
     assert!(copied.lines().count() >= 500 && whole.starts_with(&copied));
     assert_eq!(fs::read_to_string(site.home.join("secrets/token")).unwrap(), "tk_1");
+    assert_eq!(fs::read_to_string(site.home.join("password")).unwrap(), "hunter2");
     let serve = site.serve();
     assert_eq!(serve.connect(&login).expect("state", |_| true)["threads"], copied.lines().count());
 }

@@ -10,7 +10,7 @@ use mship_config::{Home, Settings, write_atomically};
 use mship_protocol::requests::store::{BackedUp, Backup};
 use serde_json::json;
 
-use crate::{context::Context, output};
+use crate::{context::Context, output, tailscale};
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  mship backup ~/backups/mship-$(date +%F)")]
@@ -32,12 +32,14 @@ impl Args {
 
         copy(&home.registry(), &backup.registry())?;
         copy(&home.settings(), &backup.settings())?;
-        // A file that the settings name by a relative path has to stay beside them.
+        copy(&tailscale::route_file(home), &tailscale::route_file(&backup))?;
+        // A file that the settings name by a relative path has to stay beside them. One in the
+        // state folder, such as a password that `setup` has saved, keeps its name there.
         let (mut original, mut copied) = (Settings::load(home)?, Settings::load(&backup)?);
         for (from, to) in original.files().zip(copied.files()) {
-            let relative = to.strip_prefix(backup.folder());
-            if relative.is_ok_and(|path| path.iter().all(|part| part != "..")) {
-                copy(from, to)?;
+            let relative = to.strip_prefix(backup.folder()).or(from.strip_prefix(home.folder()));
+            if let Some(path) = relative.ok().filter(|path| path.iter().all(|part| part != "..")) {
+                copy(from, &backup.folder().join(path))?;
             }
         }
         first_lost.iter().for_each(|loss| output::warn(format_args!("lost: {loss}")));
@@ -49,7 +51,7 @@ impl Args {
         context.print(&json!({"folder": backup.folder()}), |_| {
             format!(
                 "backed up to {}\nIt holds every conversation and device's key, and works as MSHIP_HOME. \
-                Restoring it brings back the devices that you revoke from now on.",
+                Used there, it still admits the devices that you revoke from now on.",
                 backup.folder().display()
             )
         })

@@ -33,7 +33,10 @@ enum Action {
     List,
     /// End a credential, and close its connections
     #[command(after_help = "Example:\n  mship device revoke tablet")]
-    Revoke { name: DeviceName },
+    Revoke {
+        /// As 'mship device list' shows it
+        name: DeviceName,
+    },
 }
 
 impl Args {

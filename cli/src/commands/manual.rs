@@ -26,6 +26,7 @@ impl Completions {
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  mship man ~/.local/share/man/man1")]
 pub struct Man {
+    /// Where to write a page for each command
     folder: Option<PathBuf>,
 }
 

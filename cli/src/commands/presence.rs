@@ -8,7 +8,7 @@ use crate::{context::Context, output};
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  mship presence away")]
 pub struct Args {
-    /// away (push everything at once), here (hold pushes for an hour) or auto (go by typed prompts)
+    /// away (push everything at once), here (hold reports for an hour) or auto (go by typed prompts)
     mode: Option<PresenceMode>,
 }
 

@@ -41,20 +41,20 @@ pub struct Opened {
     pub has_funnel: bool,
 }
 
-impl Route {
-    fn file(home: &Home) -> PathBuf {
-        home.folder().join("tailscale.json")
-    }
+pub fn route_file(home: &Home) -> PathBuf {
+    home.folder().join("tailscale.json")
+}
 
+impl Route {
     fn load(home: &Home) -> Result<Option<Route>> {
-        let file = Route::file(home);
+        let file = route_file(home);
         let route = read_if_present(&file)?.map(|text| serde_json::from_str(&text)).transpose();
         route.with_context(|| format!("cannot understand {}; remove it", file.display()))
     }
 
     fn save(&self, home: &Home) -> Result<()> {
         home.prepare()?;
-        Ok(write_atomically(&Route::file(home), &serde_json::to_vec(self)?)?)
+        Ok(write_atomically(&route_file(home), &serde_json::to_vec(self)?)?)
     }
 
     fn url(&self) -> Result<PublicUrl> {
@@ -109,7 +109,7 @@ pub fn open(home: &Home, mut http: SocketAddr) -> Result<Opened> {
         Some(Route { port, .. }) => bail!(
             "Tailscale's port {port}, which paired phones use, now has another program's route. \
             Free that port, or remove {} and pair again",
-            Route::file(home).display()
+            route_file(home).display()
         ),
         None => (config.ports().find(leads_here))
             .or_else(|| PORTS.into_iter().find(|port| config.is_free(*port)))
@@ -142,5 +142,5 @@ pub fn close(home: &Home) -> Result<()> {
     {
         tailscale.remove_route(route.port)?;
     }
-    Ok(fs::remove_file(Route::file(home))?)
+    Ok(fs::remove_file(route_file(home))?)
 }

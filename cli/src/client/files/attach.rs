@@ -18,7 +18,7 @@ use crate::{client::Client, input};
 // The text and files of a command that writes a message. A doc comment here would replace its help.
 #[derive(clap::Args)]
 pub struct Content {
-    /// Attach this file; may be repeated
+    /// Attach this file; may be repeated. reply and notify take only those in the workspace or /tmp
     #[arg(long = "file", value_name = "PATH")]
     pub files: Vec<PathBuf>,
 
