@@ -3,7 +3,7 @@
 use std::fs;
 
 use mship_harness::{
-    Credential, Peer, Site,
+    Credential, Peer,
     brokers::Broker,
     files::{content, describe},
     operator::{Operator, invite},
@@ -96,7 +96,7 @@ fn each_limit_is_refused_at_once_and_room_comes_back() {
 fn a_full_disk_refuses_the_file_and_leaves_nothing_of_it() {
     use rustix::process::{Pid, Resource, Rlimit, prlimit};
 
-    let site = Site::new();
+    let site = mship_harness::Site::new();
     let serve = site.serve_as(site.program("sh").args(["-c", "trap '' XFSZ; exec mship serve"]));
     let limit = Rlimit { current: Some(4 << 20), maximum: None };
     prlimit(Pid::from_raw(serve.process.pid().cast_signed()), Resource::Fsize, limit).unwrap();
