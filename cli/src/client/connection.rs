@@ -1,7 +1,6 @@
 //! One MQTT connection to `serve`, over its Unix socket.
 //!
-//! It uses rumqttc's codec alone. That crate's event loop, which also speaks TLS and WebSocket, would
-//! add a tenth to the time of every hook.
+//! It uses rumqttc's codec alone, since that crate's event loop makes every hook slower to start.
 
 use std::{collections::VecDeque, io, path::Path, time::Duration};
 
