@@ -11,6 +11,7 @@ mod input;
 mod orphans;
 mod output;
 mod progress;
+mod state_file;
 mod tailscale;
 
 use std::{env, process::ExitCode};

@@ -122,6 +122,13 @@ pub struct Settings {
 }
 
 impl Settings {
+    pub const NTFY_TOKEN_VARIABLE: &str = "MSHIP_NTFY_TOKEN";
+
+    /// The variable with the password of the `broker` or `phone` user at an external broker.
+    pub fn password_variable(whose: &str) -> String {
+        format!("MSHIP_{}_PASSWORD", whose.to_uppercase())
+    }
+
     /// The settings in `config.toml`.
     pub fn load(home: &Home) -> Result<Settings, ConfigError> {
         let path = home.settings();

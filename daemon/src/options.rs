@@ -57,7 +57,7 @@ pub fn link(settings: &Settings) -> Result<Option<LinkOptions>> {
 
 /// The login of `--{whose}-user`. Its password is in the environment, or else in `file`.
 fn login(whose: &str, user: &Option<String>, file: Option<&Path>) -> Result<Option<Login>> {
-    let password = read_secret(&format!("MSHIP_{}_PASSWORD", whose.to_uppercase()), file)?;
+    let password = read_secret(&Settings::password_variable(whose), file)?;
     match (user.clone(), password) {
         (Some(username), password) => Ok(Some(Login { username, password })),
         (None, Some(_)) => bail!("a {whose} password needs --{whose}-user"),
@@ -68,7 +68,8 @@ fn login(whose: &str, user: &Option<String>, file: Option<&Path>) -> Result<Opti
 pub fn push(settings: &Settings) -> Result<push::Options> {
     let mut ntfy = settings.ntfy.as_ref().map(|url| Ntfy::new(&url.0)).transpose()?;
     if let Some(ntfy) = &mut ntfy {
-        ntfy.token = read_secret("MSHIP_NTFY_TOKEN", settings.ntfy_token_file.as_deref())?;
+        ntfy.token =
+            read_secret(Settings::NTFY_TOKEN_VARIABLE, settings.ntfy_token_file.as_deref())?;
         ntfy.with_text = settings.ntfy_text == Some(true);
         ntfy.app = settings.public_url.as_ref().map(|url| url.0.clone());
     }

@@ -13,10 +13,10 @@ use std::{
 };
 
 use anyhow::{Context as _, Result, bail, ensure};
-use mship_config::{Home, PublicUrl, Settings, read_if_present, write_atomically};
+use mship_config::{Home, PublicUrl, Settings, write_atomically};
 use serde::{Deserialize, Serialize};
 
-use crate::output;
+use crate::{output, state_file};
 use program::{NotConnected, ServeConfig, Tailscale};
 
 /// The HTTPS ports for a new route, the best first.
@@ -47,9 +47,7 @@ pub fn route_file(home: &Home) -> PathBuf {
 
 impl Route {
     fn load(home: &Home) -> Result<Option<Route>> {
-        let file = route_file(home);
-        let route = read_if_present(&file)?.map(|text| serde_json::from_str(&text)).transpose();
-        route.with_context(|| format!("cannot understand {}; remove it", file.display()))
+        state_file::read(&route_file(home))
     }
 
     fn save(&self, home: &Home) -> Result<()> {

@@ -105,7 +105,7 @@ fn value<T: Clone + Display + FromStr<Err: Display>>(
 
 /// From the environment, else from the user, else from an earlier run.
 fn password(session: &Session, whose: &str, user: &str) -> Result<String> {
-    let variable = format!("MSHIP_{}_PASSWORD", whose.to_uppercase());
+    let variable = Settings::password_variable(whose);
     let mut password = env::var(&variable).unwrap_or_default();
     if password.is_empty() && session.dialogue.can_ask {
         password = session.dialogue.ask_secret(&format!("The password of '{user}'"))?;

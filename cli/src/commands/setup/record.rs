@@ -6,13 +6,14 @@ use std::{
     path::PathBuf,
 };
 
-use anyhow::{Context as _, Result};
+use anyhow::Result;
 use jiff::Timestamp;
-use mship_config::{Home, read_if_present, write_atomically};
+use mship_config::{Home, write_atomically};
 use mship_os::Process;
 use serde::{Deserialize, Serialize};
 
 use super::Session;
+use crate::state_file;
 
 #[derive(Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -40,10 +41,7 @@ pub struct ChangedSetting {
 
 impl Record {
     pub fn load(home: &Home) -> Result<Record> {
-        let file = file(home);
-        let Some(text) = read_if_present(&file)? else { return Ok(Record::default()) };
-        let failed = || format!("cannot understand {}; remove it", file.display());
-        serde_json::from_str(&text).with_context(failed)
+        Ok(state_file::read(&file(home))?.unwrap_or_default())
     }
 }
 

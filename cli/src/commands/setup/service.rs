@@ -49,12 +49,12 @@ fn find(context: &Context) -> Result<Option<Found>> {
     let is_by_hand = has_flags || !(is_ours || MANAGER.file()?.exists());
     let mut own_flags = if is_by_hand { unsaved } else { Vec::new() };
     for (variable, file) in [
-        ("MSHIP_BROKER_PASSWORD", &saved.broker_password_file),
-        ("MSHIP_PHONE_PASSWORD", &saved.phone_password_file),
-        ("MSHIP_NTFY_TOKEN", &saved.ntfy_token_file),
+        (Settings::password_variable("broker"), &saved.broker_password_file),
+        (Settings::password_variable("phone"), &saved.phone_password_file),
+        (Settings::NTFY_TOKEN_VARIABLE.to_owned(), &saved.ntfy_token_file),
     ] {
-        if file.is_none() && Process::find(info.pid).is_some_and(|it| it.has_variable(variable)) {
-            own_flags.push(variable.to_owned());
+        if file.is_none() && Process::find(info.pid).is_some_and(|it| it.has_variable(&variable)) {
+            own_flags.push(variable);
         }
     }
     Ok(Some(Found { info, settings, is_current, own_flags }))
