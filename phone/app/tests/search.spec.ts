@@ -2,7 +2,7 @@
 import { readFileSync } from "node:fs";
 import type { Locator } from "@playwright/test";
 import { fold, splitAtWords, wordsOf } from "../src/model/words";
-import { expect, type Phone, test } from "./harness";
+import { expect, Phone, test } from "./harness";
 
 async function search(phone: Phone, query: string): Promise<Locator> {
   if (!phone.page.url().endsWith("#/search")) await phone.button("Search").click();
@@ -44,13 +44,17 @@ test("a result shows its words, found in any order, case and form, also offline"
   await expect(phone.page.getByText("Not every host answered")).toBeVisible();
 });
 
-test("a result opens at its words and stays there, and leaves the thread unread", async ({ host, phone }) => {
+test("a result opens at its words and stays there, and leaves the thread unread", async ({ host, page }) => {
   const thread = await host.open("Long");
   const filler = Array.from({ length: 130 }, (_, index) => ({ thread_id: thread, text: `Filler ${index}` }));
   await host.fill(filler);
   await host.run("reply", thread, `${paragraphs(60)}\n\nThe **needle** is here\n\n${paragraphs(60)}`);
   await host.fill(filler);
-  await host.run("reply", thread, "Latest");
+  // The thread is read when the phone pairs, so its latest messages are not fetched ahead.
+  expect(await host.json("threads")).toMatchObject([{ unseen: false }]);
+  const phone = new Phone(page);
+  await phone.pair(host);
+  await expect(phone.rows).toHaveCount(1);
   await (await search(phone, "NEEDLE")).click();
 
   const mark = phone.thread.locator("mark");
@@ -61,15 +65,41 @@ test("a result opens at its words and stays there, and leaves the thread unread"
   await expect(mark).toBeInViewport();
   expect(await host.json("threads")).toMatchObject([{ unseen: true }]);
 
-  // The messages between the result and the end load without moving what is on screen.
+  // This scrolls as far as there is content. What is missing there loads without moving what is on screen.
   const end = phone.thread.getByText("Paragraph 59.").last();
   await end.evaluate((it) => it.scrollIntoView({ block: "center" }));
   await expect(phone.mine.filter({ hasText: "Filler 0" }).last()).toBeInViewport();
   await expect(end).toBeInViewport();
+  expect(await host.json("threads")).toMatchObject([{ unseen: true }]);
 
   await phone.button("Go to the latest message").click();
   await expect(phone.theirs.last()).toBeInViewport();
   await expect.poll(() => host.json("threads")).toMatchObject([{ unseen: false }]);
+});
+
+test("a message that grows below the view during a scroll moves nothing", async ({ host, phone }) => {
+  const thread = await host.open("Growing");
+  await host.run("reply", thread, paragraphs(80));
+  await host.run("reply", thread, "Latest");
+  await phone.open("Growing");
+  await expect(phone.theirs.last()).toHaveText(/Latest/);
+  await expect(phone.thread.getByText("Paragraph 79.", { exact: true })).toBeInViewport();
+
+  // Each step scrolls and changes the layout in one frame, before the scroll event comes.
+  const moves = await phone.thread.getByText("Paragraph 70.").evaluate(async (paragraph) => {
+    const scroller = paragraph.closest(".scroller") as HTMLElement;
+    const latest = [...scroller.querySelectorAll<HTMLElement>(".entry")].at(-1) as HTMLElement;
+    const moves = [];
+    for (const padding of [2000, 500, 0]) {
+      const before = paragraph.getBoundingClientRect().top;
+      scroller.scrollTop -= 200;
+      latest.style.paddingBottom = `${padding}px`;
+      for (let frame = 0; frame < 3; frame++) await new Promise(requestAnimationFrame);
+      moves.push(Math.round((paragraph.getBoundingClientRect().top - before) / 10) * 10);
+    }
+    return moves;
+  });
+  expect(moves).toEqual([200, 200, 200]);
 });
 
 test("a long reply or approval is shown from its beginning", async ({ host, phone }) => {

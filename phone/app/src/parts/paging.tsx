@@ -41,7 +41,7 @@ export function Gap({
   };
   const target = useNear<HTMLParagraphElement>(load, [workspace, thread, through, workspace.reachable.value]);
   return (
-    <p ref={target} class="gap">
+    <p ref={target} class="gap missing">
       {failure === undefined ? (
         <span class="late">Loading…</span>
       ) : (

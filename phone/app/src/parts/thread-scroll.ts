@@ -3,22 +3,28 @@
 // The scroller is laid out from its end, so `scrollTop` is 0 there and negative above.
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
 
-/** The end of the thread, the beginning of its latest message, a search result, or where the operator scrolled to. */
-type Anchor = "end" | "latest" | "hit" | { entry: Element; top: number };
+/** The end of the thread, the beginning of its latest message, a search result, or whatever is on screen. */
+type Anchor = "end" | "latest" | "hit" | "view";
+
+/** What was on screen after the last `restore`. */
+interface View {
+  scrollTop: number;
+  /** The first visible entry, and its `offsetOf`. */
+  first?: { entry: Element; offset: number };
+}
 
 /** How far from the end the operator can be and still count as being there. */
 const AT_END_PX = 120;
 const MARGIN_PX = 8;
 
 /**
- * The scroller has one child, and each message in that is an `.entry`.
+ * The scroller has one child. Each message in that is an `.entry`, and `.missing` stands for some that are not loaded.
  * `latest` is the number of the thread's latest message, once that is loaded.
  */
 export function useThreadScroll(latest: number | undefined, unsent: number, hasHit: boolean) {
   const ref = useRef<HTMLDivElement>(null);
   const anchor = useRef<Anchor>(hasHit ? "hit" : "end");
-  /** Tells the scroll events that `restore` causes from the operator's. */
-  const restoredTop = useRef(0);
+  const view = useRef<View>({ scrollTop: 0 });
   const [atEnd, setAtEnd] = useState(!hasHit);
   /** The value of `latest` when the last entry was found on screen. A newer message needs its own measurement. */
   const [latestInView, setLatestInView] = useState<number>();
@@ -26,37 +32,39 @@ export function useThreadScroll(latest: number | undefined, unsent: number, hasH
 
   const measure = (scroller: HTMLElement) => {
     const last = entriesOf(scroller).at(-1);
-    const isWaiting = anchor.current === "hit" && !scroller.querySelector(".hit");
+    const isWaiting =
+      (anchor.current === "hit" && !scroller.querySelector(".hit")) ||
+      ((anchor.current === "hit" || anchor.current === "view") && isMissingBelow(scroller));
     setAtEnd(!isWaiting && scroller.scrollTop > -AT_END_PX);
     const isInView = !isWaiting && last !== undefined && topIn(scroller, last) < scroller.clientHeight;
     setLatestInView(isInView ? rendered.current : undefined);
   };
 
+  // A scroll event comes up to a frame late, so any call may find both a scroll and a change of layout.
   const restore = () => {
     const scroller = ref.current;
     if (!scroller) return;
-    const distance = distanceTo(scroller, anchor.current);
+    const before = view.current;
+    const scrolledTo = wasClamped(scroller, before) ? before.scrollTop : scroller.scrollTop;
+    const hasScrolled = scrolledTo !== before.scrollTop;
+    if (hasScrolled) anchor.current = "view";
+    const target =
+      anchor.current === "view"
+        ? scrolledTo + layoutShift(scroller, before)
+        : scroller.scrollTop + distanceTo(scroller, anchor.current);
     // Setting it needlessly would stop a fling on iOS.
-    if (Math.abs(distance) >= 1) scroller.scrollTop += distance;
-    restoredTop.current = scroller.scrollTop;
+    if (Math.abs(target - scroller.scrollTop) >= 1) scroller.scrollTop = target;
+    if (hasScrolled && scroller.scrollTop >= -MARGIN_PX && !isMissingBelow(scroller)) anchor.current = "end";
+    view.current = viewOf(scroller);
     measure(scroller);
-  };
-
-  const anchorToView = (scroller: HTMLElement) => {
-    const entry = entriesOf(scroller).find((it) => topIn(scroller, it) + it.clientHeight > 0);
-    anchor.current =
-      entry && scroller.scrollTop < -MARGIN_PX ? { entry, top: topIn(scroller, entry) } : "end";
   };
 
   const onScroll = () => {
-    const scroller = ref.current;
-    if (!scroller || scroller.scrollTop === restoredTop.current) return;
-    restoredTop.current = scroller.scrollTop;
-    anchorToView(scroller);
-    measure(scroller);
+    if (ref.current?.scrollTop !== view.current.scrollTop) restore();
   };
 
   const toEnd = () => {
+    if (ref.current) view.current = viewOf(ref.current);
     anchor.current = "end";
     restore();
   };
@@ -72,20 +80,19 @@ export function useThreadScroll(latest: number | undefined, unsent: number, hasH
     if (!hasHit && anchor.current === "hit") toEnd();
   }, [hasHit]);
 
-  /** The latest message that the operator was taken to. */
-  const followed = useRef<Element>(undefined);
+  const hasShownLatest = useRef(false);
   useLayoutEffect(() => {
     const scroller = ref.current;
     rendered.current = latest;
     if (!scroller || latest === undefined) return;
     const last = entriesOf(scroller).at(-1);
-    if (atEnd && (anchor.current !== "hit" || followed.current)) {
+    if (atEnd && (anchor.current !== "hit" || hasShownLatest.current)) {
       anchor.current = unsent > 0 || last?.querySelector(".mine") ? "end" : "latest";
-    } else if (anchor.current === "latest" && followed.current) {
+    } else if (anchor.current === "latest") {
       // The operator is still reading a long message.
-      anchor.current = { entry: followed.current, top: MARGIN_PX };
+      anchor.current = "view";
     }
-    followed.current = last;
+    hasShownLatest.current = true;
     restore();
   }, [latest, unsent]);
 
@@ -101,16 +108,39 @@ function topIn(scroller: HTMLElement, element: Element): number {
   return element.getBoundingClientRect().top - scroller.getBoundingClientRect().top;
 }
 
+/** Whether messages are still to load between those on screen and the end, which is then further than it looks. */
+function isMissingBelow(scroller: HTMLElement): boolean {
+  return [...scroller.querySelectorAll(".entry ~ .missing")].some((it) => topIn(scroller, it) > 0);
+}
+
+/** An element's position in the content. Layout changes it, and scrolling does not. */
+function offsetOf(scroller: HTMLElement, element: Element): number {
+  return topIn(scroller, element) + scroller.scrollTop;
+}
+
+function viewOf(scroller: HTMLElement): View {
+  const entry = entriesOf(scroller).find((it) => topIn(scroller, it) + it.clientHeight > 0);
+  return { scrollTop: scroller.scrollTop, first: entry && { entry, offset: offsetOf(scroller, entry) } };
+}
+
+/** How far changes of layout have moved down what was on screen. */
+function layoutShift(scroller: HTMLElement, { first }: View): number {
+  return first?.entry.isConnected ? offsetOf(scroller, first.entry) - first.offset : 0;
+}
+
+/** Whether the browser itself has changed `scrollTop`, because there is less to scroll than before. */
+function wasClamped(scroller: HTMLElement, before: View): boolean {
+  const highest = scroller.clientHeight - scroller.scrollHeight;
+  return before.scrollTop < scroller.scrollTop && Math.abs(scroller.scrollTop - highest) <= 1;
+}
+
 /** How far to scroll down to reach `anchor`. */
-function distanceTo(scroller: HTMLElement, anchor: Anchor): number {
+function distanceTo(scroller: HTMLElement, anchor: Exclude<Anchor, "view">): number {
   if (anchor === "end") return -scroller.scrollTop;
   if (anchor === "latest") {
     const last = entriesOf(scroller).at(-1);
     return last ? topIn(scroller, last) - MARGIN_PX : 0;
   }
-  if (anchor === "hit") {
-    const target = scroller.querySelector(".hit mark") ?? scroller.querySelector(".hit");
-    return target ? topIn(scroller, target) - scroller.clientHeight / 3 : 0;
-  }
-  return anchor.entry.isConnected ? topIn(scroller, anchor.entry) - anchor.top : 0;
+  const target = scroller.querySelector(".hit mark") ?? scroller.querySelector(".hit");
+  return target ? topIn(scroller, target) - scroller.clientHeight / 3 : 0;
 }
