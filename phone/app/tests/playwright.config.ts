@@ -14,6 +14,8 @@ export default defineConfig({
   timeout: 180_000,
   expect: { timeout: 45_000 },
   forbidOnly: true,
+  // In CI, a test that passes only when it is run again is listed as flaky, and fails nobody else's change.
+  retries: process.env.CI ? 2 : 0,
   reporter: "list",
   outputDir: "../test-results",
   use: {
