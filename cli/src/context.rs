@@ -30,6 +30,8 @@ pub struct Context {
     /// What `--workspace` says.
     pub named: Option<String>,
     pub json: bool,
+    /// `--json` was given. Any output that is not a terminal is JSON too.
+    pub has_json_flag: bool,
 }
 
 impl Context {
@@ -38,6 +40,7 @@ impl Context {
             home: Home::locate()?,
             named: globals.workspace.filter(|name| !name.is_empty()),
             json: globals.json || !io::stdout().is_terminal(),
+            has_json_flag: globals.json,
         })
     }
 

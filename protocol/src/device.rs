@@ -43,9 +43,17 @@ pub struct Device {
     /// The one workspace that the credential is confined to.
     pub workspace: Option<WorkspaceId>,
     pub created_at: Timestamp,
+    /// `mship device add` made it, and not a pairing. Store format 1 did not record this.
+    #[serde(default)]
+    pub added_by_hand: bool,
 }
 
 impl Device {
+    /// Whether this is the app on a phone or in a browser, and not some other MQTT client.
+    pub fn is_paired(&self) -> bool {
+        self.role == DeviceRole::Operator && !self.added_by_hand
+    }
+
     pub fn reaches(&self, workspace: &WorkspaceId) -> bool {
         self.workspace.as_ref().is_none_or(|only| only == workspace)
     }

@@ -34,7 +34,9 @@ fn it_follows_a_set_up_from_nothing_to_a_listening_agent() {
     assert_found(&site, 0, &["serve ok", "push warning", "hooks warning", "lease warning"]);
 
     site.run(&["hooks", "install"]).ok();
-    let mut phone = serve.connect(&site.device("phone", "operator"));
+    let mut phone = serve.connect(&site.device("script", "operator"));
+    assert_found(&site, 0, &["devices warning"]);
+    site.pair("phone", &[]);
     let waiter = site.start(&["inbox", "wait", "--timeout", "600"]);
     phone.expect_listener("listening", Some(waiter.pid()));
     assert_found(&site, 0, &["settings ok", "store ok", "devices ok", "hooks ok", "lease ok"]);

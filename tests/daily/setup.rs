@@ -3,6 +3,7 @@
 use std::{
     io::{BufRead, BufReader, Write},
     net::TcpListener,
+    os::unix::process::CommandExt,
 };
 
 use mship_harness::{
@@ -12,12 +13,15 @@ use mship_harness::{
     text,
 };
 use mship_protocol::seal::SecretKey;
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::machine::{Machine, SETTINGS};
+use crate::{
+    machine::{Machine, SETTINGS},
+    upgrade::older_serve,
+};
 
 const UNIT: &str = ".config/systemd/user/mship.service";
-const UNATTENDED: [&str; 4] = ["setup", "--yes", "--timeout", "0"];
+const UNATTENDED: [&str; 5] = ["setup", "--json", "--yes", "--timeout", "0"];
 
 /// Checks that `step status` is among the lines, with `words` in its detail.
 #[track_caller]
@@ -73,7 +77,7 @@ fn it_asks_first_can_be_repeated_and_is_undone() {
     assert_eq!(machine.read("state/config.toml"), format!("{SETTINGS}tailscale = true\n"));
 
     let (pid, changes) = (serve_pid(&machine), machine.read("tailscale/changes"));
-    machine.site.device("phone", "operator");
+    machine.site.pair("phone", &[]);
     let again = machine.run(&["setup", "--timeout", "0"]).fails(1, "");
     assert_said(&again, &[("phone ok", "phone"), ("push failure", "notifications are off")]);
     assert_eq!((serve_pid(&machine), machine.read("tailscale/changes")), (pid, changes));
@@ -150,8 +154,10 @@ fn the_service_replaces_a_serve_unless_that_has_flags_of_its_own() {
 fn an_earlier_service_file_comes_back_and_an_earlier_phone_must_pair_again() {
     let machine = Machine::with(&["tailscale", "systemctl"]);
     machine.run(&["init"]).ok();
+    let serve = machine.site.serve();
+    machine.site.pair("phone", &[]);
+    serve.stop();
     machine.run(&["service", "install"]).ok();
-    machine.site.device("phone", "operator");
     let own = machine.read(UNIT) + "# Edited by hand\n";
     machine.write(UNIT, &own);
     assert_said(&machine.run(&["setup", "--dry-run"]), &[("service planned", "written anew")]);
@@ -160,6 +166,59 @@ fn an_earlier_service_file_comes_back_and_an_earlier_phone_must_pair_again() {
     }
     machine.run(&["setup", "--undo", "--yes"]).ok();
     assert_eq!(machine.read(UNIT), own);
+}
+
+#[test]
+fn only_a_phone_that_reaches_this_project_counts_and_a_pipe_gets_no_link() {
+    let machine = Machine::with(&["tailscale", "systemctl"]);
+    machine.site.mkdir(".claude");
+    let piped = machine.run(&["setup", "--yes"]).ok();
+    assert_said(&piped, &[("phone warning", "Run 'mship pair'")]);
+    assert!(!piped.stdout.contains("#pair"), "{piped:?}");
+
+    machine.site.device("home-assistant", "operator");
+    let other = machine.site.mkdir("other");
+    machine.run(&["init", "--id", "other", "--workspace", other.to_str().unwrap()]).ok();
+    machine.site.pair("tablet", &["--workspace", "other"]);
+    assert_said(&machine.run(&UNATTENDED), &[("phone waiting", "#pair=")]);
+    machine.site.pair("phone", &[]);
+    assert_said(&machine.run(&UNATTENDED), &[("phone ok", "paired: phone;")]);
+}
+
+#[test]
+fn one_run_replaces_an_older_serve_with_its_flags_and_registers_a_new_project() {
+    let machine = Machine::with(&["systemctl"]);
+    machine.site.mkdir(".claude");
+    let other = machine.site.mkdir("other");
+    machine.run(&["init", "--workspace", other.to_str().unwrap()]).ok();
+    // The process that `setup` takes for that `serve`, and ends.
+    let mut process = machine.site.program("sh");
+    process.arg0("mship").args(["-c", "while sleep 0.1; do :; done", "serve", "--flags"]);
+    let mut process = Background::start(&mut process);
+    let flags = json!({"public_url": "https://mine.test/", "ntfy_text": true});
+    let _serve = older_serve(&machine.site, process.pid(), &flags);
+
+    let plan = machine.run(&["setup", "--dry-run"]);
+    assert_said(&plan, &[("settings planned", "ntfy_text = true")]);
+    assert_said(
+        &machine.run(&UNATTENDED),
+        &[
+            ("service ok", "running as pid"),
+            ("workspace ok", "/project"),
+            ("hooks ok", "claude"),
+            ("phone waiting", "https://mine.test/#pair="),
+        ],
+    );
+    assert!(!process.is_running());
+    machine.site.send("It is served");
+}
+
+#[test]
+fn the_route_through_a_broker_is_explained_in_place() {
+    let plan = Machine::with(&[]).run(&["setup", "--dry-run", "--via", "broker"]);
+    let steps = ["wss://ADDRESS", "mship app export", "MSHIP_PHONE_PASSWORD"];
+    assert_said(&plan, &steps.map(|words| ("address warning", words)));
+    assert!(!plan.stdout.contains("docs/"));
 }
 
 #[test]
@@ -180,7 +239,7 @@ fn a_test_through_ntfy_is_not_said_to_have_arrived() {
     let topic = format!("http://{}/topic", ntfy.local_addr().unwrap());
     machine.write("state/config.toml", &format!("{SETTINGS}ntfy = \"{topic}\"\n"));
     machine.run(&UNATTENDED);
-    machine.site.device("phone", "operator");
+    machine.site.pair("phone", &[]);
     for (answer, code, said) in [
         ("200 OK", 0, ("push warning", "Only you can see")),
         ("403 Forbidden", 1, ("push failure", "403")),

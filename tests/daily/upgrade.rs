@@ -1,9 +1,10 @@
 //! What has to outlast an upgrade: the paths in installed files, and processes of the old version.
 
-use std::{fs, os::unix::fs::symlink, sync::mpsc};
+use std::{fs, os::unix::fs::symlink, process, sync::mpsc};
 
 use futures_util::{SinkExt, StreamExt};
 use mship_harness::{Background, Peer, Site};
+use mship_os::Process;
 use rumqttc::{Codec, ConnAck, ConnectReturnCode, MqttOptions, Packet, Publish, QoS, Transport};
 use serde_json::{Value, json};
 use tokio::{net::UnixListener, runtime::Runtime};
@@ -26,14 +27,17 @@ fn hooks_and_the_service_name_the_link_by_which_mship_is_run() {
     assert!(hooks.contains(&format!("{link} _finish")), "{hooks}");
 }
 
-/// Answers as release 0.1.0 does, and sends on each operation that it is asked for.
-fn older_serve(site: &Site) -> (Runtime, mpsc::Receiver<String>) {
+/// Answers as release 0.1.0 does while the process `pid` lives, and sends on each operation that it
+/// is asked for.
+pub fn older_serve(site: &Site, pid: u32, settings: &Value) -> (Runtime, mpsc::Receiver<String>) {
     let (runtime, (asked, operations)) = (Runtime::new().unwrap(), mpsc::channel());
     let listener = runtime.block_on(async { UnixListener::bind(site.home.join("serve.sock")) });
     let (listener, address) = (listener.unwrap(), "127.0.0.1:1");
-    let about = json!({"pid": 4242, "http": address, "mqtt": address, "settings": {}});
+    let about = json!({"pid": pid, "http": address, "mqtt": address, "settings": settings});
     runtime.spawn(async move {
-        while let Ok((stream, _)) = listener.accept().await {
+        while let Ok((stream, _)) = listener.accept().await
+            && !Process::has_ended(pid)
+        {
             let codec = Codec { max_incoming_size: 1 << 20, max_outgoing_size: 1 << 20 };
             let mut packets = Framed::new(stream, codec);
             while let Some(Ok(packet)) = packets.next().await {
@@ -64,8 +68,8 @@ fn older_serve(site: &Site) -> (Runtime, mpsc::Receiver<String>) {
 #[test]
 fn an_older_serve_is_named_and_is_sent_nothing_that_it_would_apply() {
     let site = Site::new();
-    let (_serve, operations) = older_serve(&site);
-    let advice = "(pid 4242) is of another version";
+    let (_serve, operations) = older_serve(&site, process::id(), &json!({}));
+    let advice = &format!("(pid {}) is of another version", process::id());
     for command in [&["inbox"][..], &["inbox", "wait"], &["send", "--to", "a", "Hi"], &["status"]] {
         assert_eq!(site.run(command).fails(1, advice).stdout, "");
     }

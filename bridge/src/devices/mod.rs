@@ -28,8 +28,9 @@ impl Core {
             Some(existing) if existing.secret == secret => Ok(()),
             Some(_) => Err(BridgeError::DeviceExists(name)),
             None => {
+                let created_at = self.now.wall;
                 let device =
-                    Device { name: name.clone(), role, workspace, created_at: self.now.wall };
+                    Device { name: name.clone(), role, workspace, created_at, added_by_hand: true };
                 self.store.put(DEVICES, &name, &Credential { device, secret });
                 Ok(())
             }
@@ -55,7 +56,8 @@ impl Core {
         let name: DeviceName = name.expect("the names never run out");
 
         let (role, created_at) = (DeviceRole::Operator, self.now.wall);
-        let device = Device { name: name.clone(), role, workspace, created_at };
+        let device =
+            Device { name: name.clone(), role, workspace, created_at, added_by_hand: false };
         self.store.put(DEVICES, &name, &Credential { device: device.clone(), secret });
         Ok(device)
     }

@@ -65,7 +65,7 @@ impl Args {
     }
 }
 
-fn text(Device { name, role, workspace, created_at }: &Device) -> String {
+fn text(Device { name, role, workspace, created_at, .. }: &Device) -> String {
     let reach = workspace.as_ref().map_or("every workspace", |id| id.as_str());
     format!("{name:20}  {:9}  {}  {reach}", role.to_string(), output::local_time(*created_at))
 }

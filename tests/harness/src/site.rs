@@ -2,12 +2,13 @@
 
 use std::{
     env, fs,
-    net::SocketAddr,
+    io::{self, Write},
+    net::{SocketAddr, TcpStream},
     path::{Path, PathBuf},
     process::Command,
 };
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::{Background, Credential, Finished, Peer, text};
@@ -124,6 +125,22 @@ impl Site {
     #[track_caller]
     pub fn device(&self, name: &str, role: &str) -> Credential {
         Credential::from(&self.json(&["device", "add", name, "--role", role]))
+    }
+
+    /// Pairs a device with the running `serve`, as the app does. `flags` are those of `mship pair`.
+    #[track_caller]
+    pub fn pair(&self, name: &str, flags: &[&str]) {
+        let code = text(&self.json(&[&["pair"], flags].concat()), "code");
+        let http = text(&self.json(&["status"]), "http");
+        let body = json!({"code": code, "name": name}).to_string();
+        let (mut stream, length) = (TcpStream::connect(&http).unwrap(), body.len());
+        let request = format!(
+            "POST /pair HTTP/1.0\r\nhost: {http}\r\ncontent-type: application/json\r\n\
+            content-length: {length}\r\n\r\n{body}"
+        );
+        stream.write_all(request.as_bytes()).unwrap();
+        let response = io::read_to_string(stream).unwrap();
+        assert!(response.contains(" 200 OK"), "{response}");
     }
 
     #[track_caller]

@@ -4,7 +4,7 @@ use anyhow::Result;
 use itertools::Itertools;
 use mship_phone::push::probe;
 use mship_protocol::{
-    Device, DeviceRole,
+    Device,
     requests::{
         link::{Cause, LinkState, LinkStatus, Links},
         presence::{HeldPush, HoldReason, Presence},
@@ -86,9 +86,7 @@ fn remedy(cause: Cause) -> &'static str {
 
 pub fn devices(devices: &[Device]) -> Finding {
     let check = Check("devices");
-    let mut operators =
-        devices.iter().filter(|it| it.role >= DeviceRole::Operator).map(|it| &it.name);
-    match operators.join(", ") {
+    match devices.iter().filter(|it| it.is_paired()).map(|it| &it.name).join(", ") {
         names if names.is_empty() => check.warning("no phone is paired", "run 'mship pair'"),
         names => check.ok(names),
     }

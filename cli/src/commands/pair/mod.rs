@@ -11,7 +11,7 @@ use itertools::Itertools;
 use jiff::Timestamp;
 use mship_config::Home;
 use mship_protocol::{
-    DeviceRole, WorkspaceId,
+    Device, WorkspaceId,
     requests::host::{Devices, OfferCode, PairingCode},
 };
 use serde::Serialize;
@@ -65,7 +65,7 @@ pub fn offer_first(home: Home) -> Result<()> {
     }
     let mut client = Client::new(home, None, None)?;
     let devices = client.call_serve(&Devices {})?.context(NOT_SERVING)?;
-    if devices.iter().all(|device| device.role < DeviceRole::Operator) {
+    if !devices.iter().any(Device::is_paired) {
         let invitation = invite(&mut client, None, false)?;
         output::text("\nNo phone is paired yet.")?;
         display::show(&invitation)?;

@@ -12,7 +12,7 @@ use super::{
     Plan, Session,
     broker::{self, BrokerArgs},
     dialogue::{Dialogue, Status},
-    service,
+    running,
     settings::{self, Edits},
 };
 use crate::tailscale;
@@ -21,7 +21,7 @@ const ROUTES: &str = "\
 Tailscale is not installed. With it here and on the phone, there is nothing else to set up:
 https://tailscale.com/download. Without it, a phone can reach this host in two ways:
   broker  From anywhere, sealed end to end, with notifications. It needs an account at an
-          MQTT broker and the app on a static site. Both can be free: see docs/hosted-broker.md.
+          MQTT broker and the app on a static site. Both can be free.
   lan     On this network only. The network can read your messages and the phone's
           password, and the app cannot notify you.";
 
@@ -45,8 +45,8 @@ pub fn plan(session: &Session, via: Option<Via>, broker: &BrokerArgs) -> Result<
         Some(via) => via,
         None if saved.tailscale == Some(true) => Via::Tailscale,
         None => {
-            let by_hand = service::settings_given_by_hand(&session.context)?;
-            match by_hand.iter().chain([&saved]).find_map(existing_route) {
+            let by_hand = running::find(&session.context)?.filter(|it| !it.own_flags.is_empty());
+            match by_hand.iter().map(|it| &it.settings).chain([&saved]).find_map(existing_route) {
                 Some(route) => return Ok(Plan::Keep(route)),
                 None if programs::tailscale().is_some() => Via::Tailscale,
                 None => choose(&session.dialogue)?,
@@ -70,7 +70,10 @@ fn existing_route(settings: &Settings) -> Option<String> {
 }
 
 fn choose(dialogue: &Dialogue) -> Result<Via> {
-    ensure!(dialogue.can_ask, "{ROUTES}\nChoose with --via.");
+    ensure!(
+        dialogue.can_ask,
+        "{ROUTES}\nChoose with --via; 'mship setup --dry-run --via broker' lists that route's steps."
+    );
     dialogue.remark(ROUTES)?;
     loop {
         let answer: String = dialogue.ask("Type broker, lan or later", "later")?;

@@ -7,10 +7,17 @@ use mship_config::{BrokerUrl, Home, PublicUrl, Settings, read_if_present, write_
 
 use super::{Plan, Session, address, dialogue::Dialogue, settings};
 
-const GUIDE: &str = "
-At the broker, make two users with different passwords: one for this host, and one for phones.
-Put the app on a static HTTPS site, with 'mship app export DIR' or the GitHub Pages workflow.
-docs/hosted-broker.md has each step.";
+const GUIDE: &str = "\
+This route needs a broker and a site for the app. Both can be free.
+  1. Get an MQTT broker that has wss:// and retained messages, and is not a public test broker.
+     At EMQX Cloud, a Serverless deployment is one. Its URL is wss://ADDRESS:8084/mqtt.
+  2. Add two users there, with different passwords: 'host' for this machine, and 'phone'.
+  3. Run 'mship app export DIR', and put those files on a static HTTPS site, such as GitHub Pages.
+     Its address must not change, and any other page under that host name can read the app's keys.";
+
+const WITHOUT_QUESTIONS: &str = "  \
+  4. Run 'mship setup --via broker' on a terminal. Or set MSHIP_BROKER_PASSWORD and
+     MSHIP_PHONE_PASSWORD, and run 'mship setup --yes --broker URL --public-url APP_ADDRESS'.";
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "With --via broker")]
@@ -36,7 +43,7 @@ pub fn plan(session: &Session, saved: &Settings, args: &BrokerArgs) -> Result<Pl
     let (dialogue, home) = (&session.dialogue, &session.context.home);
     let is_guided = dialogue.can_ask && args.broker.is_none();
     if is_guided {
-        dialogue.remark(GUIDE)?;
+        dialogue.remark(&format!("\n{GUIDE}\n"))?;
     }
     let broker =
         value(dialogue, &args.broker, &saved.broker, "--broker", "The broker's wss:// URL")?;
@@ -99,7 +106,9 @@ fn value<T: Clone + Display + FromStr<Err: Display>>(
         None if dialogue.can_ask => {
             dialogue.ask(question, &saved.as_ref().map(T::to_string).unwrap_or_default())
         }
-        None => saved.clone().with_context(|| format!("give {flag}; see docs/hosted-broker.md")),
+        None => {
+            saved.clone().with_context(|| format!("give {flag}.\n{GUIDE}\n{WITHOUT_QUESTIONS}"))
+        }
     }
 }
 

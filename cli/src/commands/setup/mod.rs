@@ -7,8 +7,10 @@ mod address;
 mod broker;
 mod dialogue;
 mod hooks;
-mod phone;
+mod pairing;
+mod push;
 mod record;
+mod running;
 mod service;
 mod settings;
 mod workspace;
@@ -18,12 +20,14 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Result, bail};
+use anyhow::{Context as _, Result, bail};
+use mship_protocol::Call;
 
 use super::Usage;
-use crate::{context::Context, exit::Exit, input};
+use crate::{client::Client, context::Context, exit::Exit, input};
 use dialogue::{Dialogue, Status};
 use record::Record;
+use running::RunningServe;
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  mship setup")]
@@ -119,7 +123,7 @@ impl Args {
             session.dialogue.report(name, outcome)?;
         }
         if !self.undo {
-            phone::connect(&mut session, self.pair, self.timeout)?;
+            self.connect_phone(&mut session)?;
         }
         let dialogue = &session.dialogue;
         let printed = dialogue.remark(match (dialogue.has_failed, self.undo) {
@@ -135,11 +139,26 @@ impl Args {
         let context = &session.context;
         let address = address::plan(session, self.via, &self.broker_args);
         let service = service::plan(context, matches!(address, Ok(Plan::Change(..))));
-        let mut steps = vec![Step { name: "workspace", plan: workspace::plan(context) }];
-        steps.extend(hooks::plans(context).into_iter().map(|plan| Step { name: "hooks", plan }));
-        steps.push(Step { name: "address", plan: address });
-        steps.push(Step { name: "service", plan: service });
-        steps
+        let outdated = running::find(context).ok().flatten().filter(RunningServe::is_other_version);
+        let saving = outdated.as_ref().and_then(|serve| serve.save_flags(&context.home));
+
+        let mut host = Vec::from_iter(saving.map(|plan| Step { name: "settings", plan }));
+        host.push(Step { name: "address", plan: address });
+        host.push(Step { name: "service", plan: service });
+        let mut project = vec![Step { name: "workspace", plan: workspace::plan(context) }];
+        project.extend(hooks::plans(context).into_iter().map(|plan| Step { name: "hooks", plan }));
+        // A `serve` of another version registers nothing, and a first one needs a workspace.
+        let order = if outdated.is_some() { [host, project] } else { [project, host] };
+        order.into_iter().flatten().collect()
+    }
+
+    fn connect_phone(&self, session: &mut Session) -> Result<()> {
+        match pairing::run(session, self.pair, self.timeout) {
+            Ok(devices) if devices.is_empty() => Ok(()),
+            Ok(devices) => push::run(session, &devices, self.timeout)
+                .or_else(|error| session.dialogue.report("push", Err(error))),
+            Err(error) => session.dialogue.report("phone", Err(error)),
+        }
     }
 
     fn show_plan(&self, dialogue: &mut Dialogue, steps: &[Step]) -> Result<()> {
@@ -167,6 +186,10 @@ fn undo_steps(session: &Session) -> Vec<Step> {
         steps.push(Step { name: "undo", plan: Ok(Plan::Keep("setup has changed nothing".into())) });
     }
     steps
+}
+
+fn call<C: Call>(client: &mut Client, call: &C) -> Result<C::Output> {
+    client.call_serve(call)?.context("'mship serve' has stopped; see 'mship doctor'")
 }
 
 /// Calls `check` until it returns something, for at most `limit`. `serve` has no event for its own

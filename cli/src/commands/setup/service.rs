@@ -8,15 +8,15 @@ use std::{
 };
 
 use anyhow::{Context as _, Result, bail, ensure};
-use mship_config::{Home, Settings, read_if_present};
+use mship_config::{Home, read_if_present};
 use mship_os::{
     Process, programs,
     service::{Manager, Step},
 };
-use mship_protocol::{VERSION, requests::host::ServeInfo};
+use mship_protocol::requests::host::ServeInfo;
 use rustix::process::{Pid, Signal, kill_process};
 
-use super::{Plan, Record, Session, dialogue::Status, wait_for};
+use super::{Plan, Record, Session, dialogue::Status, running, wait_for};
 use crate::{commands::service, context::Context};
 
 const MANAGER: Manager = Manager::NATIVE;
@@ -24,56 +24,16 @@ const MANAGER: Manager = Manager::NATIVE;
 /// How long `serve` may take to start or to stop.
 const TIME_LIMIT: Duration = Duration::from_secs(60);
 
-/// The `serve` that is running now.
-struct Found {
-    info: ServeInfo,
-    settings: Settings,
-    /// It has this version and the saved settings.
-    is_current: bool,
-    /// The flags and secret variables that it was started with, and that a service would lose.
-    own_flags: Vec<String>,
-}
-
-fn find(context: &Context) -> Result<Option<Found>> {
-    let Some(info) = context.client_of(None)?.any_running_serve()? else { return Ok(None) };
-    let saved = Settings::load(&context.home)?;
-    let settings: Settings = serde_json::from_value(info.settings.clone()).unwrap_or_default();
-    let mut unsaved = settings.flags_not_in(&[&saved]);
-    unsaved.retain(|flag| flag != "--public-url" || settings.tailscale != Some(true));
-    let is_current = info.version == VERSION
-        && unsaved.is_empty()
-        && saved.flags_not_in(&[&settings]).is_empty();
-    // The service has no flags.
-    let has_flags = Process::command_line(info.pid).last().is_some_and(|last| last != "serve");
-    let is_ours = Record::load(&context.home)?.serve.is_some_and(|it| it.pid == info.pid);
-    let is_by_hand = has_flags || !(is_ours || MANAGER.file()?.exists());
-    let mut own_flags = if is_by_hand { unsaved } else { Vec::new() };
-    for (variable, file) in [
-        (Settings::password_variable("broker"), &saved.broker_password_file),
-        (Settings::password_variable("phone"), &saved.phone_password_file),
-        (Settings::NTFY_TOKEN_VARIABLE.to_owned(), &saved.ntfy_token_file),
-    ] {
-        if file.is_none() && Process::find(info.pid).is_some_and(|it| it.has_variable(&variable)) {
-            own_flags.push(variable);
-        }
-    }
-    Ok(Some(Found { info, settings, is_current, own_flags }))
-}
-
-/// The settings of a running `serve` that was given some of them by hand.
-pub fn settings_given_by_hand(context: &Context) -> Result<Option<Settings>> {
-    Ok(find(context)?.filter(|found| !found.own_flags.is_empty()).map(|found| found.settings))
-}
-
 pub fn plan(context: &Context, may_need_restart: bool) -> Result<Plan> {
-    let (home, found) = (&context.home, find(context)?);
-    if let Some(Found { info, own_flags, .. }) = &found {
+    let (home, found) = (&context.home, running::find(context)?);
+    if let Some(found) = &found {
+        let lost = found.would_lose();
         ensure!(
-            own_flags.is_empty(),
+            lost.is_empty(),
             "'mship serve' (pid {}) was started with {}, which a service would lose.\n\
             Put those settings in {}, or stop it.",
-            info.pid,
-            own_flags.join(", "),
+            found.info.pid,
+            lost.join(", "),
             home.settings().display()
         );
     }
@@ -92,6 +52,13 @@ pub fn plan(context: &Context, may_need_restart: bool) -> Result<Plan> {
     text.extend(earlier.as_ref().map(|_| "\nThat file is there, and is written anew."));
     text.extend(replaced.map(|it| format!("\nIt replaces the one that runs as pid {}.", it.pid)));
     Ok(Plan::change(text, move |session| {
+        // A new route replaces some flags. Otherwise, an earlier step has failed to save them.
+        let has_unsaved_flags =
+            running::find(&session.context)?.is_some_and(|it| !it.own_flags.is_empty());
+        ensure!(
+            session.needs_restart || !has_unsaved_flags,
+            "'mship serve' is left running, since its flags are not saved"
+        );
         if !session.record.has_service && session.record.earlier_service.is_none() {
             session.update_record(|record| record.earlier_service = earlier)?;
         }

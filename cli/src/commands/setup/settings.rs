@@ -13,13 +13,23 @@ use super::{Session, broker, record::ChangedSetting};
 pub type Edits = Vec<(&'static str, Option<Value>)>;
 
 /// The edits that would change something, in words.
-pub fn describe(home: &Home, edits: &Edits) -> Result<String> {
+pub fn describe(home: &Home, edits: &[(impl AsRef<str>, Option<Value>)]) -> Result<String> {
     let document = read(home)?;
-    let lines = edits.iter().filter_map(|(key, value)| match value {
+    let edits = edits.iter().map(|(key, value)| (key.as_ref(), value));
+    let lines = edits.filter_map(|(key, value)| match value {
         Some(value) => Some(format!("\n  {key} = {value}")),
         None => document.contains_key(key).then(|| format!("\n  remove {key}")),
     });
     Ok(format!("in {}:{}", home.settings().display(), lines.format("")))
+}
+
+/// Makes edits that count as the user's own, so that nothing takes them back.
+pub fn save(home: &Home, edits: Vec<(String, Option<Value>)>) -> Result<()> {
+    let mut document = read(home)?;
+    for (key, value) in edits {
+        set(&mut document, &key, value);
+    }
+    write(home, &document)
 }
 
 /// Takes back the edits of earlier runs, and then makes these. Returns whether the file changed.

@@ -38,7 +38,13 @@ impl Mailbox {
 
     pub fn pair(&self, reader: Reader) {
         let (name, created_at) = ("phone".parse().unwrap(), Timestamp::UNIX_EPOCH);
-        let device = Device { name, role: DeviceRole::Operator, workspace: None, created_at };
+        let device = Device {
+            name,
+            role: DeviceRole::Operator,
+            workspace: None,
+            created_at,
+            added_by_hand: false,
+        };
         self.keyring.insert(reader, Holder::Device(device));
     }
 
