@@ -70,7 +70,7 @@ pub struct Settings {
     #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     pub reports: Option<bool>,
 
-    /// The most that the files of all messages may take, in MiB [default: 10240]
+    /// The most that the files of all messages may take, in MiB. With 0, the host takes no files [default: 10240]
     #[arg(long, env = "MSHIP_FILE_QUOTA_MIB", value_name = "MIB")]
     pub file_quota_mib: Option<u32>,
 

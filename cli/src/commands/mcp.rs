@@ -38,7 +38,10 @@ use crate::{
 };
 
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  codex mcp add mship -- mship mcp")]
+#[command(
+    after_help = "A harness starts this. 'mship hooks install' sets that up where it is needed.\n\n\
+    Example:\n  mship mcp --workspace api"
+)]
 pub struct Args {}
 
 impl Args {
@@ -156,7 +159,8 @@ impl Tools {
     }
 
     /// Waits for mail. Answer each of `threads`, then wait again with `since` set to `cursor`.
-    /// On `timed_out`, wait again. On `skipped_duplicate_listener`, another listens: stop waiting.
+    /// On `timed_out`, wait again. On `skipped_duplicate_listener` with `holder_is_you`, a wait of
+    /// yours is running already. Without that, another agent takes new threads: go on with `mine`.
     #[tool(annotations(read_only_hint = true, open_world_hint = false))]
     async fn wait(
         &self,
