@@ -18,8 +18,8 @@ impl Harness for Cursor {
             // Its tool hooks do not say whether a subagent is calling, so they get no mail.
             hooks: &[("sessionStart", &["_start"]), ("stop", &["_finish"])],
             next_step: "Open a workspace in Cursor, and ask its agent to listen for messages.\n\
-                Cursor now takes its list of allowed MCP tools from permissions.json alone: \
-                copy any that you had allowed in its settings to there.",
+                If Cursor asks before mship's MCP tools, add them to its allowlist, \
+                or the agent cannot answer while you are away.",
             reply_advice: " In a sandbox, use the mship MCP tools of the same names.",
             sandbox_advice: "If Cursor has no such tools, the user must run \
                 'mship hooks install --agent cursor' in this workspace.",
@@ -33,13 +33,19 @@ impl Harness for Cursor {
         let folder = target.base().join(".cursor");
         // Cursor does not start a server in the folder that it has open.
         let server = json!({"type": "stdio", "args": ["mcp", "--workspace", "${workspaceFolder}"]});
-        let tools = Part::Rules { keys: &["mcpAllowlist"], rules: vec![format!("{SERVER}:*")] };
-        vec![
+        // A list in this file replaces the one in Cursor's own settings, so we never begin one.
+        let permissions = folder.join("permissions.json");
+        let tools =
+            Part::ExtraRules { keys: &["mcpAllowlist"], rules: vec![format!("{SERVER}:*")] };
+        let mut files = vec![
             File::json(folder.join("hooks.json"), vec![Part::Version(1), Part::Hooks]),
             File::json(folder.join("mcp.json"), vec![Part::Server(server)]),
-            File::json_with_comments(folder.join("permissions.json"), vec![tools]),
             File::skill(&folder),
-        ]
+        ];
+        if permissions.path.exists() {
+            files.push(File::json_with_comments(permissions, vec![tools]));
+        }
+        files
     }
 
     fn handler(&self, hook: &str, command: &str, timeout_seconds: u64) -> Value {

@@ -88,6 +88,8 @@ pub enum Part {
     Hooks,
     /// Texts in the list that `keys` lead to.
     Rules { keys: &'static [&'static str], rules: Vec<String> },
+    /// Texts that are added to such a list only if the user has made it.
+    ExtraRules { keys: &'static [&'static str], rules: Vec<String> },
     /// Texts that such a list must not have, so that an install removes them too.
     UnwantedRules { keys: &'static [&'static str], rules: Vec<String> },
     /// Our entry in `mcpServers`, with these fields besides its `command`.

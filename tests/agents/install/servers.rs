@@ -70,10 +70,22 @@ fn codexs_other_settings_and_the_users_choices_for_the_server_are_kept() {
 
 /// By cursor.com/docs/mcp and cursor.com/docs/reference/permissions.
 #[test]
-fn cursor_gets_it_with_its_tools_allowed() {
+fn cursor_gets_it_and_its_tools_join_only_an_allowlist_of_the_users() {
     let site = Site::new();
+    let permissions = site.folder.join(".cursor/permissions.json");
+    changes(&site, &["install", "--agent", "cursor"]);
+    assert!(!permissions.exists());
+    for theirs in [r#"{"terminalAllowlist": ["git"]}"#, r#"{"mcpAllowlist": []}"#] {
+        put(&permissions, theirs);
+        changes(&site, &["install", "--agent", "cursor"]);
+        let is_allowed = fs::read_to_string(&permissions).unwrap().contains("mship");
+        assert_eq!(is_allowed, theirs.contains("mcp"));
+        changes(&site, &["uninstall", "--agent", "cursor"]);
+        assert_eq!(read_json(&permissions), theirs.parse::<serde_json::Value>().unwrap());
+    }
+
     let theirs = "{\n  // Mine\n  \"mcpAllowlist\": [\n    \"github:*\"\n  ]\n}\n";
-    let permissions = put(&site.folder.join(".cursor/permissions.json"), theirs);
+    put(&permissions, theirs);
     changes(&site, &["install", "--agent", "cursor"]);
     let allowed = theirs.replace("\"github:*\"", "\"github:*\",\n    \"mship:*\"");
     assert_eq!(fs::read_to_string(&permissions).unwrap(), allowed);

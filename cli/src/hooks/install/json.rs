@@ -96,7 +96,8 @@ impl Settings {
             }
             Part::Version(_) => {}
             Part::Hooks => self.add_hooks(runner)?,
-            Part::Rules { keys, rules } => {
+            Part::ExtraRules { keys, .. } if self.find(keys).is_none() => {}
+            Part::Rules { keys, rules } | Part::ExtraRules { keys, rules } => {
                 let list = self.list(keys)?;
                 for rule in rules {
                     if !list.elements().iter().any(|element| is_text(element, rule)) {
@@ -115,13 +116,17 @@ impl Settings {
         match part {
             Part::Version(_) => {}
             Part::Hooks => self.remove_hooks(&[]),
-            Part::Rules { keys, rules } | Part::UnwantedRules { keys, rules } => {
+            Part::Rules { keys, rules }
+            | Part::ExtraRules { keys, rules }
+            | Part::UnwantedRules { keys, rules } => {
                 let list = self.find(keys).and_then(|it| it.as_array());
                 let mut elements = list.map(|list| list.elements()).unwrap_or_default();
                 elements.retain(|element| rules.iter().any(|rule| is_text(element, rule)));
                 if !elements.is_empty() {
                     elements.into_iter().for_each(CstNode::remove);
-                    self.prune(keys);
+                    if !matches!(part, Part::ExtraRules { .. }) {
+                        self.prune(keys);
+                    }
                 }
             }
             Part::Server(_) => {
