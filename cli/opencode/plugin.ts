@@ -14,6 +14,10 @@ const MCP_TOOL = /^mship_[a-z]+$/;
 /** What an agent may run unasked. All other `mship` commands are the operator's. */
 const AGENT_COMMANDS = ["inbox", "reply", "ask", "ack", "notify", "messages", "threads"];
 
+/** Those of the operator's that act. They are also found behind a path, a variable or another program. */
+const OPERATOR_COMMANDS =
+  "send stop assign presence device pair delete import workspace setup hooks service serve --workspace --json";
+
 /** The terminal runs its plugins in a worker. `opencode run` and `opencode serve` do not. */
 const IS_TERMINAL = !isMainThread;
 
@@ -398,6 +402,9 @@ function askBeforeOperatorCommands(settings: Settings) {
   if ((own?.["*"] ?? anyTool) !== "allow") return;
   const rules: Rules = own?.["*"] ? { "*": "allow" } : {};
   rules["mship *"] = "ask";
+  for (const command of OPERATOR_COMMANDS.split(" ")) {
+    for (const name of ["*mship", "*mship'", '*mship"']) rules[`${name} ${command}*`] = "ask";
+  }
   for (const command of AGENT_COMMANDS) rules[`mship ${command} *`] = "allow";
   const others = Object.entries(settings.permission ?? {}).filter(([tool]) => tool !== "bash");
   settings.permission = { ...Object.fromEntries(others), bash: { ...rules, ...own } };

@@ -101,7 +101,14 @@ fn opencode_runs_what_the_skill_teaches_and_asks_before_the_operators_commands()
     // Its `skill` tool would download ripgrep.
     let load = shell(format!("cat .opencode/skills/{SKILL}/SKILL.md"));
     runs_what_the_skill_teaches(&rig, &agent, ".opencode", load);
-    let commands = ["mship --workspace work send Hi", "mship inbox && mship presence away"];
+    let by_path = format!("'{}' stop alice", rig.site.binary().display());
+    let commands = [
+        "mship --workspace work send Hi",
+        "mship inbox && mship presence away",
+        &by_path,
+        "env A=1 mship assign x",
+        "sh -c 'mship presence away'",
+    ];
     asks_before(&agent, &commands, "Permission required");
 }
 
