@@ -1,6 +1,7 @@
 //! Everything that differs between Linux and macOS. No other crate asks which system it is on.
 //!
 //! - [`Process`] identifies a process, finds its ancestors and reports its exit.
+//! - [`FileWatcher`] waits for a file to be written to.
 //! - [`programs`] finds this program and others.
 //! - [`service`] has the files and commands that keep `serve` running under systemd or launchd.
 //! - The systems' limits on socket paths and open files are below.
@@ -15,6 +16,7 @@ mod system;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 pub use process::Process;
+pub use system::FileWatcher;
 
 /// The longest Unix socket path that both systems accept.
 pub const SOCKET_PATH_BYTES: usize = 103;

@@ -1,4 +1,12 @@
-//! Processes on Linux, from `/proc`.
+//! Linux: processes from `/proc`, and changes of a file from inotify.
+
+use std::{
+    fs::File,
+    io::{self, Read},
+    path::Path,
+};
+
+use rustix::fs::inotify;
 
 use crate::Process;
 
@@ -27,4 +35,20 @@ pub fn environment(pid: u32) -> Vec<String> {
 
 pub fn command_line(pid: u32) -> Vec<String> {
     open(pid).and_then(|process| process.cmdline().ok()).unwrap_or_default()
+}
+
+/// Waits for writes to one file.
+pub struct FileWatcher(File);
+
+impl FileWatcher {
+    pub fn new(path: &Path) -> io::Result<FileWatcher> {
+        let events = inotify::init(inotify::CreateFlags::CLOEXEC)?;
+        inotify::add_watch(&events, path, inotify::WatchFlags::MODIFY)?;
+        Ok(FileWatcher(events.into()))
+    }
+
+    /// Returns once the file may have changed since the last call, or since `new`.
+    pub fn wait(&mut self) -> io::Result<()> {
+        self.0.read(&mut [0; 4096]).map(drop)
+    }
 }

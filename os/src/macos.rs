@@ -1,6 +1,12 @@
-//! Processes on macOS, through `sysinfo`. `linux.rs` describes the functions.
+//! macOS: processes through `sysinfo`, and changes of a file. `linux.rs` describes the functions.
 
-use std::ffi::OsString;
+use std::{
+    ffi::OsString,
+    io,
+    path::{Path, PathBuf},
+    thread,
+    time::Duration,
+};
 
 use sysinfo::{Pid, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, UpdateKind};
 
@@ -38,4 +44,26 @@ pub fn command_line(pid: u32) -> Vec<String> {
 
 fn texts(words: &[OsString]) -> Vec<String> {
     words.iter().map(|word| word.to_string_lossy().into_owned()).collect()
+}
+
+/// Waits for writes to one file. It looks once a second, since kqueue needs unsafe code.
+pub struct FileWatcher {
+    path: PathBuf,
+    length: u64,
+}
+
+impl FileWatcher {
+    pub fn new(path: &Path) -> io::Result<FileWatcher> {
+        Ok(FileWatcher { path: path.to_owned(), length: path.metadata()?.len() })
+    }
+
+    /// Returns once the file's length has changed since the last call, or since `new`.
+    pub fn wait(&mut self) -> io::Result<()> {
+        let before = self.length;
+        while self.length == before {
+            thread::sleep(Duration::from_secs(1));
+            self.length = self.path.metadata()?.len();
+        }
+        Ok(())
+    }
 }

@@ -90,6 +90,13 @@ fn a_desk_task_finishes_fails_blocks_is_interrupted_and_is_stopped() {
     assert!(desk::last_line(&rig, "blocked: ").contains("touch b.txt"));
     agent.terminal.answer("Allow once", "Enter");
     desk::last_line(&rig, "finished: Written.");
+
+    // A refusal fires no hook.
+    agent.model.script([shell("touch c.txt")]);
+    agent.enter("Write c.txt");
+    rig.expect_state("alice", "blocked");
+    agent.terminal.answer("Allow once", "Escape");
+    assert!(rig.expect_state("alice", "idle")["activity"].is_null());
     agent.terminal.press("C-y");
 
     desk::is_interrupted(&rig, &agent, &gate);

@@ -1,6 +1,10 @@
 //! Gemini CLI.
 
-use mship_os::Process;
+use std::path::PathBuf;
+
+use anyhow::{Context as _, Result};
+use jiff::Timestamp;
+use mship_os::{FileWatcher, Process};
 use mship_protocol::{preview, requests::hooks::HookEvent};
 use serde_json::{Value, json};
 
@@ -16,6 +20,9 @@ const NO_TEXT: &str = "[no response text]";
 
 /// How the prompt begins with which it asks again, when the model says nothing after a tool.
 const NUDGE: &str = "[System: You successfully executed a tool but returned an empty response.";
+
+/// What the transcript says when the user has ended a turn.
+const CANCELLED: &str = "Request cancelled.";
 
 pub struct Gemini;
 
@@ -36,6 +43,7 @@ impl Harness for Gemini {
             next_step: "Start Gemini CLI in a workspace, and ask it to listen for messages.",
             output_limit: 10_000,
             marker_variable: "GEMINI_CLI",
+            needs_prompt_watcher: true,
             ..Profile::default()
         }
     }
@@ -70,6 +78,29 @@ impl Harness for Gemini {
         let text = self.tool_detail("", &details).unwrap_or_else(|| input.text("message"));
         (input.text("notification_type") == "ToolPermission")
             .then(|| HookEvent::Blocked { text: fence(&preview(&text)), in_subagent: false })
+    }
+
+    /// A refusal ends the turn with no hook, but the transcript records it. Returns then, or once
+    /// the conversation has gone on.
+    fn watch(&self, input: &Input, report: &mut dyn FnMut(HookEvent)) -> Result<()> {
+        let asked_at: Timestamp = input.get("timestamp").context("the input has no timestamp")?;
+        let path: PathBuf = input.get("transcript_path").context("the input has no transcript")?;
+        let mut transcript = FileWatcher::new(&path)?;
+        let time_of = |record: &Value| record["timestamp"].as_str()?.parse::<Timestamp>().ok();
+        loop {
+            let mut records = input.transcript_end();
+            records.retain(|record| time_of(record) > Some(asked_at));
+            let refusal =
+                records.iter().find(|it| it["type"] == "info" && it["content"] == CANCELLED);
+            if let Some(time) = refusal.and_then(time_of) {
+                report(HookEvent::IdleSince(time));
+                return Ok(());
+            }
+            if records.iter().any(is_message) {
+                return Ok(());
+            }
+            transcript.wait()?;
+        }
     }
 
     fn continues_turn(&self, prompt: &str) -> bool {
@@ -134,6 +165,9 @@ priority = 100
 
 /// The transcript's last record of the user, the model or an error. Null if there is none.
 fn last_message(input: &Input) -> Value {
-    let is_message = |it: &Value| matches!(it["type"].as_str(), Some("user" | "gemini" | "error"));
     input.transcript_end().into_iter().find(is_message).unwrap_or_default()
+}
+
+fn is_message(record: &Value) -> bool {
+    matches!(record["type"].as_str(), Some("user" | "gemini" | "error"))
 }

@@ -21,7 +21,7 @@ const TRANSCRIPT_BYTES: u64 = 64 << 10;
 
 /// A JSON object whose fields are parsed only when they are needed. JavaScript can write half of a
 /// surrogate pair in any text, and that must not keep mail from the agent.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Input {
     fields: HashMap<String, Box<RawValue>>,
     /// The end of the JSON text of the field `tool_response`, which can be megabytes.
@@ -68,6 +68,11 @@ impl Input {
         let mut objects = Vec::new();
         json.array(|json| Input::read_object(json, false).map(|object| objects.push(object)))?;
         Ok(objects)
+    }
+
+    /// The fields as JSON, without the results of tools.
+    pub fn to_json(&self) -> serde_json::Result<String> {
+        serde_json::to_string(&self.fields)
     }
 
     /// A field's JSON text, unless it is missing or null.

@@ -158,7 +158,7 @@ pub trait Harness: Sync {
     }
 
     /// Blocks, and calls `report` with events for which the harness runs no hook.
-    fn watch(&self, _session: String, _report: &mut dyn FnMut(HookEvent)) -> Result<()> {
+    fn watch(&self, _input: &Input, _report: &mut dyn FnMut(HookEvent)) -> Result<()> {
         Ok(())
     }
 
@@ -267,6 +267,8 @@ pub struct Profile {
     pub mcp_session_is_argument: bool,
     /// It runs `_notice` if a prompt that it shows at once stays unanswered.
     pub notifies_of_prompts: bool,
+    /// It runs no hook when its prompt is refused, so `_notice` starts a process that watches.
+    pub needs_prompt_watcher: bool,
     /// Its process may run several conversations, and outlive them.
     pub shares_process: bool,
     /// Its idle hook must stay through a turn, and leaves mail to that turn's other hooks.

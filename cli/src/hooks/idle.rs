@@ -1,20 +1,14 @@
 //! The hook that waits beside an agent at no cost in tokens, and rings when mail comes. The ring
 //! holds no mail, since a harness may drop it: the hook of the prompt that it causes hands that over.
 
-use std::{
-    thread,
-    time::{Duration, Instant},
-};
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use mship_os::Process;
-use mship_protocol::{
-    Liveness,
-    requests::hooks::{Listen, ListenAction, Listened},
-};
+use mship_protocol::requests::hooks::{Listen, ListenAction, Listened};
 use rustix::process::{Pid, Signal, kill_process};
 
-use super::{Caller, Run};
+use super::{Caller, Run, watch};
 use crate::{client::Waiter, exit::Exit, input, output};
 
 /// The hook's timeout in the settings: 23 days, which is about all that a JavaScript timer holds.
@@ -57,7 +51,7 @@ impl Args {
             Listen { waiter: waiter.id.clone(), is_first: true, only_when_idle, is_turn_beginning };
         let mut listened = waiter.client.call(&call).ok();
         waiter.client.close_store();
-        watch(run)?;
+        watch::in_thread(run)?;
         let mut interrupted = None;
         let exit = loop {
             if let Some(Listened { action, older_hook }) = listened {
@@ -97,22 +91,6 @@ impl Args {
         waiter.finish().ok();
         Ok(exit)
     }
-}
-
-/// Reports what the harness runs no hook for, from another thread, for as long as this hook lives.
-fn watch(run: &Run) -> Result<()> {
-    let harness = run.harness;
-    if let Some((session, mut client)) =
-        harness.session(&run.input).zip(run.client(Liveness::Unknown)?)
-    {
-        let mut report = move |event| {
-            client.call(&event).ok();
-            client.close_store();
-        };
-        // An error means that there is nothing to watch, or no longer.
-        thread::spawn(move || harness.watch(session, &mut report).ok());
-    }
-    Ok(())
 }
 
 /// The older hook may be waiting for a `serve`, where no wake reaches it.

@@ -9,6 +9,7 @@ mod handover;
 mod idle;
 pub mod install;
 mod permission;
+mod watch;
 
 use std::{
     env,
@@ -81,6 +82,9 @@ pub enum Hook {
     /// In the background: waits for new mail, and wakes the agent
     #[command(name = "_idle", hide = true)]
     Idle(idle::Args),
+    /// Started by `_notice`: waits for the user to refuse the prompt
+    #[command(name = "_watch", hide = true)]
+    Watch(Caller),
     /// At a permission prompt: waits for the operator's decision
     #[command(name = "_approve", hide = true)]
     Approve(approve::Args),
@@ -133,6 +137,10 @@ impl Hook {
                 drop(watchdog);
                 return args.wait(&run);
             }
+            Hook::Watch(_) => {
+                drop(watchdog);
+                return watch::run(&run).map(|()| Exit::Success);
+            }
             Hook::Approve(args) => {
                 drop(watchdog);
                 return args.wait(&run).map(|()| Exit::Success);
@@ -147,6 +155,11 @@ impl Hook {
             output::json(&harness::notice_output(error.to_string()))?;
         }
         reported?;
+        if matches!(event, Some(HookEvent::Blocked { .. }))
+            && run.harness.profile().needs_prompt_watcher
+        {
+            watch::in_process(&run)?;
+        }
         Ok(Exit::Success)
     }
 
@@ -154,7 +167,7 @@ impl Hook {
         use Hook::*;
         match self {
             Start(it) | Prompt(it) | ToolStart(it) | ToolEnd(it) | Steer(it) => it,
-            Notice(it) | Finish(it) | Drain(it) | Failed(it) | End(it) => it,
+            Notice(it) | Finish(it) | Drain(it) | Failed(it) | End(it) | Watch(it) => it,
             Idle(idle::Args { caller, .. }) | Approve(approve::Args { caller, .. }) => caller,
         }
     }

@@ -139,8 +139,8 @@ impl Harness for Codex {
     }
 
     /// A turn that fails runs no hook.
-    fn watch(&self, session: String, report: &mut dyn FnMut(HookEvent)) -> Result<()> {
-        let mut daemon = Daemon::connect(session)?;
+    fn watch(&self, input: &Input, report: &mut dyn FnMut(HookEvent)) -> Result<()> {
+        let mut daemon = Daemon::connect(self.thread(input)?)?;
         // The turn may have failed before the connection was made.
         daemon.read_status().ok();
         loop {
