@@ -6,7 +6,8 @@ use mship_harness::{Peer, text, topic};
 use serde_json::{Value, json};
 
 use crate::rig::{
-    Agent, Claude, Codex, FILE_TEXT, Opencode, Rig, Step, call, computed, fail, say, shell, write,
+    Agent, Claude, Codex, FILE_TEXT, Opencode, Rig, Step, call, computed, fail, held, say, shell,
+    write,
 };
 
 /// Stands in for npm. Any command but `npm test` runs until the file `done` exists.
@@ -229,6 +230,8 @@ fn commands_an_edit_a_question_and_a_rate_limit_in_opencode() {
     let (file, outside) = (agent.folder.join("a.txt"), rig.site.folder.join("a.txt"));
     let options = ["SQLite", "Postgres"].map(|it| json!({"label": it, "description": it}));
     let question = json!({"question": "Which?", "header": "DB", "options": options});
+    // Its prompt must not take the key that is meant for the one before it.
+    let (last_command, hold) = held(shell("mkdir stopped"));
     agent.model.script([
         shell("touch denied"),
         shell("touch allowed"),
@@ -237,7 +240,7 @@ fn commands_an_edit_a_question_and_a_rate_limit_in_opencode() {
         call("read", json!({"filePath": outside})),
         call("question", json!({"questions": [question]})),
         shell("mkdir typed"),
-        shell("mkdir stopped"),
+        last_command,
     ]);
     agent.enter("Do it all");
     let card = phone.card("alice: Run touch denied");
@@ -261,9 +264,9 @@ fn commands_an_edit_a_question_and_a_rate_limit_in_opencode() {
     agent.model.until(r#""Which?"="Postgres""#);
 
     let card = phone.card("alice: Run mkdir typed");
-    agent.terminal.expect("Allow once");
-    agent.terminal.press("Enter");
+    agent.terminal.answer("Allow once", "Enter");
     phone.expect_outcome(&card, "terminal");
+    hold.release();
     let card = phone.card("alice: Run mkdir stopped");
     rig.site.run(&["stop", "alice"]).ok();
     phone.next_message(|it| it["outcome"]["card"] == card["id"]);

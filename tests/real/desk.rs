@@ -54,6 +54,8 @@ pub fn is_interrupted(rig: &Rig, agent: &Agent, gate: &Gate) {
     agent.enter("Take your time");
     let _command = gate.expect_command();
     rig.expect_state("alice", "working");
+    // A terminal may ignore Esc until it shows this hint.
+    agent.terminal.expect("esc to ");
     agent.terminal.press("Escape");
     assert!(rig.expect_state("alice", "idle")["activity"].is_null());
 }

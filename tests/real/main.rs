@@ -15,4 +15,5 @@ mod opencode;
 mod rig;
 mod scenarios;
 mod served;
+mod setup;
 mod together;

@@ -98,6 +98,8 @@ fn mail_wakes_it_from_its_start_and_follows_its_conversations() {
     agent.model.script([answer]);
     agent.enter("Think hard");
     agent.model.next();
+    // The terminal ignores Esc until it has heard that the turn runs.
+    agent.terminal.expect("esc interrupt");
     agent.terminal.press("Escape");
     agent.terminal.expect("again to interrupt");
     agent.terminal.press("Escape");

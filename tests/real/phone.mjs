@@ -1,18 +1,9 @@
 // The operator in Chromium: pairs, sends a picture in a new thread, and waits for one in the reply.
 // Usage: node phone.mjs PAIRING_LINK PICTURE. It prints the size of the picture that it is shown.
-import { createRequire } from "node:module";
+import { pair } from "./browser.mjs";
 
-const require = createRequire(new URL("../../phone/app/", import.meta.url));
-const { chromium } = require("@playwright/test");
 const [link, picture] = process.argv.slice(2);
-
-const browser = await chromium.launch({ executablePath: "/usr/bin/chromium" });
-const page = await browser.newPage({ viewport: { width: 360, height: 740 } });
-page.setDefaultTimeout(50_000);
-const tap = (name) => page.getByRole("button", { name, exact: true }).click();
-
-await page.goto(link);
-await tap("Pair");
+const { browser, page, tap } = await pair(link);
 await page.getByRole("list", { name: "Agents" }).getByText("alice").first().waitFor();
 await tap("New thread");
 const [chooser] = await Promise.all([page.waitForEvent("filechooser"), tap("Attach files")]);

@@ -33,8 +33,7 @@ fn a_desk_task_finishes_fails_blocks_and_is_killed() {
     agent.model.next().has("Write b.txt");
     rig.expect_state("alice", "blocked");
     desk::last_line(&rig, "blocked: mship: alice is waiting at its terminal.");
-    agent.terminal.expect("Do you want to");
-    agent.terminal.press("Enter");
+    agent.terminal.answer("Do you want to", "Enter");
     agent.model.next();
     desk::last_line(&rig, "finished: Written.");
 

@@ -21,13 +21,13 @@ mod processes;
 mod terminal;
 
 use std::{
-    fs,
+    env, fs,
     path::{Path, PathBuf},
     thread,
     time::{Duration, Instant},
 };
 
-use mship_harness::{Background, PATIENCE, Serve, Site};
+use mship_harness::{Background, PATIENCE, Serve, Site, WORKSPACE};
 
 pub use agent::Agent;
 pub use gate::Gate;
@@ -37,28 +37,49 @@ pub use model::step::{Step, call, computed, fail, held, mcp, say, shell};
 /// What `a.txt` holds in every worktree.
 pub const FILE_TEXT: &str = "The quick brown fox";
 
-pub struct Rig {
-    pub serve: Serve,
+/// A `Rig<()>` has no workspace and no `serve` yet.
+pub struct Rig<S = Serve> {
+    pub serve: S,
     server: model::Server,
     pub site: Site,
 }
 
 impl Rig {
     pub fn new() -> Rig {
+        Rig::with(Site::bare(), |site| {
+            site.run(&["init", "--id", WORKSPACE]).ok();
+            site.serve()
+        })
+    }
+
+    /// Kills `serve` and starts it again.
+    #[track_caller]
+    pub fn restart_serve(&mut self) {
+        self.restart_serve_with(&[]);
+    }
+
+    #[track_caller]
+    pub fn restart_serve_with(&mut self, flags: &[&str]) {
+        self.serve.process.kill();
+        self.serve = self.site.serve_with(flags);
+    }
+}
+
+impl<S> Rig<S> {
+    /// Makes the repository and the agent programs' settings, and then calls `serve`.
+    pub fn with(site: Site, serve: impl FnOnce(&Site) -> S) -> Rig<S> {
         assert_isolated();
-        let site = Site::bare();
         write(&site.root().join(".gitconfig"), "[user]\nname = Test\nemail = test@example.com\n");
         write(&site.folder.join("a.txt"), FILE_TEXT);
         git(&site, &["init", "--initial-branch=main"]);
         git(&site, &["add", "a.txt"]);
         git(&site, &["commit", "--message=Begin"]);
 
-        let site = site.init();
         let server = model::Server::start();
         for harness in harness::ALL {
             harness.configure(&site, &server.origin);
         }
-        Rig { serve: site.serve(), server, site }
+        Rig { serve: serve(&site), server, site }
     }
 
     /// An agent in a new worktree, with mship's hooks installed, that waits at its prompt.
@@ -81,21 +102,9 @@ impl Rig {
         let model = self.server.add(name, &folder);
         Agent::new(&self.site, harness, name, folder, model)
     }
-
-    /// Kills `serve` and starts it again.
-    #[track_caller]
-    pub fn restart_serve(&mut self) {
-        self.restart_serve_with(&[]);
-    }
-
-    #[track_caller]
-    pub fn restart_serve_with(&mut self, flags: &[&str]) {
-        self.serve.process.kill();
-        self.serve = self.site.serve_with(flags);
-    }
 }
 
-impl Drop for Rig {
+impl<S> Drop for Rig<S> {
     /// Kills every process that the test began, the daemons of Codex and Claude Code among them.
     fn drop(&mut self) {
         processes::kill_all_with_home(&self.site.root());
@@ -127,8 +136,9 @@ fn git(site: &Site, args: &[&str]) {
 
 /// The agent programs must never reach their makers' servers.
 fn assert_isolated() {
-    let table = fs::read_to_string("/proc/net/dev").expect("these tests need Linux");
-    let rows = table.lines().filter_map(|line| line.split_once(':'));
-    let interfaces: Vec<_> = rows.map(|(name, _)| name.trim()).collect();
-    assert_eq!(interfaces, ["lo"], "there is a network here; use tests/real/run");
+    // Some kernels put tunnel devices in every namespace, but with no address.
+    let mut interfaces = if_addrs::get_if_addrs().unwrap();
+    interfaces.retain(|interface| !interface.is_loopback());
+    assert!(interfaces.is_empty(), "there is a network here; use tests/real/run");
+    assert!(env::var_os("MSHIP_REAL_PROGRAMS").is_some(), "use tests/real/run");
 }

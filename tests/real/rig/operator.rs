@@ -10,7 +10,9 @@ impl Rig {
     pub fn phone(&self) -> Peer {
         self.serve.connect(&self.site.device("phone", "operator"))
     }
+}
 
+impl<S> Rig<S> {
     /// Opens a thread with an agent, and returns its id.
     #[track_caller]
     pub fn send_to(&self, agent: &str, message: &str) -> String {

@@ -1,13 +1,17 @@
 //! A terminal window: a tmux server of its own, with one pane.
 
 use std::{
+    fs::File,
     path::PathBuf,
     process::{Command, Output},
     thread,
     time::{Duration, Instant},
 };
 
-use rustix::process::Pid;
+use rustix::{
+    fs::{CWD, Mode, mkfifoat},
+    process::Pid,
+};
 
 use super::{eventually, processes};
 
@@ -16,6 +20,9 @@ pub const EXITED: &str = "[the program has exited]";
 
 /// The programs take an Enter that closely follows text for part of a paste.
 const PAUSE_BEFORE_ENTER: Duration = Duration::from_millis(800);
+
+/// How long typed text may take to show on a busy machine.
+const ECHO_TIME: Duration = Duration::from_secs(10);
 
 /// A second Escape that closely follows the first is a command of its own.
 const PAUSE_BETWEEN_ANSWERS: Duration = Duration::from_secs(2);
@@ -86,10 +93,29 @@ impl Terminal {
     /// Types one short line, and presses Enter.
     #[track_caller]
     pub(super) fn enter(&self, line: &str) {
-        self.send_keys(&["-l", "--", line]);
-        self.expect(line);
-        thread::sleep(PAUSE_BEFORE_ENTER);
+        self.type_line(line);
         self.press("Enter");
+    }
+
+    /// Types one short line, and returns once the program is ready for Enter.
+    #[track_caller]
+    pub fn type_line(&self, line: &str) {
+        let count = || self.screen().matches(line).count();
+        let (before, began) = (count(), Instant::now());
+        self.send_keys(&["-l", "--", line]);
+        // The same words may be on the screen already, and may scroll away meanwhile.
+        let is_typed = || count() > if began.elapsed() < ECHO_TIME { before } else { 0 };
+        assert!(eventually(is_typed), "{line:?} was typed, but is not on the screen");
+        thread::sleep(PAUSE_BEFORE_ENTER);
+    }
+
+    /// What is written to the result is typed at once, with no tmux process to start first.
+    #[allow(dead_code, reason = "the benchmark calls it")]
+    pub fn keyboard(&self) -> File {
+        let path = self.socket.with_extension("keys");
+        mkfifoat(CWD, &path, Mode::RUSR | Mode::WUSR).unwrap();
+        self.run(&["pipe-pane", "-I", &format!("exec cat '{}'", path.display())]);
+        File::options().write(true).open(path).unwrap()
     }
 
     /// The process that [`Terminal::open`] started.

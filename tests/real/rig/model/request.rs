@@ -1,5 +1,7 @@
 //! A request to the model, as the text that the model would read.
 
+use std::time::Instant;
+
 use itertools::Itertools;
 use serde_json::Value;
 
@@ -10,16 +12,21 @@ pub struct Request {
     /// The text of the whole conversation, without the model's own messages.
     pub all: String,
     pub body: Value,
+    /// When the server had read all of it.
+    #[allow(dead_code, reason = "the benchmark reads it")]
+    pub arrived: Instant,
 }
 
 impl Request {
-    pub(super) fn of(body: Value) -> Request {
+    pub(super) fn of(body: &[u8]) -> Request {
+        let arrived = Instant::now();
+        let body: Value = serde_json::from_slice(body).unwrap();
         let items = ["messages", "input", "contents"].iter().find_map(|key| body[key].as_array());
         let items = items.map(Vec::as_slice).unwrap_or_default();
         let first_new = items.iter().rposition(is_from_model).map_or(0, |last| last + 1);
         let new = items[first_new..].iter().flat_map(texts).join("\n");
         let all = items.iter().filter(|item| !is_from_model(item)).flat_map(texts).join("\n");
-        Request { new, all, body }
+        Request { new, all, body, arrived }
     }
 
     /// Checks that the new text has `words`.

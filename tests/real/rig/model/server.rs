@@ -4,12 +4,13 @@ use std::{path::Path, sync::Arc};
 
 use axum::{
     Json, Router,
+    body::Bytes,
     extract::{DefaultBodyLimit, State},
     http::{StatusCode, Uri, header::RETRY_AFTER},
     response::{IntoResponse, Response},
 };
 use parking_lot::Mutex;
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::{net::TcpListener, runtime::Runtime};
 
 use super::{Model, Request, api::Api, step::Answer};
@@ -52,9 +53,9 @@ impl Server {
     }
 }
 
-async fn respond(State(routes): State<Routes>, uri: Uri, Json(body): Json<Value>) -> Response {
+async fn respond(State(routes): State<Routes>, uri: Uri, body: Bytes) -> Response {
     let Some(api) = Api::at(uri.path()) else { return StatusCode::NOT_FOUND.into_response() };
-    let request = Request::of(body);
+    let request = Request::of(&body);
     if api.is_side_request(&request) {
         return api.respond(&request, Answer::Text("Untitled".to_owned()));
     }
