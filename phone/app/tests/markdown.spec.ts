@@ -1,4 +1,6 @@
 // A message's text stays text, and stays inside its bubble.
+import { readFileSync } from "node:fs";
+import { marked } from "../src/parts/markdown-syntax";
 import { expect, test } from "./harness";
 
 const HOSTILE = [
@@ -145,6 +147,13 @@ test("a reply loses no character of a path, range or formula, and keeps its form
   await expect(phone.theirs.locator("code").last()).toHaveText("a<b &amp;");
   const shown = await phone.theirs.locator("p").allInnerTexts();
   expect(shown.slice(0, -1)).toEqual(literal.map((it) => it.replaceAll("`", "")));
+});
+
+test("the app reads emphasis as the host does for a notification", () => {
+  const file = new URL("../../../protocol/vectors/emphasis.json", import.meta.url);
+  const vectors = JSON.parse(readFileSync(file, "utf8")) as [string, string][];
+  const shown = (text: string) => marked.parseInline(text, { async: false }).replace(/<\/?(em|strong)>/g, "");
+  expect(vectors.map(([text]) => [text, shown(text)])).toEqual(vectors);
 });
 
 test("list numbers fit, table rows stay low, and Copy is easy to tap", async ({ host, phone }) => {

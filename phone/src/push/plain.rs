@@ -34,7 +34,7 @@ pub fn plain(markdown: &str) -> String {
             Event::SoftBreak | Event::HardBreak => text.push('\n'),
             Event::Start(tag @ (Tag::Emphasis | Tag::Strong)) => {
                 let mark = source.get(..if tag == Tag::Strong { 2 } else { 1 }).unwrap_or_default();
-                let is_kept = is_inside_text(before, source, &markdown[range.end..]);
+                let is_kept = is_inside_text(before, source, mark, &markdown[range.end..]);
                 mark_ends.push(if is_kept { mark } else { "" });
                 text.extend(mark_ends.last().copied());
             }
@@ -74,14 +74,17 @@ pub fn plain(markdown: &str) -> String {
 }
 
 /// Whether the marks around `source` belong to a word, a path or a pattern, as in `2*3*4`,
-/// `__init__` and `*.min.*`.
-fn is_inside_text(before: &str, source: &str, after: &str) -> bool {
+/// `__init__` and `*.min.*`. The app has the same rule, and both are tested against
+/// `protocol/vectors/emphasis.json`.
+fn is_inside_text(before: &str, source: &str, mark: &str, after: &str) -> bool {
     let in_path = |it: char| matches!(it, '/' | '\\' | '.');
-    let in_word = |it: char| it.is_ascii_alphanumeric() || matches!(it, '/' | '\\');
-    before.ends_with(|it| in_word(it) || it == '.')
+    let in_word = |it: char| it.is_ascii_alphanumeric() || it == '_';
+    let inner = source.strip_prefix(mark).and_then(|it| it.strip_suffix(mark)).unwrap_or(source);
+    before.ends_with(|it| in_word(it) || in_path(it))
+        || after.starts_with(['/', '*'])
         || after.strip_prefix('.').unwrap_or(after).starts_with(in_word)
-        || source.starts_with("__")
-        || source.trim_start_matches('*').starts_with(in_path)
+        || mark == "__"
+        || inner.starts_with(in_path) && (mark == "*" || inner.ends_with(in_path))
 }
 
 fn end_line(text: &mut String) {
@@ -109,6 +112,14 @@ mod tests {
         ] {
             assert_eq!(plain(markdown), text);
         }
+    }
+
+    #[test]
+    fn emphasis_is_read_as_in_the_app() {
+        let vectors = include_str!("../../../protocol/vectors/emphasis.json");
+        let vectors: Vec<(String, String)> = serde_json::from_str(vectors).unwrap();
+        let read: Vec<_> = vectors.iter().map(|(it, _)| (it.clone(), plain(it))).collect();
+        assert_eq!(read, vectors);
     }
 
     #[test]

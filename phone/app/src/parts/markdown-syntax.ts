@@ -6,7 +6,10 @@ export const FOLLOWABLE = /^(?:https?:\/\/|mailto:)/i;
 
 const standard = Tokenizer.prototype;
 
-/** Whether the marks belong to a word, a path or a pattern, as in `2*3*4`, `__init__` and `*.min.*`. */
+/**
+ * Whether the marks belong to a word, a path or a pattern, as in `2*3*4`, `__init__` and `*.min.*`.
+ * The host has the same rule for notifications, and both are tested against `protocol/vectors/emphasis.json`.
+ */
 function isInsideText({ raw, text }: Tokens.Em | Tokens.Strong, before: string, after: string): boolean {
   return (
     /[\w/\\.]/.test(before) ||
