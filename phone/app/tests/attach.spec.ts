@@ -65,7 +65,7 @@ test("a 48-megapixel photo arrives upright, small and without its location, or a
   expectSame((await received(host, phone.threadId, 2)).slice(1), [photo]);
 });
 
-test("screenshots keep their size, an undecodable picture goes as a file, and all stay with the draft", async ({
+test("screenshots keep their size, an undecodable picture needs consent, and all stay with the draft", async ({
   host,
   phone,
 }, info) => {
@@ -82,15 +82,20 @@ test("screenshots keep their size, an undecodable picture goes as a file, and al
     textFile("mistake.txt", "no"),
   ]);
   await phone.button("Remove mistake.txt").click();
-  await expect(phone.button("Send")).toBeEnabled();
+  await expect(tray(phone).filter({ hasText: "Preparing" })).toHaveCount(0);
   await phone.button("Back").click();
   await expect(phone.rows).toContainText("Draft: desktop.png");
   await phone.page.reload();
   await phone.open("Checkout");
-  await expect(tray(phone)).toHaveText([/desktop/, /phone/, /HEIC.*goes as a file/, /<b>empty/]);
+  await expect(tray(phone)).toHaveText([/desktop/, /phone/, /HEIC.*cannot remove its location/, /<b>empty/]);
   await expectDrawn(tray(phone).first());
   await lookAt(phone.page, info, "draft");
-  await phone.send("The total is wrong");
+  await phone.composer.fill("The total is wrong");
+  await expect(phone.button("Send")).toBeDisabled();
+  await phone.composer.press("Control+Enter");
+  await phone.page.getByLabel("Send the unreadable picture").check();
+  await expect(phone.page.getByLabel("Send originals")).not.toBeChecked();
+  await phone.button("Send").click();
 
   const [first, second, ...rest] = (await received(host, thread, 4)) as [TestFile, TestFile, ...TestFile[]];
   expect(await inspect(phone.page, first.buffer)).toEqual(await inspect(phone.page, desktop.buffer));
@@ -109,13 +114,15 @@ test("a photo with no type loses its location, and pictures are prepared again a
   const heic = textFile("photo.heic", "ftypheic", "image/heic");
   await host.kill();
   await choose(phone, [{ ...photo, mimeType: "application/octet-stream" }, heic]);
-  await phone.page.getByLabel("Send the original").check();
+  const choices = ["Send the original", "Send the unreadable picture"].map((it) => phone.page.getByLabel(it));
+  for (const choice of choices) await choice.check();
   for (const name of ["Send", "Cancel", "Edit"]) await phone.button(name).click();
-  await expect(tray(phone).last()).toContainText("with any location");
-  await expect(phone.page.getByLabel("Send the original")).not.toBeChecked();
+  for (const choice of choices) await expect(choice).not.toBeChecked();
+  await expect(phone.button("Send")).toBeDisabled();
+  await phone.button("Remove photo.heic").click();
   await host.serve();
   await phone.button("Send").click();
-  const [sent] = (await received(host, thread, 2)) as [TestFile];
+  const [sent] = (await received(host, thread, 1)) as [TestFile];
   expect([sent.mimeType, sent.buffer.includes(PLACE)]).toEqual(["image/jpeg", false]);
 });
 

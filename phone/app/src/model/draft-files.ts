@@ -13,7 +13,7 @@ export interface DraftFile {
   /** The picture as it was redrawn for a model. It is sent unless `sendsOriginal` is set. */
   redrawn?: Attachment;
   sendsOriginal?: boolean;
-  /** It is a picture that this browser cannot decode. */
+  /** It is a picture that this browser cannot decode. It may have a location, so it needs `sendsOriginal`. */
   isUndecodable?: boolean;
   /** Its bytes are not stored yet. It is listed first, so that they are never taken for unused. */
   isIncomplete?: boolean;
@@ -68,8 +68,8 @@ export class DraftFiles {
     this.#set([]);
   }
 
-  setSendsOriginals(sendsOriginal: boolean): void {
-    this.#set(this.all.map((it) => ({ ...it, sendsOriginal })));
+  setSendsOriginals(pictures: DraftFile[], sendsOriginal: boolean): void {
+    for (const { original } of pictures) this.#update(original.id, { sendsOriginal });
   }
 
   /** Like `Draft.submit`. */
@@ -138,6 +138,10 @@ export class DraftFiles {
 
 export function chosenVersion({ original, redrawn, sendsOriginal }: DraftFile): Attachment {
   return redrawn && !sendsOriginal ? redrawn : original;
+}
+
+export function isSendable({ isIncomplete, isUndecodable, sendsOriginal }: DraftFile): boolean {
+  return !isIncomplete && (!isUndecodable || sendsOriginal === true);
 }
 
 /** If an incomplete file is not being prepared, the app was closed too early. */

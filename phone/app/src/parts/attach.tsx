@@ -1,4 +1,5 @@
 // Attaching files to a draft: by picker, camera, paste and drop.
+import type { ComponentChildren } from "preact";
 import { useEffect, useRef, useState } from "preact/hooks";
 import { formatSize } from "../files/size";
 import { chosenVersion, type DraftFile, type DraftFiles, isBeingPrepared } from "../model/draft-files";
@@ -127,6 +128,7 @@ export function Tray({ files }: { files: DraftFiles }) {
   const { all } = files;
   if (all.length === 0) return null;
   const pictures = all.filter(({ redrawn }) => redrawn);
+  const undecodable = all.filter(({ isUndecodable }) => isUndecodable);
   return (
     <div class="tray">
       <ul aria-label="Attached files">
@@ -141,23 +143,45 @@ export function Tray({ files }: { files: DraftFiles }) {
           </li>
         ))}
       </ul>
-      {pictures.length > 0 && (
-        <label>
-          <input
-            type="checkbox"
-            checked={pictures.some(({ sendsOriginal }) => sendsOriginal)}
-            onChange={(event) => files.setSendsOriginals(event.currentTarget.checked)}
-          />
-          Send {pictures.length > 1 ? "originals" : "the original"}, with any location
-        </label>
-      )}
+      <OriginalsChoice files={files} pictures={pictures}>
+        Send {pictures.length > 1 ? "originals" : "the original"}, with any location
+      </OriginalsChoice>
+      <OriginalsChoice files={files} pictures={undecodable}>
+        Send {undecodable.length > 1 ? "unreadable pictures" : "the unreadable picture"}, with any location
+      </OriginalsChoice>
     </div>
   );
 }
 
-function noteOn({ isUndecodable, redrawn, sendsOriginal }: DraftFile): string | undefined {
-  if (isUndecodable) return "This browser cannot read it as a picture. It goes as a file, with any location.";
-  return redrawn && sendsOriginal ? "Original" : undefined;
+function OriginalsChoice({
+  files,
+  pictures,
+  children,
+}: {
+  files: DraftFiles;
+  pictures: DraftFile[];
+  children: ComponentChildren;
+}) {
+  if (pictures.length === 0) return null;
+  const chosen = pictures.filter(({ sendsOriginal }) => sendsOriginal).length;
+  return (
+    <label>
+      <input
+        type="checkbox"
+        checked={chosen === pictures.length}
+        indeterminate={chosen > 0 && chosen < pictures.length}
+        onChange={(event) => files.setSendsOriginals(pictures, event.currentTarget.checked)}
+      />
+      {children}
+    </label>
+  );
+}
+
+function noteOn({ isUndecodable, sendsOriginal }: DraftFile): string | undefined {
+  if (sendsOriginal) return "Original";
+  return isUndecodable
+    ? "This browser cannot read the picture, so it cannot remove its location. Tick the box below, or remove it."
+    : undefined;
 }
 
 function Incomplete({ file }: { file: DraftFile }) {

@@ -1,6 +1,7 @@
 // Fields for typing, which keep their drafts.
 import type { ComponentChildren } from "preact";
 import { useLayoutEffect, useRef } from "preact/hooks";
+import { isSendable } from "../model/draft-files";
 import type { Draft } from "../model/drafts";
 import type { Attachment } from "../protocol";
 import {
@@ -74,7 +75,7 @@ export function Composer({
 }) {
   const canSend = () => {
     const { all } = target.files;
-    return (draft.text.value.trim() !== "" || all.length > 0) && !all.some((it) => it.isIncomplete);
+    return (draft.text.value.trim() !== "" || all.length > 0) && all.every(isSendable);
   };
   const submit = (event: Event) => {
     event.preventDefault();
