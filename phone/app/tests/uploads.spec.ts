@@ -1,6 +1,6 @@
 // Files in the outbox, on links that are slow or break.
 import type { Thread } from "../src/protocol";
-import { expect, test } from "./harness";
+import { expect, Phone, test } from "./harness";
 import { expectSame, MIB, randomFile, received, sendFiles, storedBytes, tray } from "./harness/files";
 import { lookAt } from "./harness/look";
 
@@ -67,18 +67,56 @@ test("on a slow link, text passes an upload, which can be cancelled and sent aga
   expect(await host.written(thread)).toEqual(["Deploy", "stop"]);
 });
 
-test("text opens a new thread whose first message still uploads", async ({ host, phone }) => {
+test("text waits for the files of its thread's first message, and other threads do not", async ({
+  host,
+  phone,
+}, info) => {
+  const other = await host.open("Deploy");
   const file = randomFile("trace.bin", 8 * MIB);
   await phone.button("New thread").click();
   host.network.speed = SLOW;
   await sendFiles(phone, [file], "Why is this slow?");
-  await phone.composer.fill("Change nothing yet");
-  await phone.button("Send").click();
-  await expect(phone.mine).toHaveText([/Change nothing yet.*Stored/s, /Why is this slow.*Uploading/s]);
+  await phone.send("Change nothing yet");
+  const thread = phone.threadId;
+  await expect(phone.mine).toHaveText([/Why is this.*Uploading/s, /Change.*Waiting for the first message/s]);
+  await lookAt(phone.page, info, "waiting");
+  await phone.button("Back").click();
+  await phone.open("Deploy");
+  await phone.send("stop");
+  await expect.poll(() => host.written(other)).toEqual(["Deploy", "stop"]);
+  expect(await host.json("threads")).toHaveLength(1);
+
   host.network.speed = undefined;
-  expectSame(await received(host, phone.threadId, 1), [file]);
-  expect(await host.written(phone.threadId)).toEqual(["Change nothing yet", "Why is this slow?"]);
-  expect(await host.json<Thread[]>("threads")).toMatchObject([{ subject: "Why is this slow?" }]);
+  await expect(async () => {
+    expect(await host.written(thread)).toEqual(["Why is this slow?", "Change nothing yet"]);
+  }).toPass({ timeout: 120_000 });
+  expectSame(await received(host, thread, 1), [file]);
+  expect(await host.json<Thread[]>("threads")).toContainEqual(
+    expect.objectContaining({ id: thread, subject: "Why is this slow?" }),
+  );
+  expect(host.log).not.toContain("rejected a message");
+});
+
+test("one tab uploads at a time, and another goes on when it closes", async ({ host, phone, context }) => {
+  const thread = await host.open("Core dump");
+  await phone.open("Core dump");
+  const second = new Phone(await context.newPage());
+  await second.page.goto(phone.page.url());
+  await expect(second.mine).toHaveCount(1);
+  const file = randomFile("core", 12 * MIB);
+  await second.setInView(false);
+  const start = host.network.carried.up;
+  await sendFiles(phone, [file]);
+  expectSame(await received(host, thread, 1), [file]);
+  expect(host.network.carried.up - start).toBeLessThan(18 * MIB);
+
+  await expect(phone.mine.last()).toHaveAttribute("data-receipt", /Stored|Shown/);
+  host.network.speed = SLOW;
+  await sendFiles(phone, [file]);
+  await expect(phone.mine.last()).toContainText(/(\d{3} KiB|MiB) of 12 MiB/);
+  await phone.page.close();
+  host.network.speed = undefined;
+  expectSame(await received(host, thread, 2), [file, file]);
 });
 
 test("a file that the host has lost before its message is uploaded again", async ({ host, phone }) => {

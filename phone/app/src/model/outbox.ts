@@ -69,6 +69,8 @@ export class Outbox {
   queueStatus({ submission, isWithdrawn, isUploading }: Outgoing) {
     if (isWithdrawn) return "Taking back";
     if (isUploading) return canTransfer(this.workspace) ? "Uploading" : "Waiting on this phone";
+    if (this.queued.value.some((it) => it.isUploading && it.submission.id === submission.thread_id))
+      return "Waiting for the first message";
     if (!this.workspace.host.isBrokered) return "Queued";
     return this.#ackedByBroker.value.has(submission.id) ? "Waiting at the broker" : "Queued on this phone";
   }

@@ -5,7 +5,9 @@ import type { Attachment } from "../protocol";
 import type { Outgoing } from "../storage/database";
 import { finishUpload, stopUpload } from "../storage/outbox";
 import { uploadIdOf } from "../storage/outgoing";
+import { whileHolding } from "./tab-lock";
 import { beginUpload, cancelUploads, type Remote, sleep, upload } from "./transfers";
+import { inView } from "./visibility";
 
 const RETRY_MS = 5_000;
 
@@ -41,14 +43,17 @@ export class Uploader {
       const id = nextId.value;
       if (id === undefined) return;
       const running = new AbortController();
+      const files = next.peek()?.submission.files ?? [];
+      // A tab in view takes over, since a hidden one may be suspended.
+      const options = { signal: running.signal, steal: inView.value };
       untracked(
-        () => void this.#run({ id, files: next.value?.submission.files ?? [], signal: running.signal }),
+        () => void whileHolding(`upload/${id}`, options, (signal) => this.#run({ id, files, signal })),
       );
       return () => running.abort();
     });
   }
 
-  /** Undefined while an earlier message is being uploaded. */
+  /** Undefined while an earlier message is being uploaded, or another tab uploads this one. */
   progressOf(outgoing: Outgoing): Progress | undefined {
     return this.#progress.value?.id === uploadIdOf(outgoing) ? this.#progress.value : undefined;
   }

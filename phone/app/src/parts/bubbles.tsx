@@ -22,6 +22,7 @@ const RECEIPTS = {
   "Queued on this phone": "clock",
   "Waiting at the broker": "clock",
   "Waiting on this phone": "clock",
+  "Waiting for the first message": "clock",
   Uploading: "clock",
   "Taking back": "clock",
   Stored: "check",

@@ -1,7 +1,7 @@
 // The outbox: what the operator wrote, from before it is first sent until the host has stored it.
 import { type Feature, FILES, randomId, type Submission, TEXT_BYTES, type WireError } from "../protocol";
 import { broadcastChange, type Outgoing, withDatabase, type WorkspaceKey } from "./database";
-import { answerTo, isTooLong, openInPlaceOf, queuedFor, TOO_MANY_FILES, uploadIdOf } from "./outgoing";
+import { answerTo, isTooLong, opensThread, queuedFor, TOO_MANY_FILES, uploadIdOf } from "./outgoing";
 
 export function readOutbox(): Promise<Outgoing[]> {
   return withDatabase((db) => db.getAll("outbox"));
@@ -38,19 +38,14 @@ export async function enqueue(
       queued.find(({ submission }) => submission.id === outgoing.submission.id) ??
       (content.answer && answerTo(content.answer.card, queued));
     if (earlier) return earlier;
-    const opener = queued.find(
-      (it) => it.isUploading && !it.wasSent && it.submission.id === content.thread_id,
-    );
-    const [added, displaced] = opener && !files ? openInPlaceOf(opener, outgoing) : [outgoing];
-    if (displaced) await (await tx.store.index("id").openCursor(added.submission.id))?.update(displaced);
-    await Promise.all([tx.store.add(added), tx.done]);
-    return added;
+    await Promise.all([tx.store.add(outgoing), tx.done]);
+    return outgoing;
   });
   await broadcastChange("outbox");
   return stored;
 }
 
-/** Lets the message be sent. It goes to the end of the outbox, behind those that have overtaken it. */
+/** Lets the message be sent. It goes behind those that have overtaken it, unless it opens its thread. */
 export function finishUpload(id: string): Promise<boolean> {
   return endUpload(id, {});
 }
@@ -76,7 +71,9 @@ async function endUpload(
       const { value } = row;
       if (!value.isUploading || value.error !== undefined || uploadIdOf(value) !== id || !mayEnd(value))
         continue;
-      await Promise.all([row.delete(), tx.store.add({ ...value, ...fields, isUploading: false }), tx.done]);
+      const ended = { ...value, ...fields, isUploading: false };
+      const writes = opensThread(value) ? [row.update(ended)] : [row.delete(), tx.store.add(ended)];
+      await Promise.all([...writes, tx.done]);
       return true;
     }
     return false;

@@ -9,23 +9,7 @@ export function isTooLong(text: string): boolean {
   return new Blob([JSON.stringify(text)]).size - '""'.length > TEXT_BYTES;
 }
 
-/**
- * Lets `later` open the thread, so that it need not wait for the files of `opener`. A thread has the id of its first
- * message, so the two swap ids. Returns `later` and then `opener`, as they are to be stored.
- */
-export function openInPlaceOf(opener: Outgoing, later: Outgoing): [Outgoing, Outgoing] {
-  const { id, to, text, files } = opener.submission;
-  return [
-    {
-      ...later,
-      submission: { id, to, subject: subjectOf([opener]), text: later.submission.text },
-      needs: opener.needs?.filter((it) => it !== "files"),
-    },
-    { ...opener, submission: { id: later.submission.id, thread_id: id, text, files, no_answer: true } },
-  ];
-}
-
-/** Names the upload of a message's files. The message's own id may change meanwhile: see `openInPlaceOf`. */
+/** Names the upload of a message's files. The message's own id can change: see `renewId`. */
 export function uploadIdOf({ submission }: Outgoing): string | undefined {
   return submission.files?.[0]?.id;
 }
