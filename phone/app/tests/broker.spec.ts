@@ -1,9 +1,9 @@
 // The exported app, on a static host, with hosts that it reaches through a real Mosquitto.
 import type { Page } from "@playwright/test";
 import { generate, type IPublishPacket } from "mqtt-packet";
-import { test as base, expect, Phone } from "./harness";
+import { expect, Phone } from "./harness";
 import { Agent } from "./harness/agent";
-import { Broker } from "./harness/broker";
+import { brokerTest as test } from "./harness/broker";
 import {
   expectDrawn,
   expectSame,
@@ -21,21 +21,6 @@ import { Host } from "./harness/host";
 import { lookAt } from "./harness/look";
 import { PushService } from "./harness/push";
 import { onPacket, StrictBroker } from "./harness/strict-broker";
-
-const test = base.extend<{ settings: string; broker: Broker }>({
-  settings: ["", { option: true }],
-  broker: async ({ settings }, use, info) => {
-    const broker = new Broker();
-    try {
-      await broker.start(settings);
-      await use(broker);
-    } finally {
-      await info.attach("hosts' log", { body: broker.log });
-      await broker.dispose();
-    }
-  },
-  host: async ({ broker }, use) => use(await broker.addHost("api")),
-});
 
 /** Passes each of the app's publishes to `alter` on its way to the broker. */
 async function alterPublishes(page: Page, alter: (publish: IPublishPacket) => void): Promise<void> {
@@ -157,6 +142,7 @@ test("nothing is resent to a sleeping host, and forged workspaces cause few requ
 }) => {
   const topics: string[] = [];
   await alterPublishes(page, ({ topic }) => topics.push(topic));
+  await page.clock.install();
   const phone = new Phone(page);
   await phone.pair(host);
   await host.open("Deploy");
@@ -175,11 +161,38 @@ test("nothing is resent to a sleeping host, and forged workspaces cause few requ
   await expect(phone.thread.getByText("is offline")).toBeVisible();
   await phone.send("Later");
   await expect(phone.mine.last()).toHaveAttribute("data-receipt", "Waiting at the broker");
-  // Past the time of the first resend.
-  await page.waitForTimeout(6_000);
-  expect(topics.filter((it) => it.includes("/inbox/"))).toHaveLength(1);
+  // Past the time of the first resend, which would be published before the next message.
+  await page.clock.fastForward(6_000);
+  await phone.send("Last");
+  await expect(phone.mine.last()).toHaveAttribute("data-receipt", "Waiting at the broker");
+  expect(topics.filter((it) => it.includes("/inbox/"))).toHaveLength(2);
   expect(new Set(topics.filter((it) => it.includes("/forged-"))).size).toBeLessThanOrEqual(16);
   expect(topics.length).toBeLessThan(200);
+});
+
+test("messages that have waited go to the broker at ten a second at most", async ({ broker, host, page }) => {
+  const sentAt = new Map<string, number>();
+  await alterPublishes(page, ({ topic }) => {
+    if (topic.includes("/inbox/") && !sentAt.has(topic)) sentAt.set(topic, performance.now());
+  });
+  const phone = new Phone(page);
+  await phone.pair(host);
+  const thread = await host.open("Deploy");
+  await phone.open("Deploy");
+  const port = broker.network.target;
+  broker.network.target = undefined;
+  await phone.setInView(true);
+  const texts = Array.from({ length: 20 }, (_, index) => `Step ${index}`);
+  for (const text of texts) await phone.send(text);
+
+  const start = performance.now();
+  broker.network.target = port;
+  await phone.setInView(true);
+  await expect.poll(() => host.written(thread)).toEqual(["Deploy", ...texts]);
+  // A busy machine can only make these later.
+  const times = [...sentAt.values()].map((it) => it - start);
+  expect(times).toHaveLength(texts.length);
+  expect(times.filter((time, index) => time < index * 100)).toEqual([]);
 });
 
 test("a restored host takes a message that waited only once the app has sealed it again", async ({

@@ -5,8 +5,8 @@ import { createServer } from "node:http";
 import { tmpdir } from "node:os";
 import { extname, join } from "node:path";
 import { promisify } from "node:util";
-import { expect } from "@playwright/test";
 import mqtt, { type MqttClient } from "mqtt";
+import { expect, test } from ".";
 import { end, Host } from "./host";
 import { freePort, listen, Network } from "./network";
 
@@ -100,3 +100,19 @@ listener ${tcp} 127.0.0.1\nlistener ${websocket} 127.0.0.1\nprotocol websockets\
     await rm(this.#root, { recursive: true, force: true });
   }
 }
+
+/** Like `test`, but its `host` is reached through a broker with these `settings`. */
+export const brokerTest = test.extend<{ settings: string; broker: Broker }>({
+  settings: ["", { option: true }],
+  broker: async ({ settings }, use, info) => {
+    const broker = new Broker();
+    try {
+      await broker.start(settings);
+      await use(broker);
+    } finally {
+      await info.attach("hosts' log", { body: broker.log });
+      await broker.dispose();
+    }
+  },
+  host: async ({ broker }, use) => use(await broker.addHost("api")),
+});
