@@ -16,7 +16,7 @@ for (const [age, protocol, advice] of [
   ["newer", PROTOCOL_VERSION + 1, "Update this app"],
   ["older", PROTOCOL_VERSION - 1, "Update mship on"],
 ] as const) {
-  test(`a host whose protocol is ${age} gets only hello, and the outbox waits for the update`, async ({
+  test(`a host whose protocol is ${age} gets only hello and sync, and the outbox waits for the update`, async ({
     host,
     phone,
   }) => {
@@ -34,7 +34,8 @@ for (const [age, protocol, advice] of [
     await phone.send("After");
     await phone.button("Archive").click();
     await expect(phone.page.getByRole("status")).toContainText(advice);
-    expect(new Set(sent.join().match(/"op":"\w+"|\/inbox/g))).toEqual(new Set(['"op":"hello"']));
+    const operations = sent.join().match(/"op":"\w+"|\/inbox/g);
+    expect(new Set(operations)).toEqual(new Set(['"op":"hello"', '"op":"sync"']));
 
     // The version is remembered while the host is offline.
     await host.kill();

@@ -4,6 +4,11 @@ import type { IdentifiedSubmission, Publication, Request, Welcome } from "../pro
 /** What a sealed connection needs of the host's last response to `hello`, which may be from an earlier run. */
 export type LastHello = Pick<Welcome, "features" | "generation" | "workspaces">;
 
+/** These only read, and bring the app up to date. They are sent before the host's version or a ticket is known. */
+export function isEarly({ op }: Request): boolean {
+  return op === "hello" || op === "sync";
+}
+
 export interface Connection {
   submit(workspace: string, submission: IdentifiedSubmission): void;
   request(workspace: string, request: Request, body?: Uint8Array): void;
@@ -15,6 +20,8 @@ export interface Connection {
 export type CloseReason = "lost" | "unpaired" | "login_rejected";
 
 export interface ConnectionEvents {
+  /** The subscriptions are sent, so a request can follow them. */
+  connected(): void;
   /** The subscriptions are in place. */
   opened(): void;
   received(publication: Publication): void;

@@ -9,8 +9,9 @@ import {
   type Welcome,
   WHOLE_HOST,
 } from "../protocol";
+import { withDeadline } from "./deadline";
 import { HostError, UnreachableError, VersionError } from "./errors";
-import type { Connection, LastHello } from "./connection";
+import { type Connection, isEarly, type LastHello } from "./connection";
 import { connect, type Credential } from "./transport";
 import { type HostVersion, outdatedSide, versionOf } from "./version";
 
@@ -49,6 +50,10 @@ interface Pending {
   request: Request;
   body?: Uint8Array;
   needs?: Feature[];
+  /** The connection on which it was last sent. */
+  sentOn?: Connection;
+  /** A response that came before the host's version was known. */
+  earlyResponse?: HostResponse;
   resolve(response: HostResponse): void;
   reject(error: Error): void;
 }
@@ -70,6 +75,8 @@ export class Link {
   #lastHello?: LastHello;
   #progressedAt = -Infinity;
   #connection?: Connection;
+  /** Whether the connection takes requests. */
+  #isConnected = false;
   #retry?: ReturnType<typeof setTimeout>;
   #delay = FIRST_RETRY_MS;
   readonly #pending = new Map<string, Pending>();
@@ -94,8 +101,8 @@ export class Link {
   /** Always makes a new connection: a socket from before the page was suspended can look open and be dead. */
   open(): void {
     this.#delay = FIRST_RETRY_MS;
-    this.#setStatus("connecting");
     this.#connect();
+    this.#setStatus("connecting");
   }
 
   close(): void {
@@ -172,7 +179,7 @@ export class Link {
       else reject(new UnreachableError());
     };
     let timeout = setTimeout(onTimeout, REQUEST_TIMEOUT_MS);
-    const pending = { workspace, request, body, needs, resolve, reject };
+    const pending: Pending = { workspace, request, body, needs, resolve, reject };
     this.#pending.set(request.id, pending);
     this.#send(pending);
     const response = await promise.finally(() => {
@@ -186,26 +193,34 @@ export class Link {
     return { result, body: response.body };
   }
 
-  /** `hello` is sent to any host at once. Other requests wait until the link is online. */
+  /** `hello` is sent to any host, and `sync` to one whose last known version fits. Others wait until the link is online. */
   #send(pending: Pending, workspace = pending.workspace): void {
-    if (pending.request.op !== "hello") {
-      if (this.#status !== "online") return;
-      const outdated = this.target.isInvitation ? undefined : outdatedSide(this.#version, pending.needs);
-      if (outdated) {
-        pending.reject(new VersionError(outdated, this.#hostName));
-        return;
-      }
+    const { request, body, needs } = pending;
+    const isOnline = this.#status === "online";
+    const isChecked = request.op !== "hello" && !this.target.isInvitation;
+    const outdated = isChecked && outdatedSide(this.#version, needs);
+    if (outdated) {
+      if (isOnline) pending.reject(new VersionError(outdated, this.#hostName));
+    } else if (this.#isConnected && (isOnline || isEarly(request))) {
+      pending.sentOn = this.#connection;
+      this.#connection?.request(workspace, request, body);
     }
-    this.#connection?.request(workspace, pending.request, pending.body);
   }
 
   #connect(): void {
     this.#disconnect();
     let openedAt = Infinity;
+    let welcome: Promise<Welcome | undefined> | undefined;
     this.#connection = connect(this.target.credential, () => this.#lastHello, {
+      connected: () => {
+        this.#isConnected = true;
+        const waiting = [...this.#pending.values()];
+        if (!this.target.isInvitation) welcome = this.hello().catch(() => undefined);
+        for (const pending of waiting) this.#send(pending);
+      },
       opened: () => {
         openedAt = performance.now();
-        void this.#goOnline();
+        void this.#goOnline(welcome);
       },
       received: (publication) => this.#receive(publication),
       progressed: () => (this.#progressedAt = performance.now()),
@@ -219,7 +234,7 @@ export class Link {
         }
       },
       closed: (reason) => {
-        this.#connection = undefined;
+        this.#disconnect();
         this.isLoginRejected = reason === "login_rejected";
         if (reason === "unpaired") {
           this.#setStatus("unpaired");
@@ -235,23 +250,26 @@ export class Link {
   }
 
   /** Checks the version first: the host may have been updated since the last connection. */
-  async #goOnline(): Promise<void> {
+  async #goOnline(hello?: Promise<Welcome | undefined>): Promise<void> {
     const connection = this.#connection;
-    const welcome = await new Promise<Welcome | undefined>((resolve) => {
-      if (this.target.isInvitation) resolve(undefined);
-      else this.hello().then(resolve, () => resolve(undefined));
-      if (this.target.credential.sealed) setTimeout(() => resolve(undefined), BROKERED_HELLO_WAIT_MS);
-    });
+    const welcome = await (hello && this.target.credential.sealed
+      ? withDeadline(hello, BROKERED_HELLO_WAIT_MS).catch(() => undefined)
+      : hello);
     if (this.#connection !== connection) return;
     const waiting = [...this.#pending.values()];
     this.#setStatus("online", welcome);
-    for (const pending of waiting) this.#send(pending);
+    for (const pending of waiting) {
+      if (!welcome || pending.sentOn !== connection) this.#send(pending);
+      else if (pending.earlyResponse) pending.resolve(pending.earlyResponse);
+    }
   }
 
   #disconnect(): void {
     clearTimeout(this.#retry);
     this.#connection?.close();
     this.#connection = undefined;
+    this.#isConnected = false;
+    for (const pending of this.#pending.values()) pending.earlyResponse = undefined;
   }
 
   #setStatus(status: LinkStatus, welcome?: Welcome): void {
@@ -264,7 +282,9 @@ export class Link {
 
   #receive(publication: Publication): void {
     if (publication.channel === "response") {
-      this.#pending.get(publication.payload.id ?? "")?.resolve(publication);
+      const pending = this.#pending.get(publication.payload.id ?? "");
+      if (pending?.request.op === "sync" && this.#status !== "online") pending.earlyResponse = publication;
+      else pending?.resolve(publication);
       return;
     }
     // The outbox sends the message again, and by then it names the host's new generation.
@@ -277,7 +297,12 @@ export class Link {
     // Changes and receipts alter what is stored, so they are read only in the app's own protocol.
     // A later sync or resend brings the ones that are dropped here.
     const altersStorage = publication.channel === "change" || publication.channel === "receipt";
-    if (altersStorage && (this.#status !== "online" || outdatedSide(this.#version))) return;
-    this.events.received?.(publication);
+    if (!altersStorage || (this.#status === "online" && !outdatedSide(this.#version))) {
+      this.events.received?.(publication);
+    } else if (publication.channel === "change") {
+      // The early `sync` may have been answered before this change.
+      const { workspace, payload } = publication;
+      this.events.received?.({ workspace, channel: "state", payload: { seq: payload.seq } });
+    }
   }
 }

@@ -16,7 +16,7 @@ import { decode, encode } from "./payload";
 import { Key } from "./seal";
 import type { Publish } from "./send-queue";
 import { openSocket, type Login, type Socket } from "./socket";
-import type { Connection, ConnectionEvents, LastHello } from "./connection";
+import { type Connection, type ConnectionEvents, isEarly, type LastHello } from "./connection";
 import { type SentRequest, Unanswered } from "./unanswered";
 
 /** What the device stores after pairing through a broker. */
@@ -29,7 +29,7 @@ export interface Sealing {
   device: string;
 }
 
-/** A response through a broker may ask for a new ticket, or say that the device is revoked. */
+/** A response through a broker may bring a new ticket, or say that the device is revoked. */
 type SealedResponse = Response & { ticket?: string; revoked?: boolean };
 
 const LISTENER_STATES = { listening: true, working: true, free: true, offline: true } satisfies Record<
@@ -43,12 +43,20 @@ const PREFERENCES = { chunks: true, replies: false };
 /** Anyone at the broker can forge `listener`, so only this many workspaces are noted on its word alone. */
 const UNNAMED_WORKSPACES = 16;
 
+/** How long other requests wait for the ticket that an early one brings. */
+const TICKET_WAIT_MS = 1_000;
+
 export class SealedConnection implements Connection {
   readonly #key: Key;
   readonly #socket: Socket;
   readonly #tickets = new Map<string, string>();
-  /** The workspaces that may be the host's, and whether `listener` shows each one as served. */
-  readonly #workspaces = new Map<string, boolean>();
+  /** The workspaces in which an early request is in flight, and the ids of the requests that wait for its ticket. */
+  readonly #ticketWaits = new Map<string, string[]>();
+  /**
+   * The workspaces that may be the host's, and whether `listener` shows each one as served. Those from an earlier
+   * connection are `assumed` to be, until their `listener` comes or a request is lost.
+   */
+  readonly #workspaces = new Map<string, "served" | "unserved" | "assumed">();
   /** A workspace in which the host has responded. Requests for the whole host are sent there. */
   #defaultWorkspace?: string;
   /** The messages that have no receipt yet, by topic, as last published. */
@@ -64,9 +72,11 @@ export class SealedConnection implements Connection {
     private readonly events: ConnectionEvents,
   ) {
     this.#key = new Key(fromBase64(sealing.secret));
-    this.#workspaces.set(sealing.workspace, false);
+    const workspaces = () => [sealing.workspace, ...(lastHello()?.workspaces ?? [])];
+    for (const workspace of workspaces()) this.#workspaces.set(workspace, "assumed");
     const own = ["response", "receipt", "change"].map((it) => `${it}/${this.#key.id}`);
     this.#socket = openSocket(login, [...own, "state", "listener"], [`activity/${this.#key.id}`], {
+      connected: () => events.connected(),
       opened: () => {
         this.#listeners.check();
         events.opened();
@@ -77,7 +87,6 @@ export class SealedConnection implements Connection {
         events.closed(isLoginRejected ? "login_rejected" : "lost");
       },
     });
-    const workspaces = () => [sealing.workspace, ...(lastHello()?.workspaces ?? [])];
     this.#listeners = new RetainedListeners(this.#socket, workspaces);
   }
 
@@ -105,11 +114,22 @@ export class SealedConnection implements Connection {
   request(workspace: string, request: Request, body?: Uint8Array): void {
     const target = workspace === WHOLE_HOST ? this.#defaultWorkspace : workspace;
     for (const it of target === undefined ? this.#workspaces.keys() : [target]) {
-      const payload = encode({ ...request, ...PREFERENCES, ticket: this.#tickets.get(it) }, body);
+      const ticket = this.#tickets.get(it);
+      const early = ticket === undefined && isEarly(request) ? true : undefined;
+      const waiting = this.#ticketWaits.get(it);
+      if (waiting && !early) {
+        waiting.push(request.id);
+        continue;
+      }
+      if (early && !waiting) {
+        this.#ticketWaits.set(it, []);
+        setTimeout(() => this.#endTicketWait(it), TICKET_WAIT_MS);
+      }
+      const payload = encode({ ...request, ...PREFERENCES, ticket, early }, body);
       const topic = `ws/${it}/request/${this.#key.id}`;
       const awaitResponse = (wasExcess = false) => {
         const { id, op } = request;
-        if (this.#workspaces.get(it))
+        if (this.#workspaces.get(it) !== "unserved")
           this.#unanswered.add({ id, op, workspace: it, bytes: payload.length, wasExcess });
       };
       const isBulk = body !== undefined;
@@ -121,6 +141,13 @@ export class SealedConnection implements Connection {
     this.#socket.close();
     this.#unanswered.close();
     this.#listeners.close();
+    this.#ticketWaits.clear();
+  }
+
+  #endTicketWait(workspace: string): void {
+    const waiting = this.#ticketWaits.get(workspace) ?? [];
+    this.#ticketWaits.delete(workspace);
+    for (const id of waiting) this.events.resend(workspace, id);
   }
 
   /** Seals the payload, in chunks if it is long. Calls `onAck` once the broker has acknowledged all of it. */
@@ -144,7 +171,8 @@ export class SealedConnection implements Connection {
   }
 
   #onLost({ id, workspace, wasExcess }: SentRequest): void {
-    if (!this.#workspaces.get(workspace)) return;
+    for (const [it, state] of this.#workspaces) if (state === "assumed") this.#workspaces.set(it, "unserved");
+    if (this.#workspaces.get(workspace) !== "served") return;
     if (wasExcess) this.#socket.queue.slowDown();
     this.events.resend(workspace, id);
   }
@@ -179,12 +207,13 @@ export class SealedConnection implements Connection {
     if (response.revoked) {
       this.close();
       this.events.closed("unpaired");
-    } else if (response.ticket !== undefined) {
-      this.#tickets.set(workspace, response.ticket);
-      this.events.resend(workspace, response.id ?? undefined);
-    } else {
-      this.events.received({ workspace, channel: "response", payload: response, body });
+      return;
     }
+    const { id, ticket, error } = response;
+    if (ticket !== undefined) this.#tickets.set(workspace, ticket);
+    this.#endTicketWait(workspace);
+    if (ticket !== undefined && typeof error === "string") this.events.resend(workspace, id ?? undefined);
+    else this.events.received({ workspace, channel: "response", payload: response, body });
   }
 
   /** These topics are not sealed, and other hosts share the broker. So they only trigger requests or show presence. */
@@ -198,10 +227,10 @@ export class SealedConnection implements Connection {
     const isOurs = hint?.host_id === this.sealing.host;
     if (!this.#workspaces.has(workspace) && !(isOurs && this.#hasRoomFor(workspace))) return;
     const state = isOurs && isListenerState(hint.state) ? hint.state : "offline";
-    const wasServed = this.#workspaces.get(workspace);
-    this.#workspaces.set(workspace, state !== "offline");
+    const wasUnserved = (this.#workspaces.get(workspace) ?? "unserved") === "unserved";
+    this.#workspaces.set(workspace, state === "offline" ? "unserved" : "served");
     if (state === "offline" && this.#defaultWorkspace === workspace) this.#defaultWorkspace = undefined;
-    if (state !== "offline" && !wasServed) this.events.resend(workspace);
+    if (state !== "offline" && wasUnserved) this.events.resend(workspace);
     this.events.received({ workspace, channel, payload: { state } });
   }
 

@@ -19,6 +19,8 @@ export interface Socket {
 }
 
 export interface SocketEvents {
+  /** The subscriptions are sent, so a request can follow them. */
+  connected(): void;
   /** The subscriptions are in place. */
   opened(): void;
   received(topic: string, payload: Uint8Array): void;
@@ -81,6 +83,7 @@ export function openSocket(
       if (error) fail(error);
       else if (isOpen) events.opened();
     });
+    if (isOpen) events.connected();
   });
   client.on("message", (topic, payload) => {
     // An exception here would stop the client from reading any further packet.

@@ -23,6 +23,7 @@ export function connect(
 
   const channels = [`response/${client}`, "receipt", "change", "state", "listener"];
   const socket = openSocket(credential, channels, ["activity", "presence"], {
+    connected: () => events.connected(),
     opened: () => events.opened(),
     received(topic, payload) {
       const [, workspace, channel] = topic.split("/");

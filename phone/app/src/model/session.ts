@@ -65,6 +65,8 @@ export class Session {
       this.host.syncError.value = undefined;
       for (const workspace of this.workspaces.value) workspace.reachable.value = false;
     });
+    // These go out with `hello`, which saves a round trip. `#refresh` joins them, and reports a failure.
+    if (status === "connecting") void Promise.allSettled(this.workspaces.value.map((it) => it.sync()));
     if (status !== "online") return;
     this.host.reportViewing();
     this.#retryOnFailure(this.#refresh(welcome));

@@ -97,6 +97,23 @@ export class Phone {
     return JSON.stringify(await this.page.context().storageState({ indexedDB: true }));
   }
 
+  /** The values in one store of the app's database. */
+  storedIn<Value>(store: string): Promise<Value[]> {
+    return this.page.evaluate(async (store) => {
+      const done = <T>(request: IDBRequest<T>) =>
+        new Promise<T>((resolve) => (request.onsuccess = () => resolve(request.result)));
+      const db = await done(indexedDB.open("mship"));
+      const values = await done(db.transaction(store).objectStore(store).getAll());
+      db.close();
+      return values as Value[];
+    }, store);
+  }
+
+  /** How far the stored copy of the first workspace is whole. */
+  async storedSeq(): Promise<number | undefined> {
+    return (await this.storedIn<{ seq: number }>("cursors"))[0]?.seq;
+  }
+
   /** Headless Chromium never hides a page, so this simulates it. */
   async setInView(inView: boolean): Promise<void> {
     await this.page.evaluate((hidden) => {

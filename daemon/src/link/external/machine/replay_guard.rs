@@ -14,6 +14,10 @@ const LIFETIME: Duration = Duration::from_mins(2);
 /// The most nonces that are remembered.
 const USES: usize = 8192;
 
+/// The most requests that are taken without the ticket while it lasts. They can be replays, so this
+/// bounds what a replay can make the host send.
+pub const EARLY_USES: usize = 32;
+
 #[derive(Debug, PartialEq, Eq)]
 pub enum Admission {
     Fresh,
@@ -26,11 +30,17 @@ pub struct ReplayGuard {
     current: RequestId,
     issued: Timestamp,
     seen: HashSet<Nonce>,
+    early_uses: usize,
 }
 
 impl ReplayGuard {
     pub fn new(now: Timestamp) -> ReplayGuard {
-        ReplayGuard { current: RequestId::random(), issued: now, seen: HashSet::new() }
+        ReplayGuard {
+            current: RequestId::random(),
+            issued: now,
+            seen: HashSet::new(),
+            early_uses: 0,
+        }
     }
 
     /// `now` is the wall clock, which also runs while the host sleeps. A step ends the ticket.
@@ -45,6 +55,13 @@ impl ReplayGuard {
         } else {
             Admission::Replayed
         }
+    }
+
+    /// Returns whether to take a request that only reads, although `admit` found it stale.
+    pub fn admit_early(&mut self, nonce: Nonce) -> bool {
+        let is_admitted = self.early_uses < EARLY_USES && self.seen.insert(nonce);
+        self.early_uses += usize::from(is_admitted);
+        is_admitted
     }
 }
 

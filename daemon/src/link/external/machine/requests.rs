@@ -10,13 +10,16 @@ use mship_bridge::{BridgeError, Holder, Now, Opened, Reader, Sender};
 use mship_protocol::{
     Call, Channel, RequestId,
     limits::{BODY_BYTES, PACKET_BYTES},
-    requests::files::{Download, Upload},
+    requests::{
+        files::{Download, Upload},
+        operator::{Hello, Sync},
+    },
     seal::{Chunk, Form, KeyId, Nonce, Preferences, Reassembler},
     split_body,
 };
 use rumqttc::Publish;
 use serde::{Deserialize, de::DeserializeOwned};
-use serde_json::json;
+use serde_json::{Map, Value, json};
 
 use super::{
     Action, Token,
@@ -41,6 +44,8 @@ struct Header {
     id: Option<RequestId>,
     op: Option<String>,
     ticket: Option<String>,
+    /// Asks for the result of `hello` or `sync` together with the ticket.
+    early: Option<bool>,
 }
 
 /// The dispatcher refuses a request that cannot be read.
@@ -48,11 +53,20 @@ fn read<T: DeserializeOwned + Default>(request: &[u8]) -> T {
     serde_json::from_slice(split_body(request).0).unwrap_or_default()
 }
 
+/// Adds `ticket` to a response that has no body.
+fn with_ticket(response: &[u8], ticket: &RequestId) -> Bytes {
+    let mut fields: Map<String, Value> = read(response);
+    fields.insert("ticket".into(), json!(ticket));
+    Value::Object(fields).to_string().into()
+}
+
 /// A request that has no response yet.
 struct Open {
     id: Option<RequestId>,
     response_topic: String,
     reader: Option<Reader>,
+    /// The current ticket, if the request came without it.
+    ticket: Option<RequestId>,
     is_transfer: bool,
     bytes: usize,
 }
@@ -99,10 +113,10 @@ impl Requests {
                 reader, holder: Holder::Invited, form: Form::Whole, plain, ..
             } => {
                 let sender = Sender::Invited(reader.key.id());
-                self.start(topic, Some(reader), sender, plain.into(), out);
+                self.start(topic, Some(reader), sender, plain.into(), None, out);
             }
             Opened::Unsealed if out.link.config.plain => {
-                self.start(topic, None, Sender::Broker, publish.payload.clone(), out);
+                self.start(topic, None, Sender::Broker, publish.payload.clone(), None, out);
             }
             Opened::Unsealed => {
                 let id = read::<Header>(&publish.payload).id;
@@ -139,17 +153,24 @@ impl Requests {
         nonce: Nonce,
         out: &mut Output,
     ) -> bool {
-        let Header { id, ticket, .. } = read(&request);
+        let Header { id, op, ticket, early } = read(&request);
+        let preferences: Preferences = read(&request);
+        let is_early = early == Some(true) && matches!(op.as_deref(), Some(Hello::OP | Sync::OP));
         match self.guard.admit(ticket.as_deref(), nonce, out.now.wall) {
             Admission::Fresh => {}
             Admission::Replayed => return false,
+            // It may be a replay, so its preferences apply to its own response alone.
+            Admission::Stale(ticket) if is_early && self.guard.admit_early(nonce) => {
+                let reader = Reader { preferences, ..reader };
+                self.start(topic, Some(reader), sender, request.into(), Some(ticket), out);
+                return false;
+            }
             Admission::Stale(ticket) => {
                 let extra = Some(("ticket", json!(ticket)));
                 out.answer(&topic, Some(&reader), refusal(id, &BridgeError::StaleTicket, extra));
                 return false;
             }
         }
-        let preferences: Preferences = read(&request);
         let is_changed = preferences != reader.preferences;
         if is_changed {
             out.actions.push_back(Action::SavePreferences(reader.key.id(), preferences));
@@ -163,7 +184,7 @@ impl Requests {
                 out.answer(&topic, Some(&reader), response.into());
             }
         } else if !self.open.values().any(|open| open.id == id && open.response_topic == topic) {
-            self.start(topic, Some(reader), sender, request.into(), out);
+            self.start(topic, Some(reader), sender, request.into(), None, out);
         }
         is_changed
     }
@@ -174,6 +195,7 @@ impl Requests {
         reader: Option<Reader>,
         sender: Sender,
         payload: Bytes,
+        ticket: Option<RequestId>,
         out: &mut Output,
     ) {
         let open_bytes: usize = self.open.values().map(|open| open.bytes).sum();
@@ -188,7 +210,7 @@ impl Requests {
             out.link.responses.on_start(reader.key.id(), id.clone(), op, out.now.uptime);
         }
         let (token, bytes) = (out.next_token(), payload.len());
-        self.open.insert(token, Open { id, response_topic, reader, is_transfer, bytes });
+        self.open.insert(token, Open { id, response_topic, reader, ticket, is_transfer, bytes });
         let action = Action::Request { token, sender, payload };
         if is_transfer {
             self.waiting.push_back(action);
@@ -216,6 +238,8 @@ impl Requests {
         if let (Some(reader), Some(id)) = (reader, &open.id) {
             out.link.responses.on_response(reader.key.id(), id, response);
         }
+        let response =
+            &open.ticket.map_or_else(|| response.clone(), |it| with_ticket(response, &it));
         let has_body = !split_body(response).1.is_empty();
         let priority = if has_body && open.is_transfer { Priority::Bulk } else { Priority::Normal };
         let Some(publishes) = out.encode_as(priority, topic, reader, response) else {

@@ -25,6 +25,8 @@ pub struct Phone {
     pub key: Arc<Key>,
     pub preferences: Preferences,
     pub received: Vec<Received>,
+    /// Sets `early` in every request.
+    pub is_early: bool,
     ticket: Value,
     chunks: Reassembler<String>,
 }
@@ -35,6 +37,7 @@ impl Phone {
             key: Key::new(&SecretKey::random()).into(),
             preferences: Preferences { chunks: true, replies: true },
             received: Vec::new(),
+            is_early: false,
             ticket: Value::Null,
             chunks: Reassembler::new(64 << 20),
         }
@@ -55,7 +58,9 @@ impl Phone {
 
     pub fn request(&self, id: &str, op: &str, body: &[u8]) -> Vec<Publish> {
         let Preferences { chunks, replies } = self.preferences;
-        let request = json!({"id": id, "op": op, "ticket": self.ticket, "chunks": chunks, "replies": replies});
+        let request = json!({
+            "id": id, "op": op, "ticket": self.ticket, "early": self.is_early, "chunks": chunks, "replies": replies,
+        });
         let plain = [request.to_string().as_bytes(), &[0], body].concat();
         let topic = format!("ws/w/request/{}", self.key.id());
         let sealed = self.key.seal_chunked(Direction::ToHost, &topic, &plain, ChunkSize::Large);

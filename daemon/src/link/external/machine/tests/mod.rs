@@ -105,6 +105,26 @@ fn a_replayed_request_is_applied_once_in_whatever_order_its_chunks_come() {
 }
 
 #[test]
+fn only_a_few_requests_that_read_are_taken_without_a_ticket() {
+    let mut world = running(Faults::default());
+    world.phone.is_early = true;
+    let early = ["hello", "sync", "delete"].map(|op| world.phone.request(op, op, &[])).concat();
+    let flood = (0..100).flat_map(|it| world.phone.request(&format!("s{it}"), "sync", &[]));
+    let flood = flood.collect_vec();
+    world.publish(world.phone.request("first", "hello", &[]));
+    world.run_for(SECOND);
+    world.publish(world.phone.request("ticketed", "stop", &[]));
+    for _ in 0..2 {
+        world.publish(early.clone());
+        world.run_for(SECOND);
+    }
+    assert_eq!(world.mailbox.applied, ["first", "ticketed", "hello", "sync"]);
+    world.publish(flood);
+    world.run_for(30 * SECOND);
+    assert_eq!(world.mailbox.applied.len(), 1 + super::replay_guard::EARLY_USES);
+}
+
+#[test]
 fn a_repeated_request_is_applied_once_whatever_the_ticket_and_connection() {
     let mut world = running(Faults::default());
     world.request("ticket", "hello", &[]);
