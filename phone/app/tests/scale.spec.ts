@@ -1,44 +1,15 @@
-// A large mailbox. The times are printed, not asserted: they depend on the machine's load.
-import type { Page } from "@playwright/test";
+// A large mailbox.
 import { expect, Phone, test } from "./harness";
-
-/** Reloads, and gives the milliseconds until the first thread is drawn. */
-async function timeToList(page: Page): Promise<number> {
-  await page.reload({ waitUntil: "commit" });
-  const time = await page.waitForFunction(() => document.querySelector(".row") && performance.now());
-  return Math.round(Number(await time.jsonValue()));
-}
-
-/** How far the stored copy is whole. */
-function storedSeq(): Promise<number | undefined> {
-  return new Promise((resolve) => {
-    const opening = indexedDB.open("mship");
-    opening.onsuccess = () => {
-      const reading = opening.result.transaction("cursors").objectStore("cursors").getAll();
-      reading.onsuccess = () => resolve((reading.result as { seq: number }[])[0]?.seq);
-      opening.result.close();
-    };
-  });
-}
 
 test("10,000 threads are listed a page at a time, and all reach the device", async ({ host, page }) => {
   test.slow();
   await host.fill(Array.from({ length: 10_000 }, (_, index) => ({ text: `Thread #${index}.` })));
   const phone = new Phone(page);
-  await page.goto((await host.json<{ link: string }>("pair")).link);
-  await phone.button("Pair").click();
-  const paired = performance.now();
-  await page.waitForFunction(() => document.querySelector(".row"));
-  const first = Math.round(performance.now() - paired);
-  await expect.poll(() => page.evaluate(storedSeq), { timeout: 240_000 }).toBe(10_000);
-  const whole = Math.round(performance.now() - paired);
-
+  await phone.pair(host);
+  await expect.poll(() => phone.storedSeq(), { timeout: 240_000 }).toBe(10_000);
   await phone.installed();
   await host.kill();
-  const reopened = [await timeToList(page), await timeToList(page), await timeToList(page)];
-  console.log(
-    `first rows ${first} ms after pairing, all stored after ${whole} ms, reopened in ${reopened.join(", ")} ms`,
-  );
+  await page.reload();
 
   await expect(phone.rows.first()).toContainText("Thread #9999.");
   const drawn = await phone.rows.count();
@@ -54,7 +25,7 @@ test("10,000 threads are listed a page at a time, and all reach the device", asy
 test("a burst of changes reaches an open app whole", async ({ host, phone }) => {
   await host.fill(Array.from({ length: 2_000 }, (_, index) => ({ text: `Thread ${index}.` })));
   await expect(phone.rows.first()).toContainText("Thread 1999.");
-  await expect.poll(() => phone.page.evaluate(storedSeq)).toBe(2_000);
+  await expect.poll(() => phone.storedSeq()).toBe(2_000);
   expect(new Set((await phone.stored()).match(/Thread \d+\./g)).size).toBe(2_000);
 });
 
