@@ -1,5 +1,5 @@
 // Starts the app.
-import { effect } from "@preact/signals";
+import { computed, effect } from "@preact/signals";
 import { render } from "preact";
 import { start, workspaces } from "./model/hosts";
 import { attentionCount } from "./model/lists";
@@ -45,8 +45,9 @@ try {
   loadLazyModules();
   recoverFromDatabaseLoss();
   followNotificationTaps();
+  const attention = computed(() => attentionCount(workspaces.value));
   effect(() => {
-    const count = attentionCount(workspaces.value);
+    const count = attention.value;
     document.title = count > 0 ? `(${count}) mship` : "mship";
     // A push may have set the badge while the app was out of view, so it is set again on each return.
     if (inView.value && "setAppBadge" in navigator) navigator.setAppBadge(count).catch(() => undefined);

@@ -8,17 +8,43 @@ import { median, Table } from "./harness/report";
 
 const THREADS = 10_000;
 const AGENTS = 20;
+const OPENINGS = 5;
 const SLOWDOWN = 4;
 const TEXT = "The checkout page shows the wrong total when a coupon is applied twice. ".repeat(3);
 
+/** Its times are in microseconds. `tdur` counts only the thread's CPU time. */
 interface TraceEvent {
   name: string;
   pid: number;
   tid: number;
-  /** In microseconds, by the clock and of the thread's CPU time. */
+  ts: number;
   dur?: number;
   tdur?: number;
-  args?: { name?: string };
+}
+
+/** In milliseconds. Other programs on the machine lengthen only the first. */
+type Times = [clock: number, cpu: number];
+
+const inMs = (times: Times) => times.map((it) => `${it.toFixed(0)} ms`);
+
+/** The events of the page's main thread during `work`. */
+async function trace(page: Page, work: () => Promise<unknown>): Promise<TraceEvent[]> {
+  const browser = page.context().browser() as Browser;
+  await browser.startTracing(page, {
+    categories: ["disabled-by-default-devtools.timeline", "blink.user_timing"],
+  });
+  await work();
+  await page.evaluate(() => void performance.mark("end"));
+  const raw = await browser.stopTracing();
+  const { traceEvents } = JSON.parse(raw.toString()) as { traceEvents: TraceEvent[] };
+  const { pid, tid } = lastOf(traceEvents, "end");
+  return traceEvents.filter((it) => it.pid === pid && it.tid === tid);
+}
+
+function lastOf(events: TraceEvent[], name: string): TraceEvent {
+  const event = events.findLast((it) => it.name === name);
+  if (!event) throw new Error(`the trace has no ${name}`);
+  return event;
 }
 
 async function slowDown(page: Page): Promise<void> {
@@ -36,30 +62,30 @@ function markHome(): void {
   observer.observe(document, { childList: true, subtree: true });
 }
 
-/** Opens the app, and returns the milliseconds until Home is drawn. It leaves the app again once that is connected. */
-async function timeToHome(phone: Phone, url: string): Promise<number> {
-  await phone.page.goto(url, { waitUntil: "commit" });
-  const time = await phone.page.waitForFunction(() => performance.getEntriesByName("home")[0]?.startTime);
-  const ms = Number(await time.jsonValue());
-  await phone.connected();
-  await phone.page.goto(`${url}/icon.svg`);
-  return ms;
+async function openHome(page: Page, { url }: Host): Promise<void> {
+  await page.goto(url, { waitUntil: "commit" });
+  await page.waitForFunction(() => performance.getEntriesByName("home").length > 0);
 }
 
-/** The page's longest task during `work`, in milliseconds by the clock and of CPU time. */
-async function longestTask(browser: Browser, page: Page, work: () => Promise<void>): Promise<string[]> {
-  await browser.startTracing(page, { categories: ["disabled-by-default-devtools.timeline"] });
-  await work();
-  const { traceEvents } = JSON.parse((await browser.stopTracing()).toString()) as {
-    traceEvents: TraceEvent[];
-  };
-  const threadOf = ({ pid, tid }: TraceEvent) => `${pid}/${tid}`;
-  const main = traceEvents.filter(({ args }) => args?.name === "CrRendererMain").map(threadOf);
-  const tasks = traceEvents.filter((it) => it.name === "RunTask" && main.includes(threadOf(it)));
-  expect(tasks.length).toBeGreaterThan(0);
-  return (["dur", "tdur"] as const).map(
-    (field) => `${(tasks.reduce((most, it) => Math.max(most, it[field] ?? 0), 0) / 1000).toFixed(0)} ms`,
-  );
+/** The median time from the start of the navigation until Home is drawn. */
+async function timeToHome({ page }: Phone, host: Host): Promise<Times> {
+  const runs: Times[] = [];
+  for (let run = 0; run < OPENINGS; run++) {
+    await page.goto(`${host.url}/icon.svg`);
+    const events = await trace(page, () => openHome(page, host));
+    const ms = await page.evaluate(() => performance.getEntriesByName("home")[0]?.startTime ?? NaN);
+    const end = lastOf(events, "home").ts;
+    const tasks = events.filter(({ name, ts }) => name === "RunTask" && ts >= end - ms * 1000 && ts < end);
+    runs.push([ms, tasks.reduce((sum, it) => sum + (it.tdur ?? 0), 0) / 1000]);
+  }
+  return [median(runs.map(([clock]) => clock)), median(runs.map(([, cpu]) => cpu))];
+}
+
+async function longestTask(page: Page, work: () => Promise<void>): Promise<Times> {
+  const tasks = (await trace(page, work)).filter(({ name }) => name === "RunTask");
+  const longest = (field: "dur" | "tdur") =>
+    tasks.reduce((most, it) => Math.max(most, it[field] ?? 0), 0) / 1000;
+  return [longest("dur"), longest("tdur")];
 }
 
 /** The agents take turns to start a tool, five times a second, and one in seven ends its turn with a report. */
@@ -81,17 +107,10 @@ async function install(phone: Phone, host: Host, name: string): Promise<void> {
   await phone.installed();
 }
 
-async function medianTimeToHome(phone: Phone, { url }: Host): Promise<number> {
-  const times = [];
-  await phone.page.goto(`${url}/icon.svg`);
-  for (let run = 0; run < 7; run++) times.push(await timeToHome(phone, url));
-  return median(times);
-}
-
-test("a slow CPU, a large mailbox and busy agents", async ({ browser, host, page, other }) => {
+test("a slow CPU, a large mailbox and busy agents", async ({ host, page, other }) => {
   await install(other, host, "empty");
   await slowDown(other.page);
-  const empty = await medianTimeToHome(other, host);
+  const empty = await timeToHome(other, host);
   await other.page.close();
 
   await host.fill(Array.from({ length: THREADS }, (_, index) => ({ text: `Thread ${index}\n${TEXT}` })));
@@ -104,14 +123,20 @@ test("a slow CPU, a large mailbox and busy agents", async ({ browser, host, page
   const stopped = new AbortController();
   const busy = keepBusy(agents, stopped.signal);
   await slowDown(page);
-  const full = await medianTimeToHome(phone, host);
+  const full = await timeToHome(phone, host);
 
-  const tasks = new Table("The longest task while", "By the clock", "CPU time");
+  const table = new Table(`On a CPU slowed ${SLOWDOWN} times`, "By the clock", "CPU time");
+  table.add("Until Home is drawn, in an empty app", ...inMs(empty));
+  table.add(
+    `The same, with ${THREADS.toLocaleString("en")} threads and ${AGENTS} busy agents`,
+    ...inMs(full),
+  );
+  table.add("Their ratio", (full[0] / empty[0]).toFixed(2), (full[1] / empty[1]).toFixed(2));
   const measure = async (name: string, work: () => Promise<void>) =>
-    tasks.add(name, ...(await longestTask(browser, page, work)));
+    table.add(`The longest task while ${name}`, ...inMs(await longestTask(page, work)));
   const type = (text: string) => page.keyboard.type(text, { delay: 100 });
-  await page.goto(host.url, { waitUntil: "commit" });
-  await page.waitForFunction(() => performance.getEntriesByName("home").length > 0);
+  await page.goto(`${host.url}/icon.svg`);
+  await openHome(page, host);
   await measure("scrolling Home through 400 threads, from when it is drawn", async () => {
     await page.mouse.move(180, 400);
     while (await page.evaluate(() => document.querySelectorAll(".row").length < 400)) {
@@ -128,11 +153,5 @@ test("a slow CPU, a large mailbox and busy agents", async ({ browser, host, page
   await measure("typing a search", () => type("coupon thread 1234 nowhere"));
   stopped.abort();
   await busy;
-
-  const home = new Table(`On a CPU slowed ${SLOWDOWN} times`, "Until Home is drawn", "Ratio");
-  home.add("An empty app", `${empty.toFixed(0)} ms`, 1);
-  const name = `${THREADS.toLocaleString("en")} threads and ${AGENTS} busy agents`;
-  home.add(name, `${full.toFixed(0)} ms`, (full / empty).toFixed(2));
-  home.print();
-  tasks.print();
+  table.print();
 });

@@ -29,6 +29,43 @@ test("a burst of changes reaches an open app whole", async ({ host, phone }) => 
   expect(new Set((await phone.stored()).match(/Thread \d+\./g)).size).toBe(2_000);
 });
 
+test("a large replica is read whole after its first threads, also while changes arrive", async ({
+  host,
+  phone,
+}) => {
+  const [deleted, answered] = [await host.open("Deleted later"), await host.open("Answered later")];
+  await host.ask(await host.open("Old question"), "Which one?", ["This", "That"]);
+  await host.fill(Array.from({ length: 600 }, (_, index) => ({ text: `Thread ${index}.` })));
+  await expect.poll(async () => (await phone.storedIn("threads")).length).toBe(603);
+  const address = phone.page.url();
+  await phone.page.goto("about:blank");
+  await host.run("delete", deleted);
+  await host.run("reply", answered, "Done");
+
+  await phone.page.goto(address);
+  await expect(phone.card("Which one?")).toBeVisible();
+  await expect(phone.rows.first()).toContainText("Done");
+  await expect(async () => {
+    await phone.rows.last().scrollIntoViewIfNeeded();
+    expect(await phone.rows.count()).toBe(602);
+  }).toPass({ intervals: [20] });
+  await expect(phone.rows.last()).toContainText("Old question");
+
+  // If the rest cannot be read, it is fetched again. A search lists only threads that the app has.
+  await phone.page.addInitScript(() => {
+    IDBObjectStore.prototype.getAll = new Proxy(Reflect.get(IDBObjectStore.prototype, "getAll"), {
+      apply(getAll, store: IDBObjectStore, args) {
+        if (store.name === "threads") throw new Error("unreadable");
+        return Reflect.apply(getAll, store, args) as IDBRequest;
+      },
+    });
+  });
+  await phone.page.reload();
+  await phone.button("Search").click();
+  await phone.page.getByRole("searchbox").fill("thread 123.");
+  await expect(phone.rows).toHaveText([/Thread 123\./]);
+});
+
 test("a long history comes a page at a time, back to its first message", async ({ host, page }) => {
   const thread = await host.open("Message 0.");
   const texts = Array.from({ length: 200 }, (_, index) => `Message ${index}.`);

@@ -51,6 +51,8 @@ export function openSocket(
     reconnectPeriod: 0,
     // The default timer runs in a worker made from a blob, which the CSP forbids.
     timerVariant: "native",
+    // The cache has a buffer for each of 65,536 numbers, and filling it would delay every start.
+    writeCache: false,
   });
   let isOpen = true;
   const queue = new SendQueue(({ topic, payload, retain = false }, onAck) => {

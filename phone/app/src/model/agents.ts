@@ -1,5 +1,5 @@
 // The agents of one workspace.
-import { computed, signal } from "@preact/signals";
+import { computed, type ReadonlySignal, signal } from "@preact/signals";
 import type { AgentInfo } from "../protocol";
 import type { WorkspaceKey } from "../storage/database";
 import { type Draft, draftAt } from "./drafts";
@@ -15,6 +15,7 @@ export class Agents {
 
   /** Stored with the workspace's drafts, and removed with them. No thread id starts with a dash. */
   readonly #stored: Draft;
+  readonly #names = new Map<string, ReadonlySignal<string | undefined>>();
 
   constructor(key: WorkspaceKey) {
     this.#stored = draftAt(...key, "-agents");
@@ -34,6 +35,13 @@ export class Agents {
 
   find(id?: string | null): KnownAgent | undefined {
     return this.known.value.find((it) => it.id === id);
+  }
+
+  /** Unlike `find`, this does not make every row of a list render again when another agent changes. */
+  nameOf(id: string): string | undefined {
+    const name = this.#names.get(id) ?? computed(() => this.find(id)?.name);
+    this.#names.set(id, name);
+    return name.value;
   }
 
   /** Undefined if the agent's state cannot be known now. */

@@ -7,6 +7,7 @@ import { uploadIdOf } from "../storage/outgoing";
 import { readPairings, removePairing } from "../storage/pairings";
 import { dropUnusedFiles } from "./draft-files";
 import { dropDrafts } from "./drafts";
+import { firstThreads } from "./first-threads";
 import type { Host } from "./host";
 import { allOutgoing } from "./outbox";
 import { Session } from "./session";
@@ -50,7 +51,9 @@ async function loadOutbox(): Promise<void> {
 
 async function loadHosts(): Promise<void> {
   const stored = await Promise.all(
-    (await readPairings()).map(async (it) => [it, sessionOf(it) ? [] : await readReplicas(it.id)] as const),
+    (await readPairings()).map(
+      async (it) => [it, sessionOf(it) ? [] : await readReplicas(it.id, firstThreads)] as const,
+    ),
   );
   const before = sessions.value;
   sessions.value = stored.map(([pairing, replicas]) => {

@@ -1,5 +1,4 @@
 // Lists of threads across workspaces.
-import { needsAttention } from "../attention";
 import type { Thread } from "../protocol";
 import { threadOf } from "../storage/outgoing";
 import type { Workspace } from "./workspace";
@@ -13,7 +12,7 @@ export interface Listed {
   found?: { words: string[]; seq?: number; excerpt?: string };
 }
 
-/** The first `count` threads that pass `keep`. Each workspace keeps its own order, and the workspaces are merged by time. */
+/** The first `count` threads that pass `filter`. Each workspace keeps its own order, and the workspaces are merged by time. */
 export function newestThreads(
   workspaces: Workspace[],
   filter: (thread: Thread, workspace: Workspace) => boolean,
@@ -21,7 +20,7 @@ export function newestThreads(
 ): Listed[] {
   const queues = workspaces.map((workspace) => ({
     workspace,
-    threads: workspace.threads.value.filter((it) => filter(it, workspace)),
+    threads: firstMatches(workspace.threads.value, (it) => filter(it, workspace), count),
     at: 0,
   }));
   const time = ({ threads, at }: (typeof queues)[number]) =>
@@ -34,6 +33,13 @@ export function newestThreads(
     listed.push({ workspace: queue.workspace, id: thread.id, thread });
   }
   return listed;
+}
+
+/** Like `filter`, but it stops at `count` matches. */
+function firstMatches(threads: Thread[], filter: (thread: Thread) => boolean, count: number): Thread[] {
+  const matches: Thread[] = [];
+  for (const thread of threads) if (filter(thread) && matches.push(thread) === count) break;
+  return matches;
 }
 
 /** Home's threads: those with something unsent, then all that are not archived. */
@@ -55,5 +61,5 @@ export function homeThreads(workspaces: Workspace[], count: number): Listed[] {
 
 /** How many threads are unread or have an open card. */
 export function attentionCount(workspaces: Workspace[]): number {
-  return workspaces.flatMap(({ threads }) => threads.value.filter(needsAttention)).length;
+  return workspaces.reduce((sum, it) => sum + it.needingAttention.value.length, 0);
 }

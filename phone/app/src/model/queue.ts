@@ -10,7 +10,7 @@ export interface WaitingCard {
 
 /** A workspace's open cards, also of archived threads, oldest first. */
 export function openCards(workspace: Workspace): WaitingCard[] {
-  return workspace.threads.value
+  return workspace.needingAttention.value
     .flatMap((thread) => thread.cards.map((card) => ({ workspace, thread, card })))
     .sort((a, b) => a.card.seq - b.card.seq);
 }
@@ -34,5 +34,5 @@ export function isUnread({ unseen, archived }: Thread): boolean {
 }
 
 export function unreadCount(workspaces: Workspace[]): number {
-  return workspaces.flatMap(({ threads }) => threads.value.filter(isUnread)).length;
+  return workspaces.flatMap((it) => it.needingAttention.value.filter(isUnread)).length;
 }

@@ -52,7 +52,7 @@ export class Session {
   close(): void {
     this.host.link.close();
     this.#stopFollowing();
-    for (const workspace of this.workspaces.value) workspace.outbox.stop();
+    for (const workspace of this.workspaces.value) workspace.close();
   }
 
   #onStatus(status: LinkStatus, welcome?: Welcome): void {
@@ -109,7 +109,7 @@ export class Session {
     batch(() => {
       this.workspaces.value = [...ids].map((id) => this.#workspace(id) ?? new Workspace(this.host, id));
       for (const workspace of this.workspaces.value) workspace.reachable.value = true;
-      for (const workspace of removed) workspace.outbox.stop();
+      for (const workspace of removed) workspace.close();
       this.host.hasListedWorkspaces.value = true;
     });
     await Promise.all([

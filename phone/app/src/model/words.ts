@@ -1,6 +1,7 @@
 // Finds the words of a search in a text, whatever their case, accents or Unicode form.
 // The host folds in the same way. Both are tested against `protocol/vectors/folding.json`.
 
+const ASCII = /^\p{ASCII}*$/u;
 const ACCENTS = /[\u0300-\u036f\u0591-\u05c7\u064b-\u065f\ufe00-\ufe0f]/g;
 /** Unicode decomposes neither a letter with a stroke nor the quotes that a phone's keyboard types. */
 const PLAIN_FORMS: Record<string, string> = {
@@ -15,6 +16,7 @@ const PLAIN_FORMS: Record<string, string> = {
 const SPECIAL_FORMS = new RegExp(`[${Object.keys(PLAIN_FORMS).join("")}]`, "g");
 
 export function fold(text: string): string {
+  if (ASCII.test(text)) return text.toUpperCase();
   return text
     .normalize("NFKD")
     .replace(ACCENTS, "")
@@ -26,11 +28,6 @@ export function fold(text: string): string {
 /** The folded words of a query. */
 export function wordsOf(query: string): string[] {
   return [...new Set(fold(query).match(/\S+/g))];
-}
-
-export function hasAllWords(text: string, words: string[]): boolean {
-  const folded = fold(text);
-  return words.every((word) => folded.includes(word));
 }
 
 /** Cuts `text` into pieces. Those at odd indexes match a word. */

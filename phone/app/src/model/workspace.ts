@@ -1,18 +1,22 @@
 // This device's replica of one workspace, kept current by sequence number.
-import { batch, computed, signal } from "@preact/signals";
+import { batch, computed, effect, signal } from "@preact/signals";
+import { needsAttention } from "../attention";
 import { threadPath } from "../paths";
 import type { Calls, Change, Feature, ListenerState, Message, Thread } from "../protocol";
-import type { Replica } from "../storage/replica";
+import { readThreads, type Replica } from "../storage/replica";
 import type { Cursor, WorkspaceKey } from "../storage/database";
 import { removeOutgoing } from "../storage/outbox";
 import { ReplicaWriter } from "../storage/replica-writer";
 import { Agents } from "./agents";
 import { dropUnusedFiles } from "./draft-files";
 import { dropDrafts } from "./drafts";
+import { rememberFirstThreads } from "./first-threads";
 import { History } from "./history";
 import type { Host } from "./host";
 import { Outbox } from "./outbox";
+import { ThreadSet } from "./thread-set";
 import { cancelUploads } from "./transfers";
+import { afterNextFrame } from "./visibility";
 
 /** How many unread threads have their latest messages fetched ahead, to be read offline. */
 const READ_AHEAD = 20;
@@ -25,22 +29,23 @@ export class Workspace {
   readonly seq = signal(0);
   /** Whether the host has said, on this connection, that it serves this workspace. */
   readonly reachable = signal(false);
-  /** Whether a sync has ever completed. If so, a thread that is missing here does not exist. */
-  readonly hasSynced = signal(false);
+  /** Whether a sync has ever completed. */
+  readonly #hasSynced = signal(false);
+  /** Whether stored threads are still being read. */
+  readonly #isReading = signal(false);
+  /** If so, a thread that is missing here does not exist. */
+  readonly isComplete = computed(() => this.#hasSynced.value && !this.#isReading.value);
+  readonly #threads = new ThreadSet();
   /** The newest message first. */
-  readonly threads = computed(() =>
-    [...this.#latest.value.byThread.values()]
-      .map(({ thread }) => thread)
-      .filter((thread) => thread !== null)
-      .map((thread) => ({ thread, time: Date.parse(thread.listed_at ?? thread.updated_at) }))
-      .sort((a, b) => b.time - a.time || b.thread.last - a.thread.last)
-      .map(({ thread }) => thread),
-  );
+  readonly threads = this.#threads.all;
+  /** Those that are unread or have an open card. */
+  readonly needingAttention = computed(() => this.threads.value.filter(needsAttention));
+  /** Those that have an agent and are not archived. */
+  readonly assigned = computed(() => this.threads.value.filter((it) => it.agent && !it.archived));
 
-  /** The map is changed in place, since it can be large. Replacing the wrapper notifies the signal's subscribers. */
-  readonly #latest = signal({ byThread: new Map<string, Change>() });
   readonly #histories = new Map<string, History>();
   readonly #writer: ReplicaWriter;
+  readonly #stopRemembering: () => void;
   #epoch = "";
   /** The highest sequence number announced since the last sync began. */
   #announcedSeq = 0;
@@ -57,10 +62,22 @@ export class Workspace {
     if (replica) {
       this.#epoch = replica.cursor.epoch;
       this.seq.value = replica.cursor.seq;
-      this.hasSynced.value = replica.cursor.seq > 0;
-      this.#latest.value = { byThread: new Map(replica.changes.map((it) => [it.thread_id, it])) };
+      this.#hasSynced.value = replica.cursor.seq > 0;
+      this.#threads.merge(replica.changes);
+      if (replica.isPartial) void this.#readRest(replica.cursor);
     }
     this.outbox.start();
+    this.#stopRemembering = effect(() => {
+      if (this.isComplete.value)
+        rememberFirstThreads(this.key, this.threads.value, this.needingAttention.value);
+    });
+  }
+
+  /** Call this once the app no longer has the workspace. */
+  close(): void {
+    this.outbox.stop();
+    this.#stopRemembering();
+    this.#isReading.value = false;
   }
 
   /** What the agent is doing, if that can be known. */
@@ -70,7 +87,7 @@ export class Workspace {
 
   /** Null if the thread was deleted, undefined if it is not known. */
   thread(id: string): Thread | null | undefined {
-    return this.#latest.value.byThread.get(id)?.thread;
+    return this.#threads.get(id);
   }
 
   history(thread: string): History {
@@ -119,18 +136,14 @@ export class Workspace {
 
   /** Adds what is newer than the replica. Pass `seq` if the replica then has every change up to it. */
   merge(changes: Change[], messages: Message[], seq = this.seq.value): void {
-    const { byThread } = this.#latest.value;
-    const newer = changes.filter((it) => it.seq > (byThread.get(it.thread_id)?.seq ?? 0));
-    batch(() => {
-      for (const change of newer) {
-        byThread.set(change.thread_id, change);
-        if (!change.thread) this.#histories.get(change.thread_id)?.clear();
-      }
-      if (newer.length > 0) this.#latest.value = { byThread };
+    const newer = batch(() => {
+      const newer = this.#threads.merge(changes);
+      for (const { thread, thread_id } of newer) if (!thread) this.#histories.get(thread_id)?.clear();
       for (const message of messages) {
         if (this.thread(message.thread_id)) this.#histories.get(message.thread_id)?.add([message]);
       }
       this.seq.value = seq;
+      return newer;
     });
     this.#writer.extend({ epoch: this.#epoch, seq }, newer, messages);
   }
@@ -141,12 +154,34 @@ export class Workspace {
     return this.#syncing;
   }
 
+  /** Reads the stored threads that the app did not start with. Changes from the host can be merged meanwhile. */
+  async #readRest(cursor: Cursor): Promise<void> {
+    this.#isReading.value = true;
+    await afterNextFrame();
+    try {
+      for await (const changes of readThreads(this.key, cursor)) {
+        if (!this.#isReading.peek()) return;
+        this.#threads.merge(changes);
+      }
+      this.#isReading.value = false;
+    } catch (error) {
+      if (!this.#isReading.peek()) return;
+      console.warn("the stored threads could not be read, and are fetched again", error);
+      // The sync that may be in flight is followed by one from the beginning.
+      while (this.#syncing) await this.#syncing.catch(() => undefined);
+      this.seq.value = 0;
+      this.#hasSynced.value = false;
+      this.#isReading.value = false;
+      this.sync().catch(() => undefined);
+    }
+  }
+
   async #catchUp(): Promise<void> {
     do {
       this.#announcedSeq = 0;
       await this.#pull();
     } while (this.#announcedSeq > this.seq.value);
-    this.hasSynced.value = true;
+    this.#hasSynced.value = true;
 
     const unread = this.threads.value.filter(({ unseen }) => unseen).slice(0, READ_AHEAD);
     void Promise.allSettled(unread.map(({ id, last }) => this.history(id).load(last)));
@@ -174,8 +209,9 @@ export class Workspace {
     this.#epoch = host.epoch;
     batch(() => {
       this.seq.value = 0;
-      this.hasSynced.value = false;
-      this.#latest.value = { byThread: new Map() };
+      this.#hasSynced.value = false;
+      this.#isReading.value = false;
+      this.#threads.clear();
       for (const history of this.#histories.values()) history.clear();
     });
     this.#writer.start(host);

@@ -33,7 +33,7 @@ export function AgentList({ workspaces }: { workspaces: Workspace[] }) {
       .map((agent) => ({
         workspace,
         agent,
-        threads: workspace.threads.value.filter((it) => it.agent === agent.id && !it.archived),
+        threads: workspace.assigned.value.filter((it) => it.agent === agent.id),
       }))
       .filter(
         ({ agent, threads }) =>

@@ -25,6 +25,9 @@ export function nameOf(workspace: Workspace): string {
 
 /** Who something is from: the agent if it is known, and the workspace if there are several. It can be empty. */
 export function originOf(workspace: Workspace, agent?: string | null): string {
-  const names = [workspace.agents.find(agent)?.name, workspaces.value.length > 1 && shortNameOf(workspace)];
+  const names = [
+    agent && workspace.agents.nameOf(agent),
+    workspaces.value.length > 1 && shortNameOf(workspace),
+  ];
   return [...new Set(names)].filter(Boolean).join(" · ");
 }

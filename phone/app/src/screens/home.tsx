@@ -65,7 +65,7 @@ export function Home() {
 }
 
 function NoThreads({ chosen }: { chosen: Workspace[] }) {
-  if (chosen.length > 0 && chosen.every(({ hasSynced }) => hasSynced.value)) {
+  if (chosen.length > 0 && chosen.every(({ isComplete }) => isComplete.value)) {
     if (onlyUnread.value) return <Empty title="Nothing unread" />;
     return <Empty title="No threads">Start one, and the agent gets it as soon as it listens.</Empty>;
   }

@@ -4,8 +4,8 @@ import { useEffect, useRef } from "preact/hooks";
 import { HostError } from "../link/errors";
 import { workspaces } from "../model/hosts";
 import { type Listed, newestThreads } from "../model/lists";
-import { type Matches, searchHost } from "../model/search";
-import { hasAllWords, wordsOf } from "../model/words";
+import { foldAhead, hasAllWords, type Matches, searchHost } from "../model/search";
+import { wordsOf } from "../model/words";
 import type { Workspace } from "../model/workspace";
 import { Bar, Empty } from "../parts/frame";
 import { useKeptList } from "../parts/kept-list";
@@ -59,8 +59,8 @@ function useHostResults(search: string, count: number): Results {
 /** The threads that a host found, and those whose subject and preview have the words. */
 function listResults({ search, found }: Results, count: number): Listed[] {
   const words = wordsOf(search);
-  const isResult = ({ id, subject, preview }: Thread, workspace: Workspace) =>
-    found.get(workspace)?.has(id) === true || hasAllWords(`${subject}\n${preview}`, words);
+  const isResult = (thread: Thread, workspace: Workspace) =>
+    found.get(workspace)?.has(thread.id) === true || hasAllWords(thread, words);
   return newestThreads(workspaces.value, isResult, count).map((it) => {
     const match = found.get(it.workspace)?.get(it.id);
     const seq = match ? (match.seq ?? undefined) : it.thread?.last;
@@ -75,6 +75,7 @@ export function Search() {
     // The keyboard would cover the results that the operator has come back to.
     if (scroller.ref.current?.scrollTop === 0) field.current?.focus();
   }, []);
+  useEffect(() => foldAhead(workspaces.value.flatMap(({ threads }) => threads.value)), []);
   const search = query.value.trim();
   const hostResults = useHostResults(search, count);
   const { isComplete, failure } = hostResults;

@@ -128,7 +128,7 @@ function useMarkSeen(workspace: Workspace, thread: Thread | null | undefined, is
 
 function missingThreadReason(workspace: Workspace, thread: null | undefined): string {
   if (thread === null) return "This thread was deleted";
-  return workspace.hasSynced.value && workspace.reachable.value
+  return workspace.isComplete.value && workspace.reachable.value
     ? "The host has no such thread"
     : "Waiting for the host…";
 }

@@ -6,7 +6,7 @@ import type { Outgoing, WorkspaceKey } from "./database";
 export const TOO_MANY_FILES = `a message can have at most ${FILES} files`;
 
 export function isTooLong(text: string): boolean {
-  return new Blob([JSON.stringify(text)]).size - '""'.length > TEXT_BYTES;
+  return new TextEncoder().encode(JSON.stringify(text)).length - '""'.length > TEXT_BYTES;
 }
 
 /** Names the upload of a message's files. The message's own id can change: see `renewId`. */

@@ -6,25 +6,57 @@ import { dropCached } from "./files";
 
 const STORES = ["cursors", "threads", "messages"] as const;
 
+/** Reading this many threads takes a slow phone about 25 ms. */
+export const THREADS_PER_READ = 250;
+
 export interface Replica {
   workspace: string;
   cursor: Cursor;
   changes: Change[];
+  /** Only some threads were read. `readThreads` has them all. */
+  isPartial: boolean;
 }
 
-export function readReplicas(host: string): Promise<Replica[]> {
+/** Reads all threads of each workspace, or only those that `firstThreads` returns for it, if it returns any. */
+export function readReplicas(
+  host: string,
+  firstThreads?: (key: WorkspaceKey) => string[],
+): Promise<Replica[]> {
   return withDatabase(async (db) => {
     const tx = db.transaction(["cursors", "threads"]);
+    const threads = tx.objectStore("threads");
     const replicas: Replica[] = [];
     for await (const { key, value } of tx.objectStore("cursors").iterate(prefixRange(host))) {
-      replicas.push({
-        workspace: key[1],
-        cursor: value,
-        changes: await tx.objectStore("threads").getAll(prefixRange(...key)),
-      });
+      const first = firstThreads?.(key) ?? [];
+      const isPartial = first.length > 0;
+      const changes = isPartial
+        ? (await Promise.all(first.map((id) => threads.get([...key, id])))).filter((it) => it !== undefined)
+        : await threads.getAll(prefixRange(...key));
+      replicas.push({ workspace: key[1], cursor: value, changes, isPartial });
     }
     return replicas;
   });
+}
+
+/** Yields all threads of a replica, a page at a time. Throws if it no longer has every change up to `cursor`. */
+export async function* readThreads(key: WorkspaceKey, cursor: Cursor): AsyncGenerator<Change[]> {
+  let after = "";
+  for (;;) {
+    const range = IDBKeyRange.bound([...key, after], [...key, []], true);
+    const [stored, changes] = await withDatabase((db) => {
+      const tx = db.transaction(["cursors", "threads"]);
+      return Promise.all([
+        tx.objectStore("cursors").get(key),
+        tx.objectStore("threads").getAll(range, THREADS_PER_READ),
+      ]);
+    });
+    if (stored?.epoch !== cursor.epoch || stored.seq < cursor.seq)
+      throw new Error("the replica was replaced");
+    const last = changes.at(-1);
+    if (!last) return;
+    yield changes;
+    after = last.thread_id;
+  }
 }
 
 /** Up to `limit` messages of a thread, backwards from `through`. There may be gaps between them. */
