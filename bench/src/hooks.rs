@@ -1,11 +1,12 @@
 //! The hooks that run around every tool call, beside a process that does next to nothing.
 
-use std::{path::Path, process::Command, time::Duration};
+use std::{path::Path, time::Duration};
 
 use mship_harness::{Background, Site};
 use serde_json::{Value, json};
 
 use crate::{
+    agent::Agent,
     history::text,
     servers::{client, mosquitto},
     timing::{Samples, print_header, print_row, time_process},
@@ -14,24 +15,6 @@ use crate::{
 const AGENTS: usize = 50;
 const ROUNDS: usize = 5;
 const RUNS: usize = 100;
-
-/// A conversation of Claude Code that is in a turn.
-struct Agent<'a> {
-    site: &'a Site,
-    process: Background,
-}
-
-impl Agent<'_> {
-    /// A hook's command, and its input.
-    fn hook(&self, name: &str, mut input: Value) -> (Command, String) {
-        input["session_id"] = format!("session-{}", self.process.pid()).into();
-        input["cwd"] = json!(self.site.folder);
-        let mut command = self.site.command(&[name, "--runtime", "claude"]);
-        command.env("CLAUDE_PID", self.process.pid().to_string());
-        command.env("CLAUDE_PROJECT_DIR", &self.site.folder);
-        (command, input.to_string())
-    }
-}
 
 /// Prints the medians of two jobs that take turns, and their ratio.
 fn compare(label: &str, runs: usize, mut jobs: [&mut dyn FnMut() -> Duration; 2]) {
@@ -49,21 +32,14 @@ pub fn run(binary: &Path) {
     let (site, broker) = (Site::of(binary).init(), mosquitto());
     Background::start(site.program("git").arg("init")).finish().ok();
     let _serve = site.serve();
-    let agents: Vec<_> =
-        (0..AGENTS).map(|_| Agent { site: &site, process: site.agent() }).collect();
-    for agent in &agents {
-        let (mut command, input) = agent.hook("_prompt", json!({"prompt": "Run the tests"}));
-        time_process(&mut command, &input);
-    }
+    let agents: Vec<_> = (0..AGENTS).map(|_| Agent::at_work(&site)).collect();
     let port = broker.address().port().to_string();
     let mut publish =
         client("mosquitto_pub", &["-h", "127.0.0.1", "-p", &port, "-q", "1", "-t", "t", "-m", "x"]);
     let mut publish = || time_process(&mut publish, "");
     let call = |result: &str| json!({"tool_name": "Bash", "tool_input": {"command": "npm test"}, "tool_response": result});
-    let time_hook = |name, input: &Value| {
-        let (mut command, input) = fastrand::choice(&agents).unwrap().hook(name, input.clone());
-        time_process(&mut command, &input)
-    };
+    let time_hook =
+        |name, input: &Value| fastrand::choice(&agents).unwrap().time_hook(name, input.clone());
 
     print_header(&["With 50 agents at work", "mship, ms", "`mosquitto_pub`, ms", "Ratio"]);
     for (label, name, input) in [
@@ -72,10 +48,6 @@ pub fn run(binary: &Path) {
         ("Before the next request (`_steer`)", "_steer", json!({"tool_calls": [call("ok")]})),
     ] {
         compare(label, RUNS, [&mut || time_hook(name, &input), &mut publish]);
-    }
-    for args in [&["agents"][..], &["notify", "The build is green"], &["presence"]] {
-        let mut run = || time_process(&mut site.command(args), "");
-        compare(&format!("`mship {}`", args[0]), RUNS, [&mut run, &mut publish]);
     }
 
     // Source code, roughly: every line has a quote and ends with a brace.

@@ -5,6 +5,7 @@ use std::{path::Path, thread, time::Duration};
 use mship_harness::brokers::Broker;
 
 use crate::{
+    agent::Agent,
     history::{History, text},
     load::Target,
     servers::{Mship, Ntfy, client, mosquitto},
@@ -52,6 +53,7 @@ pub fn run(binary: &Path) {
     let pids: Vec<_> =
         ours.iter().map(|it| &it.serve.process).chain(others).map(|it| it.pid()).collect();
 
+    idle_with_agents(binary, &ntfy);
     let columns = ["10 threads", "10,000 threads", "100,000 threads, 1,000,000 messages"];
     print_header(&[&["Measure"], &columns[..], &["ntfy", "Mosquitto"]].concat());
     idle(&pids);
@@ -72,6 +74,14 @@ fn idle(pids: &[u32]) {
         "Idle wake-ups in 10 s",
         wakeups().zip(before).map(|(now, then)| Some((now - then).max(0.0))),
     );
+}
+
+/// Each agent's idle hook sends a keep-alive every four seconds.
+fn idle_with_agents(binary: &Path, ntfy: &Ntfy) {
+    let mship = Mship::with(binary, HISTORIES[0]);
+    let _agents: Vec<_> = (0..20).map(|_| Agent::idle(&mship.site)).collect();
+    print_header(&["Measure", "mship with 20 idle agents", "ntfy with no client"]);
+    idle(&[mship.serve.process.pid(), ntfy.process.pid()]);
 }
 
 fn processes(ours: &[Mship], ntfy: &Ntfy, mosquitto: &Broker, message: &str) {

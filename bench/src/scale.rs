@@ -12,17 +12,10 @@ use serde_json::{Value, json};
 use crate::{
     history::{History, text},
     servers::{Mship, mosquitto},
-    timing::{Samples, print_header, print_row, time, time_process},
+    timing::{compare, print_header, print_row, time, time_process},
 };
 
-const RUNS: usize = 15;
-
-/// Prints the median of `job` on the small case and on the large one.
-fn compare<T>(label: &str, cases: &mut [T; 2], mut job: impl FnMut(&mut T) -> Duration) {
-    print_row(label, cases.each_mut().map(|case| Some(Samples::of(RUNS, || job(case)).median())));
-}
-
-/// The same for a job that is too long to repeat.
+/// Like [`compare`], for a job that is too long to repeat.
 fn compare_once<T>(label: &str, cases: &mut [T; 2], mut job: impl FnMut(&mut T) -> Duration) {
     print_row(label, cases.each_mut().map(|case| Some(job(case).as_secs_f64() * 1e3)));
 }
@@ -54,8 +47,21 @@ fn long_history(cases: &mut [Mship; 2]) {
     compare("`threads --limit 20` (100 / 1,000,000 messages)", cases, |it| {
         command(it, &["threads", "--limit", "20"])
     });
+    // Each query is a new word like those in the history, and is very unlikely to be in it.
+    let mut random = fastrand::Rng::with_seed(7);
     compare("Search that finds nothing", cases, |it| {
-        command(it, &["threads", "--search", "Zebra!"])
+        let word = format!("{}{}", text(&mut random, 6), random.lowercase());
+        command(it, &["threads", "--search", &word])
+    });
+    compare("The same for three letters, which the index does not help", cases, |it| {
+        command(it, &["threads", "--search", "zé!"])
+    });
+    compare("Wake during that search", cases, |it| {
+        let mut wake = it.wakes("hello");
+        let mut search = it.site.start(&["threads", "--search", "zé!"]);
+        let took = wake();
+        search.finish().ok();
+        took
     });
     compare_once("`backup` (one run)", cases, |it| command(it, &["backup", "../backup"]));
     compare_once("`doctor` (one run)", cases, |it| command(it, &["doctor"]));

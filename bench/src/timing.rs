@@ -75,3 +75,10 @@ pub fn print_row(label: &str, figures: impl IntoIterator<Item = Option<f64>>) {
     let cells: Vec<_> = figures.into_iter().map(cell).collect();
     println!("| {label} | {} |", cells.join(" | "));
 }
+
+const RUNS: usize = 15;
+
+/// Prints the median of `job` on the small case and on the large one.
+pub fn compare<T>(label: &str, cases: &mut [T; 2], mut job: impl FnMut(&mut T) -> Duration) {
+    print_row(label, cases.each_mut().map(|case| Some(Samples::of(RUNS, || job(case)).median())));
+}
