@@ -1,7 +1,7 @@
 //! Finds the files that differ from a commit, untracked ones too, and their patches.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     ffi::{OsStr, OsString},
     fs,
     io::ErrorKind,
@@ -131,6 +131,7 @@ pub fn entries(shadow: &Shadow, base: &str, paths: &[&Path]) -> Result<Vec<Entry
         entries.push(Entry { id, status, content, added, removed });
     }
     mark_formerly_huge(shadow, &mut entries, &old_binaries)?;
+    mark_filtered(shadow, &mut entries)?;
     entries.sort_by(|a, b| a.id.path.cmp(&b.id.path));
     // A file that was taken out of the index and left out of the comparison is there twice.
     entries.dedup_by(|second, first| {
@@ -257,6 +258,32 @@ fn mark_formerly_huge(
     for ((index, _), size) in binaries.iter().zip(String::from_utf8_lossy(&sizes).lines()) {
         if size.parse().is_ok_and(|size: u64| size > DIFF_FILE_BYTES) {
             entries[*index].content = FileContent::Huge;
+        }
+    }
+    Ok(())
+}
+
+/// No filter runs, so git has compared such a file with its stored form, such as a pointer or ciphertext.
+fn mark_filtered(shadow: &Shadow, entries: &mut [Entry]) -> Result<(), Error> {
+    let is_compared = |it: &&mut Entry| {
+        it.status != FileStatus::Added
+            && matches!(it.content, FileContent::Text | FileContent::Binary | FileContent::Huge)
+    };
+    let compared = entries.iter_mut().filter(is_compared).collect_vec();
+    if compared.is_empty() {
+        return Ok(());
+    }
+    let paths = compared.iter().flat_map(|it| [it.id.path.as_os_str().as_bytes(), b"\0"]);
+    let mut check = shadow.command(&["check-attr", "-z", "--stdin", "filter"]);
+    let output = shadow.git.run(&mut check, &paths.collect_vec().concat())?;
+    let has_filter = |value: &[u8]| !matches!(value, b"unspecified" | b"unset" | b"set");
+    let filtered: HashSet<_> =
+        fields(&output).tuples().filter(|(_, _, value)| has_filter(value)).map(|it| it.0).collect();
+    for entry in compared {
+        if filtered.contains(entry.id.path.as_os_str().as_bytes()) {
+            entry.content = FileContent::Filtered;
+            entry.added = 0;
+            entry.removed = 0;
         }
     }
     Ok(())

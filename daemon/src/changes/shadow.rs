@@ -121,7 +121,7 @@ fn populate(git: &Git, checkout: &Checkout, config: &Config) -> Result<PathBuf, 
     fs::write(common.join("config"), private_config(config))?;
     fs::create_dir(common.join("info"))?;
     // This file outranks the worktree's, which could have a text file pass for binary, or the reverse.
-    fs::write(common.join("info/attributes"), "* !diff !filter\n")?;
+    fs::write(common.join("info/attributes"), "* !diff\n")?;
     fs::create_dir_all(common.join("objects/info"))?;
     symlink(checkout.objects(git.deadline)?, common.join("borrowed"))?;
     fs::write(common.join("objects/info/alternates"), "../borrowed\n")?;

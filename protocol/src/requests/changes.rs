@@ -86,6 +86,9 @@ pub enum FileContent {
     Huge,
     /// `serve` may not open it.
     Unreadable,
+    /// Git stores it through a filter such as Git LFS, which `serve` does not run. So it cannot be
+    /// compared, and may only have been touched.
+    Filtered,
     /// A submodule, or another repository inside this one.
     Repository,
     /// One of very many untracked files. It is read only when its diff is asked for.

@@ -53,8 +53,13 @@ fn nothing_that_the_repository_names_is_run() {
         mkdir -p .git/hooks; printf '#!/bin/sh\n~/trap hook\n' >.git/hooks/post-index-change
         chmod +x .git/hooks/post-index-change; cp ~/trap git"#);
 
-    assert_eq!(rig.list(BRANCH).len(), 9);
-    for path in ["clean", "process", "textconv", "command", "included", "global"] {
+    let list = rig.list(BRANCH);
+    assert_eq!(list.len(), 9);
+    for path in ["clean", "process", "included", "global"] {
+        assert!(list.contains(&format!("modified {path} filtered")), "{list:?}");
+        assert_eq!(rig.diff(BRANCH, path), "");
+    }
+    for path in ["textconv", "command"] {
         assert_eq!(rig.diff(BRANCH, path), "@@ -1 +1 @@\n-a\n+b\n");
     }
     assert_eq!(rig.programs_run(), "");

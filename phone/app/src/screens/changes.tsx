@@ -24,6 +24,7 @@ const NOT_SHOWN: Partial<Record<FileContent, string>> = {
   binary: "Binary",
   huge: "Too large to show",
   unreadable: "No permission to read",
+  filtered: "Has a git filter, so it cannot be compared",
   repository: "Another repository",
 };
 
