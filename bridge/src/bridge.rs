@@ -11,8 +11,11 @@ use std::{
 
 use mship_protocol::{
     Malformed, Receipt, State, Submission, WorkspaceId,
-    requests::store::BackedUp,
-    requests::{host::WorkspaceStatus, store::Incident},
+    requests::{
+        host::WorkspaceStatus,
+        operator::{ChangePage, Sync},
+        store::{BackedUp, Incident},
+    },
 };
 use tokio::sync::{Semaphore, oneshot, watch};
 
@@ -47,9 +50,11 @@ pub struct Bridge {
 impl Bridge {
     /// Opens the store at `path` and starts the writer's thread, or returns none if another process
     /// has the store. `workspaces` is called under the store's lock. Blocks for one commit.
+    /// `folders` returns where workspaces are at that time, to find copies of files after a move.
     pub fn start<E: From<StoreError> + From<BridgeError>>(
         path: &Path,
         workspaces: impl FnOnce() -> Result<Vec<WorkspaceId>, E>,
+        folders: impl Fn() -> Vec<PathBuf> + Send + 'static,
     ) -> Result<Option<Bridge>, E> {
         let store = match Store::open(path, MIGRATIONS) {
             Err(StoreError { kind: StoreErrorKind::Locked, .. }) => return Ok(None),
@@ -67,7 +72,7 @@ impl Bridge {
             inputs.iter().for_each(drop);
         };
         let spawned = thread::Builder::new().name("writer".into()).spawn(run);
-        let files = spawned.and_then(|_| Files::start(path, queue.clone()));
+        let files = spawned.and_then(|_| Files::start(path, queue.clone(), Box::new(folders)));
         let files =
             files.map_err(|error| StoreError { path: path.to_owned(), kind: error.into() })?.into();
         Ok(Some(Bridge { queue, keyring, readers: Semaphore::new(READERS).into(), files, ended }))
@@ -118,6 +123,17 @@ impl Bridge {
     ) -> Result<T, BridgeError> {
         let check = move |core: &mut Core| Ok(core.context(&caller)?.mailbox()?.id().clone());
         self.read_snapshot(check, |id, rows| with_history(rows, &id, read)).await
+    }
+
+    /// Answers `sync`, after starting a new epoch if the caller's cursor shows a rollback.
+    pub async fn sync(&self, caller: Caller, call: Sync) -> Result<ChangePage, BridgeError> {
+        let check = move |core: &mut Core| {
+            let id = core.context(&caller)?.mailbox()?.id().clone();
+            core.check_cursor(&caller, &call)?;
+            Ok((id, call))
+        };
+        let read = |(id, call), rows: &Rows| with_history(rows, &id, |it| Ok(it.sync(&call)?));
+        self.read_snapshot(check, read).await
     }
 
     /// Queues `job`, and does not wait for it.
@@ -282,5 +298,24 @@ impl<T> Future for Pending<T> {
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut task::Context) -> Poll<Self::Output> {
         Pin::new(&mut self.0).poll(cx).map(|outcome| outcome.unwrap_or(Err(BridgeError::Stopped)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_panic_on_the_writer_is_not_taken_for_damage() {
+        let home = tempfile::tempdir().unwrap();
+        let start = || {
+            let served = || Ok::<_, BridgeError>(Vec::new());
+            Bridge::start(&home.path().join("store"), served, Vec::new).unwrap().unwrap()
+        };
+        let bridge = start();
+        bridge.spawn(|_| panic!("a bug")).await;
+        assert!(matches!(bridge.stopped().await.unwrap_err().kind, StoreErrorKind::Bug));
+        assert!(matches!(bridge.run(|_| Ok(())).await, Err(BridgeError::Stopped)));
+        assert!(start().verify().await.unwrap().is_none());
     }
 }

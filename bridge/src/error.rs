@@ -41,7 +41,10 @@ pub enum BridgeError {
     Revoked,
     #[error("stale ticket")]
     StaleTicket,
-    #[error("the host's store was restored since this message was sealed; it must be sent again")]
+    #[error(
+        "the host's store was restored, so this message could be a replay. It must be sent again; \
+        if that does not help, update the app or pair it again"
+    )]
     StaleGeneration,
     #[error("the result is too large for the broker, and this client does not read chunks")]
     ResultTooLarge,

@@ -4,13 +4,16 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use mship_protocol::{
-    Generation, Message, MessageId, Report, Role,
-    requests::store::{Incident, IncidentKind},
+    Message, MessageId, Report, Role,
+    requests::{
+        operator::Sync,
+        store::{Incident, IncidentKind},
+    },
 };
 
 use crate::{
-    Core,
-    schema::{GENERATION, HEAD, INCIDENT},
+    BridgeError, Caller, Core,
+    schema::{HEAD, INCIDENT},
     store::{Rows, StoreError},
 };
 
@@ -21,13 +24,33 @@ impl Core {
     /// Has every client start again, and tells the operator of a loss. Call this after the store
     /// is opened, before anything is committed or announced.
     pub(crate) fn handle_incident(&mut self) -> Result<(), StoreError> {
-        let Some(kind) = self.store.take_incident() else { return Ok(()) };
+        self.store.take_incident().map_or(Ok(()), |kind| self.note_incident(kind))
+    }
+
+    /// A rollback of the whole file system leaves no trace on the host, so only a client can show it.
+    pub(crate) fn check_cursor(&mut self, caller: &Caller, call: &Sync) -> Result<(), BridgeError> {
+        let id = caller.workspace()?;
+        if !self.mailbox(id)?.history().lacks_cursor_of(call)? {
+            return Ok(());
+        }
+        // A sender with fewer rights must not be able to disturb other workspaces, or devices.
+        if caller.sender.device().is_some_and(|device| device.workspace.is_none()) {
+            self.note_incident(IncidentKind::Restored)?;
+            self.load_keys()?;
+            self.log_incident();
+        } else {
+            tracing::warn!(workspace = %id, "a client has seen changes that the store lacks");
+            self.mailbox(id)?.begin_epoch();
+        }
+        self.publish_retained()
+    }
+
+    fn note_incident(&mut self, kind: IncidentKind) -> Result<(), StoreError> {
         let incident = Incident { kind, at: self.now.wall };
         self.store.put(INCIDENT, &(), &incident);
         self.repeat_revocations()?;
         if kind == IncidentKind::Restored {
-            // Otherwise a broker could replay the sealed messages whose ids have been forgotten.
-            self.store.put(GENERATION, &(), &Generation::random());
+            self.begin_generation()?;
         }
         for id in self.store.workspaces_with(HEAD)? {
             let mut mailbox = self.any_mailbox(&id)?;

@@ -96,7 +96,7 @@ impl Dispatcher {
         let services = || self.services.as_deref().ok_or(BridgeError::Stopped);
         match operation {
             Hello(call) => result(&call, it.hello(self.services.as_deref()).await?),
-            Sync(call) => it.read(call, |history, call| Ok(history.sync(&call)?)).await,
+            Sync(call) => Ok(to_raw_json(&it.bridge.sync(it.caller, call).await?)),
             Threads(call) => it.read(call, |history, call| history.threads(&call)).await,
             Messages(call) => it.read(call, |history, call| history.messages(&call)).await,
             Seen(call) => it.write(call, |cx, call| cx.mailbox()?.see(&call)).await,

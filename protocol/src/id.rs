@@ -112,8 +112,12 @@ name!(
     HostId, "a host id", TOKEN
 );
 name!(
-    /// Tells one run of sequence numbers from another, as after a store was replaced.
+    /// Tells one series of sequence numbers from another, as after a store was replaced.
     Epoch, "an epoch", TOKEN
+);
+name!(
+    /// One opening of the store by one process. A store that was rolled back lacks the later ones.
+    RunId, "a run", TOKEN
 );
 name!(
     /// Changes when a host's store goes back in time, and so has forgotten which messages it had.

@@ -10,6 +10,7 @@
 mod agent;
 mod approval;
 mod attachment;
+pub mod base64;
 mod cursor;
 mod delivery;
 mod device;

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{AgentId, Kind, Message, MessageId, Seq, ThreadId, is_default, limits};
+use crate::{AgentId, Kind, Message, MessageId, RunId, Seq, ThreadId, is_default, limits};
 
 /// Everything about a thread but its messages.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -64,6 +64,9 @@ pub struct Change {
     /// The message that the change added.
     #[serde(default, skip_serializing_if = "is_default")]
     pub message: Option<Message>,
+    /// On a live change: the run that made it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub run: Option<RunId>,
 }
 
 /// The first line of `text` that is not blank, cut to fit a list.

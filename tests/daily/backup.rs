@@ -2,7 +2,7 @@
 
 use std::{fs, path::Path};
 
-use mship_harness::{Background, Site, topic};
+use mship_harness::{Background, Credential, Site, WORKSPACE, topic};
 use serde_json::{Value, json};
 
 use crate::export;
@@ -93,4 +93,51 @@ fn a_copy_that_was_taken_after_a_crash_is_noticed_too() {
 
     copy_files(&site, "-R", &backup, &site.home);
     assert!(site.run(&["doctor"]).stdout.contains("devices revoked since then are back"));
+}
+
+#[test]
+fn a_client_shows_the_host_that_its_whole_disk_was_rolled_back() {
+    for (confined, is_taken_while_serving) in [(false, false), (false, true), (true, false)] {
+        let (site, scope) = (Site::new(), ["--workspace", WORKSPACE]);
+        let add = [
+            &["device", "add", "phone", "--role", "operator"],
+            &scope[..usize::from(confined) * 2],
+        ];
+        let login = Credential::from(&site.json(&add.concat()));
+        let snapshot = site.root().join("snapshot");
+        let mut serve = site.serve();
+        site.send("before the snapshot");
+        site.run(&["backup", "../snapshot"]).ok();
+        if !is_taken_while_serving {
+            serve.stop();
+            serve = site.serve();
+        }
+        let mut phone = serve.connect(&login);
+        let epoch = phone.request("sync", json!({}))["result"]["epoch"].take();
+        phone.subscribe(&topic("change"));
+        site.send("after the snapshot");
+        let change = phone.expect("change", |_| true);
+        let cursor = json!({"epoch": epoch, "since": change["seq"], "run": change["run"]});
+        serve.stop();
+
+        // A restart, and commands with no `serve`, are no rollback.
+        site.send("between two runs");
+        let serve = site.serve();
+        site.send("in a later run");
+        assert_eq!(serve.connect(&login).request("sync", cursor.clone())["result"]["epoch"], epoch);
+        serve.stop();
+
+        // The mark agrees with the store, as it does in a snapshot.
+        fs::rename(snapshot.join("store.redb"), site.home.join("store.redb")).unwrap();
+        fs::write(site.home.join("store.mark"), r#"{"commits":0,"written":99999999999}"#).unwrap();
+        (0..3).for_each(|_| drop(site.send("after the rollback")));
+        let serve = site.serve();
+        let mut phone = serve.connect(&login);
+        assert_eq!(phone.request("sync", json!({}))["result"]["epoch"], epoch);
+        let after = phone.request("sync", cursor.clone())["result"].take();
+        assert_ne!(after["epoch"], epoch);
+        phone.expect("state", |state| state["seq"] == after["seq"]);
+        assert_eq!(phone.request("sync", cursor)["result"]["epoch"], after["epoch"]);
+        assert_eq!(site.run(&["doctor"]).stdout.contains("found restored"), !confined);
+    }
 }

@@ -115,3 +115,17 @@ fn a_deletion_leaves_neither_bytes_nor_copy_nor_name() {
     scene.site.run(&["workspace", "remove", "--delete-history", "work"]).ok();
     assert!(stored(&scene.site).is_empty());
 }
+
+#[test]
+fn a_deletion_finds_the_copy_in_a_project_that_was_moved() {
+    let mut scene = Scene::with(&[]);
+    scene.send_file("m1", "passport.jpg", b"1");
+    let copy = paths(&opening(&scene.site, "m1")).remove(0);
+    let moved = scene.site.root().join("renamed");
+    let copy = moved.join(copy.strip_prefix(&scene.site.folder).unwrap());
+    fs::rename(&scene.site.folder, &moved).unwrap();
+    scene.site.folder = moved;
+    assert!(copy.exists());
+    scene.site.run(&["delete", "m1"]).ok();
+    assert!(!copy.parent().unwrap().exists());
+}

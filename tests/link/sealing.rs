@@ -183,7 +183,11 @@ fn a_restored_store_takes_no_replay_of_a_message_that_it_has_forgotten() {
     rig.start();
     let receipt = rig.operator().send(forgotten);
     assert!(receipt["code"] == "stale_generation" && receipt["retry"] == true, "{receipt}");
+    let undated = json!({"id": "m2", "text": "From an app that names no generation"});
+    assert_eq!(rig.operator().send(undated.clone())["code"], "stale_generation");
     assert_eq!(rig.subjects(), [""; 0]);
+    let mut paired_since = Operator::new(rig.broker().connect(), Some(rig.pair()));
+    assert_eq!(paired_since.send(undated)["status"], "stored");
     let resealed = json!({"id": "m1", "text": "Still wanted", "generation": generation()});
     assert_eq!(rig.operator().send(resealed)["status"], "stored");
 }

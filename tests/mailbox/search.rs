@@ -3,7 +3,7 @@
 use std::fs;
 
 use itertools::Itertools;
-use mship_harness::{Background, Site};
+use mship_harness::{Background, Site, WORKSPACE};
 use serde_json::{Value, json};
 
 use crate::{each, served};
@@ -89,6 +89,42 @@ fn a_search_goes_on_past_threads_that_have_only_some_words() {
     let time = "2020-01-01T00:00:00Z";
     import(&site, (0..4500).map(|it| (format!("t{}", it / 1500), time.into(), text(it))));
     assert_eq!(each(&search(&site, "x deployment"), "id"), ["t0"]);
+}
+
+#[test]
+fn the_index_hides_no_word_and_keeps_none_of_a_deleted_thread() {
+    let (site, _serve, mut operator) = served();
+    let mut random = fastrand::Rng::with_seed(1);
+    let letters: Vec<_> = "abcdefghijklmnopqrstuvwxyzéß部署".chars().collect();
+    let mut word = |length| (0..length).map(|_| random.choice(&letters).unwrap()).join("");
+    let texts = (0..600).map(|it| (0..20 + it % 200).map(|_| word(8)).join(" ")).collect_vec();
+    let thread_of = |index: usize| format!("thread{}x", index % 300);
+    let time = "2020-01-01T00:00:00Z";
+    import(
+        &site,
+        texts.iter().enumerate().map(|(at, it)| (thread_of(at), time.into(), it.clone())),
+    );
+    let filters = || {
+        let store = fs::read(site.home.join("store.redb")).unwrap();
+        memchr::memmem::find_iter(&store, br#""bits":"#).count()
+    };
+    assert!(filters() >= 10);
+
+    let mut found = |query: &str| {
+        each(&operator.request("threads", json!({"search": query}))["result"]["threads"], "id")
+    };
+    for is_after_deleting in [false, true] {
+        for (index, text) in texts.iter().enumerate().step_by(7) {
+            let is_there = !is_after_deleting || index % 300 != 140;
+            let expected = Vec::from_iter(is_there.then(|| thread_of(index)));
+            let inside_word: String = text.chars().skip(10).take(6).collect();
+            assert_eq!(found(&inside_word.to_uppercase()), expected, "{inside_word}");
+            assert_eq!(found(&thread_of(index)), expected);
+        }
+        site.run(&["delete", "thread140x"]);
+    }
+    site.run(&["workspace", "remove", "--delete-history", WORKSPACE]).ok();
+    assert_eq!(filters(), 0);
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! The keys of paired devices and of open invitations, by the id that a sealed payload names.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap},
     sync::Arc,
     time::Duration,
 };
@@ -57,6 +57,8 @@ pub enum Opened {
 pub struct Keyring {
     devices: Mutex<BTreeMap<KeyId, (Reader, Holder)>>,
     generation: Mutex<Option<Generation>>,
+    /// The keys whose messages must name it.
+    need_generation: Mutex<BTreeSet<KeyId>>,
     pub(super) offers: Mutex<Offers>,
     /// When each device last asked for the list of agents.
     watchers: Mutex<HashMap<DeviceName, Now>>,
@@ -79,9 +81,16 @@ impl Keyring {
         }
     }
 
-    /// What a sealed message must name, if it names a generation.
     pub fn generation(&self) -> Option<Generation> {
         self.generation.lock().clone()
+    }
+
+    /// Whether a message under `key` that names `generation` could be a replay of a forgotten one.
+    pub fn is_stale(&self, key: KeyId, generation: Option<Generation>) -> bool {
+        match generation {
+            Some(_) => generation != self.generation(),
+            None => self.need_generation.lock().contains(&key),
+        }
     }
 
     /// The devices that may read `workspace`.
@@ -133,12 +142,15 @@ impl Keyring {
 impl Core {
     /// Makes the keyring agree with the store: at the start, and after a failed commit.
     pub(crate) fn load_keys(&mut self) -> Result<(), StoreError> {
-        let mut devices = BTreeMap::new();
+        let (mut devices, mut need_generation) = (BTreeMap::new(), BTreeSet::new());
         for row in self.store.all(KEYS)? {
+            let needs_generation = row.needs_generation;
             let entry = self.keyring_entry(row)?;
+            need_generation.extend(needs_generation.then(|| entry.0.key.id()));
             devices.insert(entry.0.key.id(), entry);
         }
         *self.keyring.devices.lock() = devices;
+        *self.keyring.need_generation.lock() = need_generation;
         let generation = self.store.get_or_put(GENERATION, &(), Generation::random)?;
         *self.keyring.generation.lock() = Some(generation);
         // A device that took an invitation may not be on disk, so its result must not be repeated.
@@ -146,8 +158,23 @@ impl Core {
         Ok(())
     }
 
+    /// After a restore, a broker could replay the sealed messages whose ids have been forgotten.
+    /// This makes them stale, once the keys are loaded again.
+    pub(crate) fn begin_generation(&mut self) -> Result<(), StoreError> {
+        self.store.put(GENERATION, &(), &Generation::random());
+        for row in self.store.all(KEYS)? {
+            self.save_key(DeviceKey { needs_generation: true, ..row })?;
+        }
+        Ok(())
+    }
+
     pub(super) fn add_key(&mut self, device: Device, secret: SecretKey) -> Result<(), StoreError> {
-        self.save_key(DeviceKey { device, secret, preferences: Preferences::default() })
+        self.save_key(DeviceKey {
+            device,
+            secret,
+            preferences: Preferences::default(),
+            needs_generation: false,
+        })
     }
 
     pub fn save_preferences(&mut self, id: KeyId, new: Preferences) -> Result<(), StoreError> {
@@ -163,7 +190,7 @@ impl Core {
     }
 
     fn keyring_entry(&self, row: DeviceKey) -> Result<(Reader, Holder), StoreError> {
-        let DeviceKey { device, secret, preferences } = row;
+        let DeviceKey { device, secret, preferences, .. } = row;
         let current = self.device(&device.name)?.filter(|current| *current == device);
         let reader = Reader { key: Key::new(&secret).into(), preferences };
         Ok((reader, current.map_or(Holder::Revoked, Holder::Device)))

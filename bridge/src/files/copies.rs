@@ -11,6 +11,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use itertools::Itertools;
 use mship_protocol::{FileId, FileKey};
 use rustix::{
     fs::{
@@ -92,6 +93,13 @@ fn replace<E: From<io::Error>>(
 /// The folder of the copy `key`, in the agent's folder `base`.
 pub fn folder_of(base: &Path, key: &FileKey) -> PathBuf {
     base.join(COPIES).join(key.as_str())
+}
+
+/// Where `base`, which had the copy `key`, is now if it has moved with one of `folders`.
+pub fn find_moved(base: &Path, key: &FileKey, folders: &[PathBuf]) -> Option<PathBuf> {
+    let endings = base.ancestors().filter_map(|above| base.strip_prefix(above).ok());
+    let mut places = endings.cartesian_product(folders).map(|(ending, top)| top.join(ending));
+    places.find(|place| folder_of(place, key).exists())
 }
 
 /// The place for one copy.

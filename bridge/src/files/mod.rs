@@ -37,7 +37,7 @@ use crate::{
 };
 pub use blocks::StoredFile;
 pub use copies::{AgentCopy, COPIES, open_folder};
-use worker::{Job, Worker};
+use worker::{Folders, Job, Worker};
 
 /// How much work may wait for the worker before senders are made to wait.
 const QUEUE: usize = 64;
@@ -60,10 +60,14 @@ pub(crate) struct Files {
 }
 
 impl Files {
-    pub fn start(store: &Path, writer: flume::Sender<Input>) -> io::Result<Files> {
+    pub fn start(
+        store: &Path,
+        writer: flume::Sender<Input>,
+        folders: Folders,
+    ) -> io::Result<Files> {
         let (store, backups): (Arc<Path>, Arc<_>) = (store.into(), Arc::default());
         let (queue, jobs) = flume::bounded(QUEUE);
-        let worker = Worker::new(store.clone(), writer, Arc::clone(&backups));
+        let worker = Worker::new(store.clone(), writer, Arc::clone(&backups), folders);
         thread::Builder::new().name("files".into()).spawn(move || {
             catch_unwind(AssertUnwindSafe(|| worker.run(&jobs))).ok();
             // Dropping what comes from now on is what tells its senders that nobody will answer.

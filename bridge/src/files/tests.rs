@@ -12,7 +12,7 @@ use crate::{Sender, schema::FILE_BYTES};
 async fn a_file_that_no_message_has_expires_after_a_day() {
     let (home, workspace) = (tempfile::tempdir().unwrap(), WorkspaceId::random());
     let served = || Ok::<_, BridgeError>(vec![workspace.clone()]);
-    let bridge = Bridge::start(&home.path().join("store"), served).unwrap().unwrap();
+    let bridge = Bridge::start(&home.path().join("store"), served, Vec::new).unwrap().unwrap();
     let upload = async |name: &str, offset, body: &[u8]| {
         let (id, name) = (name.parse().unwrap(), name.to_owned());
         let file = Attachment { id, name, media_type: String::new(), size: 4 };

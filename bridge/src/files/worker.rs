@@ -1,6 +1,7 @@
 //! The one thread that writes and removes files. It takes its work in the order queued.
 
 use std::{
+    cell::LazyCell,
     collections::HashMap,
     io::{self, ErrorKind},
     path::{Path, PathBuf},
@@ -27,21 +28,29 @@ use crate::{
 const RETRY_PAUSE: Duration = Duration::from_mins(1);
 
 pub type Job = Box<dyn FnOnce(&mut Worker) + Send>;
+/// Returns the folders of all workspaces, and of their worktrees.
+pub type Folders = Box<dyn Fn() -> Vec<PathBuf> + Send>;
 
 pub struct Worker {
     store: Arc<Path>,
     writer: flume::Sender<Input>,
     /// A backup holds this for reading, so that no file that it needs is removed meanwhile.
     backups: Arc<RwLock<()>>,
+    folders: Folders,
     partial: HashMap<FileKey, PartialFile>,
     next_sweep: Option<Instant>,
     pub is_running: bool,
 }
 
 impl Worker {
-    pub fn new(store: Arc<Path>, writer: flume::Sender<Input>, backups: Arc<RwLock<()>>) -> Worker {
+    pub fn new(
+        store: Arc<Path>,
+        writer: flume::Sender<Input>,
+        backups: Arc<RwLock<()>>,
+        folders: Folders,
+    ) -> Worker {
         let partial = HashMap::new();
-        Worker { store, writer, backups, partial, next_sweep: None, is_running: true }
+        Worker { store, writer, backups, folders, partial, next_sweep: None, is_running: true }
     }
 
     pub fn run(mut self, jobs: &Receiver<Job>) {
@@ -209,7 +218,7 @@ impl Worker {
             self.sweep_within(RETRY_PAUSE);
             return Ok(());
         };
-        let copies_removed = remove_copies(&removals);
+        let copies_removed = remove_copies(&removals, &self.folders);
         self.remove_bytes(&removals).map_err(BridgeError::FilesRemain)?;
         self.commit(move |core| {
             removals.iter().for_each(|removal| core.store.remove(REMOVALS, &removal.key));
@@ -239,10 +248,12 @@ impl Worker {
 }
 
 /// Removes all that it can. The error names the first folder that remains, and the log names each.
-fn remove_copies(removals: &[Removal]) -> Result<(), BridgeError> {
-    let mut remaining = Vec::new();
+fn remove_copies(removals: &[Removal], folders: &Folders) -> Result<(), BridgeError> {
+    let (mut remaining, folders) = (Vec::new(), LazyCell::new(folders));
     for Removal { key, copies } in removals {
-        for base in copies {
+        let gone = copies.iter().filter(|base| !copies::folder_of(base, key).exists());
+        let moved: Vec<_> = gone.flat_map(|base| copies::find_moved(base, key, &folders)).collect();
+        for base in copies.iter().chain(&moved) {
             if let Err(error) = copies::remove(base, key) {
                 let folder = copies::folder_of(base, key);
                 tracing::warn!("cannot remove the copy in {}: {error}", folder.display());

@@ -10,7 +10,7 @@ use mship_protocol::{
 use super::page;
 use crate::{
     BridgeError,
-    schema::{CHANGED, Head, MESSAGES, Origin, THREADS, ThreadRow},
+    schema::{CHANGED, Head, MESSAGES, Origin, RUNS, THREADS, ThreadRow},
     store::{Order, Rows, StoreError},
 };
 
@@ -68,10 +68,22 @@ impl History<'_> {
         let rows = self.store.scan(CHANGED.of(self.id), range, Order::Descending)?.map(|row| {
             let (seq, thread_id) = row?;
             let thread = self.store.get(THREADS.of(self.id), &thread_id)?.map(Thread::from);
-            Ok((seq, Some(Change { seq, thread_id, thread, message: None })))
+            Ok((seq, Some(Change { seq, thread_id, thread, message: None, run: None })))
         });
         let (changes, next) = page::fill(rows, None)?;
-        Ok(ChangePage { epoch: self.head.epoch.clone(), seq: self.head.seq, changes, next })
+        let Head { epoch, seq, run, .. } = self.head;
+        Ok(ChangePage { epoch: epoch.clone(), seq: *seq, run: run.clone(), changes, next })
+    }
+
+    /// Whether the caller has seen a change of this epoch that the store does not have.
+    pub(crate) fn lacks_cursor_of(&self, call: &Sync) -> Result<bool, StoreError> {
+        let is_same_epoch = call.epoch.as_ref() == Some(&self.head.epoch);
+        let Some(run) = call.run.as_ref().filter(|_| is_same_epoch) else { return Ok(false) };
+        let last = match self.head.run == call.run {
+            true => Some(self.head.seq),
+            false => self.store.get(RUNS.of(self.id), run)?,
+        };
+        Ok(last.is_none_or(|last| last < call.since))
     }
 
     pub fn messages(&self, call: &Messages) -> Result<MessagePage, BridgeError> {

@@ -70,6 +70,7 @@ impl Mailbox<'_> {
         let Some(thread) = self.store.get(THREADS.of(self.id), id)? else { return Ok(()) };
         let messages = self.history().walk_back(thread.last, Seq(0));
         let messages: Vec<_> = messages.map_ok(|it| (it.id, it.seq, it.files)).try_collect()?;
+        self.unindex(messages.iter().map(|(_, seq, _)| *seq))?;
         for (message, seq, files) in messages {
             files::rows::remove_all(self.store, self.id, &message, &files)?;
             self.erase_id(&message, id, seq);

@@ -28,7 +28,7 @@ use mship_protocol::{
 use crate::{
     BridgeError, Event, WorkspaceEvent, files,
     schema::{
-        BY_TIME, CHANGED, HEAD, Head, LEASE_MAIL, MESSAGES, OWN_MAIL, Origin, Owner, THREADS,
+        BY_TIME, CHANGED, HEAD, Head, LEASE_MAIL, MESSAGES, OWN_MAIL, Origin, Owner, RUNS, THREADS,
         ThreadRow, UNSHOWN,
     },
     store::{Rows, Store, StoreError},
@@ -66,6 +66,8 @@ impl<'a> Mailbox<'a> {
             reply: None,
             alerts: Seq(0),
             is_wanted: true,
+            run: None,
+            block: None,
         };
         let head = store.get_or_put(HEAD.of(id), &(), new)?;
         Ok(Mailbox { store, events, id, head, now })
@@ -142,7 +144,11 @@ impl<'a> Mailbox<'a> {
             self.emit(WorkspaceEvent::Reply(Some(Box::new(reply))));
         }
         self.use_id(&message, &mut thread, origin);
+        let full_block = self.add_to_block(&message);
         self.record(thread.id.clone(), before, Some(thread), Some(message));
+        if let Some(from) = full_block {
+            self.index_block(from);
+        }
     }
 
     /// Applies `edit` to a thread. It is a change only if something is then different.
@@ -165,6 +171,11 @@ impl<'a> Mailbox<'a> {
     ) {
         let seq = self.head.seq.next();
         let counts = |row: Option<&ThreadRow>| row.map(ThreadRow::counts).unwrap_or_default();
+        if self.head.run.as_ref() != Some(self.store.run())
+            && let Some(ended) = self.head.run.replace(self.store.run().clone())
+        {
+            self.store.put(RUNS.of(self.id), &ended, &self.head.seq);
+        }
         self.head.seq = seq;
         self.head.counts = self.head.counts.exchange(counts(before), counts(after.as_ref()));
         self.store.put(HEAD.of(self.id), &(), &self.head);
@@ -183,7 +194,8 @@ impl<'a> Mailbox<'a> {
             }
             None => self.store.remove(THREADS.of(self.id), &id),
         }
-        let change = Change { seq, thread_id: id, thread: after.map(Into::into), message };
+        let (thread, run) = (after.map(Into::into), self.head.run.clone());
+        let change = Change { seq, thread_id: id, thread, message, run };
         self.emit(WorkspaceEvent::Change(Box::new(change)));
     }
 

@@ -12,7 +12,7 @@ use jiff::Timestamp;
 use mship_os::Process;
 use mship_protocol::{
     AgentId, Card, Counts, Delivery, Device, DeviceName, Epoch, ErrorCode, FileId, FileKey,
-    Generation, HostId, Message, MessageId, Secret, SecretHash, Seq, ThreadId, WorkspaceId,
+    Generation, HostId, Message, MessageId, RunId, Secret, SecretHash, Seq, ThreadId, WorkspaceId,
     is_default,
     requests::{
         hooks::ToolCall,
@@ -51,6 +51,10 @@ pub const UNSHOWN: OwnIndex = Table::new("unshown");
 pub const ALERTS: Table<Seq, Alert> = Table::new("alert");
 /// Each thread, deleted ones too, under its latest change.
 pub const CHANGED: Table<Seq, (Seq, ThreadId)> = Table::new("changed");
+/// The search index, by the first sequence number of each block. A block need not have an entry.
+pub const WORD_FILTERS: Table<Seq, WordFilter> = Table::new("word_filter");
+/// The last sequence number of each run that has ended.
+pub const RUNS: Table<RunId, Seq> = Table::new("run");
 /// The prompts that have cards, each under its first card.
 pub const APPROVALS: Table<MessageId, Approval> = Table::new("approval");
 /// The cards that `ask --wait` and `confirm` still wait on.
@@ -117,6 +121,27 @@ pub struct Head {
     /// It has been served, and was not removed since.
     #[serde(default)]
     pub is_wanted: bool,
+    /// The run that made the latest change.
+    #[serde(default)]
+    pub run: Option<RunId>,
+    /// The messages that the next word filter will cover.
+    #[serde(default)]
+    pub block: Option<OpenBlock>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct OpenBlock {
+    pub from: Seq,
+    pub bytes: usize,
+}
+
+/// A Bloom filter of the words in the messages from `from` through `through`.
+#[derive(Serialize, Deserialize)]
+pub struct WordFilter {
+    pub from: Seq,
+    pub through: Seq,
+    #[serde(with = "mship_protocol::base64")]
+    pub bits: Vec<u8>,
 }
 
 /// Messages are shown, answered and seen in order, so one sequence number marks how far each got.
@@ -254,6 +279,9 @@ pub struct DeviceKey {
     pub secret: SecretKey,
     #[serde(default)]
     pub preferences: Preferences,
+    /// The store has been restored since the pairing.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub needs_generation: bool,
 }
 
 #[derive(Serialize, Deserialize)]

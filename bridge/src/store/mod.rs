@@ -22,7 +22,7 @@ pub(crate) mod unreliable;
 
 use std::{fs, mem, ops::Deref, path::Path, sync::Arc};
 
-use mship_protocol::requests::store::IncidentKind;
+use mship_protocol::{RunId, requests::store::IncidentKind};
 use serde::{Serialize, de::DeserializeOwned};
 
 use copy::Rewrite;
@@ -59,6 +59,7 @@ pub struct Store {
     /// None from a failed commit until [`Store::reopen`] succeeds.
     disk: Option<Disk>,
     medium: Box<dyn Medium>,
+    run: RunId,
     rewrite: Option<Rewrite>,
     overlay_bytes: usize,
     /// The key of each write since the last commit, and the overlay entry that it replaced.
@@ -91,8 +92,15 @@ impl Store {
         migrations: &[Migration],
     ) -> Result<Store, StoreError> {
         let (rows, undo_log) = (Rows::closed(path, latest_format(migrations)), Vec::new());
-        let mut store =
-            Store { rows, disk: None, medium, rewrite: None, overlay_bytes: 0, undo_log };
+        let mut store = Store {
+            rows,
+            disk: None,
+            medium,
+            run: RunId::random(),
+            rewrite: None,
+            overlay_bytes: 0,
+            undo_log,
+        };
         store.reopen()?;
         let found = store.disk.as_ref().map_or(store.format, |disk| disk.format);
         for migrate in &migrations[found as usize - 1..] {
@@ -116,6 +124,11 @@ impl Store {
             disk
         });
         self.set_disk(disk)
+    }
+
+    /// Differs for each time that the store is opened.
+    pub fn run(&self) -> &RunId {
+        &self.run
     }
 
     /// Returns what opening the store has shown of its past. The next commit must deal with it.

@@ -4,7 +4,7 @@ use std::{marker::PhantomData, ops::Bound};
 
 use jiff::Timestamp;
 use mship_protocol::{
-    AgentId, DeviceName, FileId, FileKey, MessageId, RequestId, Seq, ThreadId, WorkspaceId,
+    AgentId, DeviceName, FileId, FileKey, MessageId, RequestId, RunId, Seq, ThreadId, WorkspaceId,
 };
 
 /// Rows of JSON values `V`, ordered by `K`.
@@ -114,6 +114,7 @@ text_keys!(
     FileKey,
     MessageId,
     RequestId,
+    RunId,
     ThreadId,
     WorkspaceId
 );

@@ -15,7 +15,7 @@ use std::{
 
 use anyhow::{Result, anyhow, bail, ensure};
 use mship_bridge::{Bridge, Sender, StoreError, StoreErrorKind};
-use mship_config::{Home, Registry, Settings};
+use mship_config::{Home, Registry, Settings, in_every_checkout};
 use mship_daemon::Dispatcher;
 use mship_protocol::{
     Call, ErrorCode, Identity, Liveness, Request, Response, VERSION, WorkspaceId,
@@ -297,6 +297,11 @@ pub fn start_bridge(home: &Home) -> Result<Option<Bridge>> {
 /// The same, but makes an empty store if that has gone.
 pub fn start_bridge_anew(home: &Home) -> Result<Option<Bridge>> {
     home.prepare()?;
+    let own_home = home.clone();
+    let folders = move || {
+        let workspaces = Registry::load(&own_home).unwrap_or_default().workspaces;
+        workspaces.iter().flat_map(|workspace| in_every_checkout(&workspace.path)).collect()
+    };
     // Read under the store's lock: whoever registers a workspace later has to tell this bridge.
-    Bridge::start(&home.store(), || Ok(Registry::load(home)?.ids().collect()))
+    Bridge::start(&home.store(), || Ok(Registry::load(home)?.ids().collect()), folders)
 }

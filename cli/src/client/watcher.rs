@@ -115,7 +115,7 @@ impl Watcher {
     /// The workspace's sequence number, and each changed thread's latest change up to there.
     fn latest_changes(&mut self) -> Result<Option<(Seq, Vec<Change>)>> {
         let mut latest = BTreeMap::new();
-        let mut call = Sync { since: self.seq, through: None };
+        let mut call = Sync { since: self.seq, ..Sync::default() };
         let mut began = self.seq;
         loop {
             let Some(page) = self.client.call_serve(&call)? else { return Ok(None) };
@@ -126,7 +126,7 @@ impl Watcher {
             call = match page.next {
                 Some(_) => Sync { through: page.next, ..call },
                 // A thread that changed between two pages has moved out of their range.
-                None if page.seq != began => Sync { since: began, through: None },
+                None if page.seq != began => Sync { since: began, ..Sync::default() },
                 None => return Ok(Some((page.seq, latest.into_values().collect()))),
             };
         }
@@ -146,7 +146,7 @@ impl Watcher {
             changes.extend(page.messages.into_iter().map(|message| {
                 let (seq, thread_id, thread) =
                     (message.seq, thread.id.clone(), Some(thread.clone()));
-                (seq, Change { seq, thread_id, thread, message: Some(message) })
+                (seq, Change { seq, thread_id, thread, message: Some(message), run: None })
             }));
             through = page.next;
         }

@@ -181,19 +181,25 @@ test("two devices stay in step", async ({ host, phone, other }) => {
   await expect(other.rows.getByLabel("Unread")).toBeHidden();
 });
 
-test("a store that went back to a backup replaces the copy", async ({ host, phone }) => {
-  await host.open("In the backup");
-  await host.kill();
-  const restore = await host.backUp();
-  await host.serve();
-  await host.open("Lost with the disk");
-  await expect(phone.rows).toHaveCount(2);
+for (const source of ["a backup", "a snapshot of the disk"]) {
+  test(`a store that went back to ${source} replaces the copy`, async ({ host, phone }) => {
+    await host.open("In the backup");
+    await host.kill();
+    const restore = await host.backUp();
+    await host.serve();
+    await host.open("Lost with the disk");
+    await expect(phone.rows).toHaveCount(2);
 
-  await host.kill();
-  await restore();
-  await host.serve();
-  await expect(phone.rows).toHaveText([/In the backup/]);
-  await phone.page.reload();
-  await host.open("Afterwards");
-  await expect(phone.rows).toHaveText([/Afterwards/, /In the backup/]);
-});
+    await host.kill();
+    await restore();
+    if (source !== "a backup") await host.vouchForStore();
+    // With these, the host's sequence number is past the app's.
+    for (const text of ["First since", "Second since"]) await host.open(text);
+    await host.serve();
+    const rows = [/Second since/, /First since/, /In the backup/];
+    await expect(phone.rows).toHaveText(rows);
+    await phone.page.reload();
+    await host.open("Afterwards");
+    await expect(phone.rows).toHaveText([/Afterwards/, ...rows]);
+  });
+}

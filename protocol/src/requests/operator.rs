@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Change, DeviceName, Epoch, HostId, Message, Seq, Thread, ThreadId, WorkspaceId};
+use crate::{
+    Change, DeviceName, Epoch, HostId, Message, RunId, Seq, Thread, ThreadId, WorkspaceId,
+};
 
 /// Rises only with a change that would break a client of the version before.
 pub const PROTOCOL_VERSION: u32 = 1;
@@ -56,6 +58,9 @@ pub struct Welcome {
 #[cfg_attr(test, derive(ts_rs::TS), ts(optional_fields))]
 pub struct Sync {
     pub since: Seq,
+    /// The epoch and run that came with `since`. They show the host if it has lost changes.
+    pub epoch: Option<Epoch>,
+    pub run: Option<RunId>,
     /// The `next` of the page before.
     pub through: Option<Seq>,
 }
@@ -65,6 +70,8 @@ pub struct Sync {
 pub struct ChangePage {
     pub epoch: Epoch,
     pub seq: Seq,
+    /// The run that made the change `seq`.
+    pub run: Option<RunId>,
     pub changes: Vec<Change>,
     pub next: Option<Seq>,
 }

@@ -1,7 +1,6 @@
 //! Moving a mailbox's history out and in. Only commands on the host may do it.
 
-use data_encoding::BASE64;
-use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+use serde::{Deserialize, Serialize};
 
 use crate::{Attachment, Message, Seq, is_default};
 
@@ -29,16 +28,8 @@ pub struct Record {
 pub struct FilePart {
     pub file: Attachment,
     pub offset: u64,
-    #[serde(serialize_with = "to_base64", deserialize_with = "from_base64")]
+    #[serde(with = "crate::base64")]
     pub data: Vec<u8>,
-}
-
-fn to_base64<S: Serializer>(data: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.serialize_str(&BASE64.encode(data))
-}
-
-fn from_base64<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<u8>, D::Error> {
-    BASE64.decode(String::deserialize(deserializer)?.as_bytes()).map_err(de::Error::custom)
 }
 
 /// How far a message got with the other side. An agent's is `shown` once the operator has read it.

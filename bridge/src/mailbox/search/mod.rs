@@ -1,9 +1,10 @@
 //! Finds the threads that have all the words of a query, in their subject or any of their messages.
 //!
-//! There is no index. A page scans messages for the query's longest word, which is likely the
-//! rarest, and looks for the other words only in the threads that have it.
+//! A page scans the messages that may have the query's longest word, which is likely the rarest,
+//! and looks for the other words only in the threads that have it.
 
 mod fold;
+mod index;
 mod query;
 
 use std::{cell::Cell, collections::HashSet};
@@ -63,17 +64,23 @@ impl History<'_> {
             likely_subjects: None,
         };
 
-        let (mut filter, opening) = (search.query.row_filter(), Finder::new(r#""follows":0"#));
-        let is_wanted = |json: &[u8]| {
-            passed_rows.update(|rows| rows + 1);
-            // The message at which a page ends is parsed for its position.
-            is_over_budget() || opening.find(json).is_some() || filter.may_have_longest_word(json)
+        let (filter, opening) = (search.query.row_filter(), &Finder::new(r#""follows":0"#));
+        let scan = |range| {
+            let mut filter = filter.clone();
+            let is_wanted = move |json: &[u8]| {
+                passed_rows.update(|rows| rows + 1);
+                // The message at which a page ends is parsed for its position.
+                is_over_budget()
+                    || opening.find(json).is_some()
+                    || filter.may_have_longest_word(json)
+            };
+            self.store.scan_where(MESSAGES.of(self.id), range, Order::Descending, is_wanted)
         };
-        let range = ..=through.unwrap_or(Seq::MAX);
-        let rows =
-            self.store.scan_where(MESSAGES.of(self.id), range, Order::Descending, is_wanted)?;
+        let word = search.query.longest_word().to_vec();
+        let ranges = self.ranges_that_may_have(word, through.unwrap_or(Seq::MAX))?;
+        let rows = ranges.map(|range| scan(range?)).flatten_ok();
         let rows = rows.map(|row| {
-            let message = with_file_names(row?);
+            let message = with_file_names(row??);
             Ok((message.seq, search.try_message(message)?))
         });
         let (results, next) = page::fill_until(rows, limit, |_| is_over_budget())?;

@@ -43,10 +43,13 @@ impl Query {
         self.words.first().is_none_or(|word| word.find(self.folded.as_bytes()).is_some())
     }
 
+    pub fn longest_word(&self) -> &[u8] {
+        self.words.first().map(Finder::needle).unwrap_or_default()
+    }
+
     pub fn row_filter(&self) -> RowFilter {
-        let longest = self.words.first().map(Finder::needle).unwrap_or_default();
         let is_escaped_in_json = |byte: &u8| matches!(byte, b'"' | b'\\' | ..b' ');
-        let piece = longest.split(is_escaped_in_json).max_by_key(|piece| piece.len());
+        let piece = self.longest_word().split(is_escaped_in_json).max_by_key(|piece| piece.len());
         RowFilter {
             piece: Finder::new(piece.unwrap_or_default()).into_owned(),
             folded: String::new(),
@@ -97,6 +100,7 @@ impl Query {
 }
 
 /// Rules out most rows from their JSON, which is much quicker than parsing them.
+#[derive(Clone)]
 pub struct RowFilter {
     /// A part of the longest word that JSON writes as it is.
     piece: Finder<'static>,

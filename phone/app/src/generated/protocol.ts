@@ -134,9 +134,17 @@ thread: Thread | null,
 /**
  * The message that the change added.
  */
-message?: Message | null, };
+message?: Message | null,
+/**
+ * On a live change: the run that made it.
+ */
+run?: RunId | null, };
 
-export type ChangePage = { epoch: Epoch, seq: Seq, changes: Array<Change>, next: Seq | null, };
+export type ChangePage = { epoch: Epoch, seq: Seq,
+/**
+ * The run that made the change `seq`.
+ */
+run: RunId | null, changes: Array<Change>, next: Seq | null, };
 
 /**
  * The sums over all pages.
@@ -236,7 +244,7 @@ version: string, next: number | null, };
 export type Download = { file: FileId, offset: number, length: number, };
 
 /**
- * Tells one run of sequence numbers from another, as after a store was replaced.
+ * Tells one series of sequence numbers from another, as after a store was replaced.
  */
 export type Epoch = string;
 
@@ -247,7 +255,7 @@ export type ErrorCode = "unavailable" | "forbidden" | "revoked" | "unsealed" | "
 
 export type FileChange = "create" | "edit" | "overwrite" | "delete";
 
-export type FileContent = "text" | "binary" | "huge" | "unreadable" | "repository" | "uncounted";
+export type FileContent = "text" | "binary" | "huge" | "unreadable" | "filtered" | "repository" | "uncounted";
 
 /**
  * Names a file within its workspace. The sender chooses it.
@@ -550,6 +558,11 @@ id: RequestId | null, result?: unknown, error?: string | null, code?: ErrorCode 
 export type Role = "human" | "agent";
 
 /**
+ * One opening of the store by one process. A store that was rolled back lacks the later ones.
+ */
+export type RunId = string;
+
+/**
  * A password. It cannot be logged by accident: it has no `Display`, and `Debug` hides it.
  */
 export type Secret = string;
@@ -631,6 +644,10 @@ export type SubscriptionKeys = { p256dh: string, auth: string, };
  * Asks for the latest change of each thread that changed after `since`, newest first.
  */
 export type Sync = { since: Seq,
+/**
+ * The epoch and run that came with `since`. They show the host if it has lost changes.
+ */
+epoch?: Epoch, run?: RunId,
 /**
  * The `next` of the page before.
  */

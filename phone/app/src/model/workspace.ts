@@ -47,6 +47,7 @@ export class Workspace {
   readonly #writer: ReplicaWriter;
   readonly #stopRemembering: () => void;
   #epoch = "";
+  #run?: string;
   /** The highest sequence number announced since the last sync began. */
   #announcedSeq = 0;
   #syncing?: Promise<void>;
@@ -61,6 +62,7 @@ export class Workspace {
     this.#writer = new ReplicaWriter(this.key);
     if (replica) {
       this.#epoch = replica.cursor.epoch;
+      this.#run = replica.cursor.run;
       this.seq.value = replica.cursor.seq;
       this.#hasSynced.value = replica.cursor.seq > 0;
       this.#threads.merge(replica.changes);
@@ -123,8 +125,10 @@ export class Workspace {
   }
 
   /** Applies a live change. */
-  apply({ message, ...change }: Change): void {
-    const isNext = !this.#syncing && this.#epoch !== "" && change.seq === this.seq.value + 1;
+  apply({ message, run, ...change }: Change): void {
+    // A change of another run may not follow from this replica. The sync that it causes finds out.
+    const isOfReplica = this.#epoch !== "" && (run ?? undefined) === this.#run;
+    const isNext = !this.#syncing && isOfReplica && change.seq === this.seq.value + 1;
     this.merge([change], message ? [message] : [], isNext ? change.seq : undefined);
   }
 
@@ -145,7 +149,7 @@ export class Workspace {
       this.seq.value = seq;
       return newer;
     });
-    this.#writer.extend({ epoch: this.#epoch, seq }, newer, messages);
+    this.#writer.extend({ epoch: this.#epoch, seq, run: this.#run }, newer, messages);
   }
 
   /** Catches up with the host. Calls that overlap share the work. */
@@ -189,8 +193,11 @@ export class Workspace {
 
   async #pull(): Promise<void> {
     const since = this.seq.value;
-    let page = await this.request("sync", { since });
-    const { epoch, seq } = page;
+    let page = await this.request("sync", {
+      since,
+      ...(this.#run && { epoch: this.#epoch, run: this.#run }),
+    });
+    const { epoch, seq, run } = page;
     if (epoch !== this.#epoch || seq < since) {
       this.#reset({ epoch, seq });
       if (since > 0) return this.#pull();
@@ -202,11 +209,13 @@ export class Workspace {
       page = await next;
       if (page.epoch !== epoch) return this.#pull();
     }
+    this.#run = run ?? undefined;
     this.merge(page.changes, [], seq);
   }
 
   #reset(host: Cursor): void {
     this.#epoch = host.epoch;
+    this.#run = undefined;
     batch(() => {
       this.seq.value = 0;
       this.#hasSynced.value = false;

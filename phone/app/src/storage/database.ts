@@ -29,6 +29,8 @@ export type WorkspaceKey = [host: string, workspace: string];
 export interface Cursor {
   epoch: string;
   seq: number;
+  /** The host's run that made the change `seq`. It lets the host notice that it was rolled back. */
+  run?: string;
 }
 
 /** A message that the host is not known to have stored. */

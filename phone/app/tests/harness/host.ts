@@ -1,7 +1,7 @@
 // The real `mship`, with a scratch home: its `serve`, and the commands of an agent.
 import { type ChildProcess, execFile, spawn } from "node:child_process";
 import { once } from "node:events";
-import { cp, mkdir, mkdtemp, rm, stat } from "node:fs/promises";
+import { cp, mkdir, mkdtemp, rm, stat, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { promisify } from "node:util";
@@ -79,6 +79,11 @@ export class Host {
   /** Makes the next `serve` take the store for one that was restored from a backup. */
   forgetMark(): Promise<void> {
     return rm(join(this.#root, "state", "store.mark"));
+  }
+
+  /** Makes the mark agree with whatever store is there, as after a rollback of the whole file system. */
+  vouchForStore(): Promise<void> {
+    return writeFile(join(this.#root, "state", "store.mark"), '{"commits":0,"written":99999999999}');
   }
 
   async dispose(): Promise<void> {

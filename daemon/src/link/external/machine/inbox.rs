@@ -193,7 +193,7 @@ impl Inbox {
     ) -> Disposition {
         let submission = Submission::parse(plain, self.id_in(&location.topic)).and_then(require_id);
         let Header { generation } = serde_json::from_slice(plain).unwrap_or_default();
-        if generation.is_some() && generation != out.link.config.keyring.generation() {
+        if out.link.config.keyring.is_stale(reader.key.id(), generation) {
             let id = submission.map_or_else(|it| it.id, |it| it.id);
             reject(id, &BridgeError::StaleGeneration, Some(reader), out);
             return Disposition::Clear(location);
