@@ -51,12 +51,14 @@ impl Case<'_> {
 
     /// From the start of a process that asks until its exit, with a phone that answers at once.
     fn answered(&mut self, ask: fn(&Case) -> Background) -> Duration {
+        self.phone.request("hello", json!({}));
         self.phone.forget_passed();
         time(|| {
             let mut asking = ask(self);
-            let change = self.phone.expect("change", |it| it["message"]["kind"] == "decision");
+            let is_card = |it: &Value| it["approval"] == true && it["kind"] == "decision";
+            let change = self.phone.expect("change", |it| is_card(&it["message"]));
             let answer = json!({"answer": {"card": change["message"]["id"], "options": [0]}});
-            self.phone.post(&topic("inbox"), answer.to_string(), false);
+            assert_eq!(self.phone.submit(answer.to_string())["status"], "stored");
             asking.finish().ok();
         })
     }
