@@ -111,10 +111,10 @@ pub fn run(binary: &Path) {
     compare("A turn's first and last hooks, with its report", cases, |it| {
         it.agents[0].begin_turn() + it.agents[0].end_turn()
     });
-    compare("`stop`", cases, |it| {
+    compare("The request `stop`", cases, |it| {
         it.agents[0].begin_turn();
         it.agents[0].time_hook("_tool", json!({"tool_name": "Bash", "tool_input": {}}));
-        it.command(&["stop", &it.agent_id])
+        it.request("stop", json!({"agent": it.agent_id})).0
     });
     compare("`send --to`", cases, |it| it.command(&["send", "--to", &it.agent_id, "Go on"]));
     compare("`assign`", cases, |it| {
