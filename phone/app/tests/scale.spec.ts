@@ -14,6 +14,8 @@ test("10,000 threads are listed a page at a time, and all reach the device", asy
   await expect(phone.rows.first()).toContainText("Thread #9999.");
   const drawn = await phone.rows.count();
   expect(drawn).toBeLessThan(200);
+  // No older thread stands in while the rest is read.
+  expect(await phone.rows.nth(39).textContent()).toContain("Thread #9960.");
   await phone.rows.last().scrollIntoViewIfNeeded();
   await expect.poll(() => phone.rows.count()).toBeGreaterThan(drawn);
 

@@ -4,8 +4,8 @@ import type { WorkspaceKey } from "../storage/database";
 import { THREADS_PER_READ } from "../storage/replica";
 import { draftAt } from "./drafts";
 
-/** How many each of the newest threads, the newest that need the operator, and the oldest with open cards. */
-const COUNT = 20;
+/** A list grows by this many rows at a time. */
+export const ROWS_PER_PAGE = 40;
 
 /** Stored with the workspace's drafts, and removed with them. No thread id starts with a dash. */
 const storedAt = (key: WorkspaceKey) => draftAt(...key, "-first");
@@ -15,14 +15,17 @@ export function firstThreads(key: WorkspaceKey): string[] {
   return storedAt(key).text.peek().split(",").filter(Boolean);
 }
 
-/** Both lists have the newest first. */
+/**
+ * Keeps a page each of the newest threads, the newest that need the operator, and the oldest with open cards.
+ * Both lists have the newest first.
+ */
 export function rememberFirstThreads(key: WorkspaceKey, all: Thread[], needingAttention: Thread[]): void {
   const lists = [
     all.filter(({ archived }) => !archived),
     needingAttention,
     needingAttention.filter(({ cards }) => cards.length > 0).reverse(),
   ];
-  const first = all.length > THREADS_PER_READ ? lists.flatMap((it) => it.slice(0, COUNT)) : [];
+  const first = all.length > THREADS_PER_READ ? lists.flatMap((it) => it.slice(0, ROWS_PER_PAGE)) : [];
   const ids = [...new Set(first.map(({ id }) => id))].join();
   try {
     if (ids !== storedAt(key).text.peek()) storedAt(key).set(ids);

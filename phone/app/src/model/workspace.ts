@@ -165,12 +165,14 @@ export class Workspace {
     try {
       for await (const changes of readThreads(this.key, cursor)) {
         if (!this.#isReading.peek()) return;
-        this.#threads.merge(changes);
+        this.#threads.stage(changes);
       }
+      this.#threads.listStaged();
       this.#isReading.value = false;
     } catch (error) {
       if (!this.#isReading.peek()) return;
       console.warn("the stored threads could not be read, and are fetched again", error);
+      this.#threads.listStaged();
       // The sync that may be in flight is followed by one from the beginning.
       while (this.#syncing) await this.#syncing.catch(() => undefined);
       this.seq.value = 0;

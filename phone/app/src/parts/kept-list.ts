@@ -1,7 +1,7 @@
 // Lets Back return to the same place in a list whose screen was unmounted.
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
+import { ROWS_PER_PAGE } from "../model/first-threads";
 import { entryId } from "./router";
-import { ROWS_PER_PAGE } from "./threads";
 
 /** By history entry. */
 const places = new Map<string, { count: number; scrollTop: number }>();

@@ -1,6 +1,7 @@
 // A list of threads that grows as it is scrolled.
 import { DraftFiles } from "../model/draft-files";
 import { draftAt } from "../model/drafts";
+import { ROWS_PER_PAGE } from "../model/first-threads";
 import { workspaces } from "../model/hosts";
 import type { Listed } from "../model/lists";
 import type { Workspace } from "../model/workspace";
@@ -13,8 +14,6 @@ import { useNear } from "./paging";
 import { REPORTS, useLastReport } from "./report";
 import { path } from "./router";
 import { shortTime } from "./time";
-
-export const ROWS_PER_PAGE = 40;
 
 /** `count` is how many threads were asked for. If `threads` has fewer, the list is complete. */
 export function ThreadList({

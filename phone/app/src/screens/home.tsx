@@ -1,6 +1,7 @@
 // Home: who needs the operator, who is working, and what is new.
 import { useState } from "preact/hooks";
 import { onlyUnread, onlyWorkspace } from "../model/filter";
+import { ROWS_PER_PAGE } from "../model/first-threads";
 import type { Host } from "../model/host";
 import { hosts, workspaces } from "../model/hosts";
 import { homeThreads, newestThreads } from "../model/lists";
@@ -16,7 +17,7 @@ import { Icon, IconButton } from "../parts/icon";
 import { runAction } from "../parts/overlays";
 import { Queue } from "../parts/queue";
 import { go } from "../parts/router";
-import { ROWS_PER_PAGE, ThreadList } from "../parts/threads";
+import { ThreadList } from "../parts/threads";
 import { Undeliverable } from "../parts/unsent";
 import { ARCHIVE, NEW_THREAD, SEARCH, SETTINGS } from "../paths";
 
