@@ -102,6 +102,9 @@ pub struct Publish {
     pub topic: String,
     pub retain: bool,
     pub payload: Result<Bytes, TooLarge>,
+    /// For a QoS 2 publish of a persistent session: a random number that its repeats share, also
+    /// after a restart. The application must take each number's publish only once.
+    pub token: Option<u64>,
 }
 
 /// Replaces a payload that was skipped because of its size.
@@ -133,4 +136,15 @@ pub struct SavedSession {
     pub(crate) expiry_secs: u64,
     /// None while connected.
     pub(crate) left_at: Option<SystemTime>,
+    /// The publishes that have a token, by packet id.
+    #[serde(default)]
+    pub(crate) awaiting_pubrel: Vec<(u16, Unreleased)>,
+}
+
+/// A QoS 2 publish that awaits PUBREL.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Unreleased {
+    /// Of its topic and payload.
+    pub hash: u64,
+    pub token: Option<u64>,
 }

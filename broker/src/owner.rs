@@ -15,7 +15,7 @@ use crate::{
 };
 
 /// What a QoS 2 publish that awaits PUBREL takes in a hash table that has just grown.
-const PUBREL_BYTES: usize = 40;
+const PUBREL_BYTES: usize = 80;
 
 pub struct Will {
     pub message: Message,
@@ -105,6 +105,7 @@ impl SessionOwner {
             }
         }
         subscriptions.restore(&session, &saved.marks);
+        session.state.lock().awaiting_pubrel.extend(saved.awaiting_pubrel);
         let away = saved.left_at.and_then(|left| left.elapsed().ok()).unwrap_or_default();
         let expiry = Duration::from_secs(saved.expiry_secs).saturating_sub(away);
         let owner = SessionOwner::new(broker.clone(), client, session, expiry);
@@ -124,12 +125,15 @@ impl SessionOwner {
         self.reservation.try_grow(bytes)
     }
 
-    /// Has the application store the session if it is persistent and has subscriptions, and
-    /// otherwise delete any stored copy. `left_at` is None while the client is connected.
+    /// Has the application store the session if it is persistent and has subscriptions or
+    /// tokens, and otherwise delete any stored copy. `left_at` is None while the client is connected.
     pub async fn save(&self, left_at: Option<SystemTime>) {
         let copy = {
             let mut state = self.session.state.lock();
-            let keep = !self.expiry.is_zero() && !state.filters.is_empty();
+            let unreleased = state.awaiting_pubrel.iter().filter(|(_, it)| it.token.is_some());
+            let awaiting_pubrel: Vec<_> = unreleased.map(|(id, it)| (*id, *it)).collect();
+            let is_empty = state.filters.is_empty() && awaiting_pubrel.is_empty();
+            let keep = !self.expiry.is_zero() && !is_empty;
             if !std::mem::replace(&mut state.saved, keep) && !keep {
                 return;
             }
@@ -138,6 +142,7 @@ impl SessionOwner {
                 marks: state.marks(),
                 expiry_secs: self.expiry.as_secs(),
                 left_at,
+                awaiting_pubrel,
             })
         };
         let identity = &self.session.identity;
@@ -182,6 +187,7 @@ impl SessionOwner {
         if !self.session.state.lock().filters.is_empty() {
             self.broker.subscriptions().clear(&self.session);
         }
+        self.session.state.lock().awaiting_pubrel.clear();
         self.send_will().await;
         self.save(None).await;
     }
@@ -200,7 +206,9 @@ impl SessionOwner {
             }
             Access::Take | Access::Request => {
                 let (retain, payload) = (message.retain, Ok(message.payload.clone()));
-                identity.take(Publish { topic: topic.to_string(), retain, payload }).await
+                identity
+                    .take(Publish { topic: topic.to_string(), retain, payload, token: None })
+                    .await
             }
         };
         self.broker.count_publish(self.session.identity.account(), &topic, &outcome);

@@ -15,6 +15,7 @@ use tokio::sync::{Notify, OwnedSemaphorePermit};
 use crate::{
     Identity, Message,
     account::{Account, AccountId},
+    auth::Unreleased,
     backlog::Backlog,
     codec::PublishOptions,
     topic,
@@ -116,8 +117,8 @@ pub struct Gap {
 pub struct State {
     /// Each filter holds one permit of the account's limit on filters.
     pub filters: BTreeMap<Arc<str>, (Options, OwnedSemaphorePermit)>,
-    /// The client's QoS 2 publishes that await PUBREL: each packet id, and a hash of the publish.
-    pub awaiting_pubrel: HashMap<u16, u64>,
+    /// The client's QoS 2 publishes that await PUBREL, by packet id.
+    pub awaiting_pubrel: HashMap<u16, Unreleased>,
     pub persistent: bool,
     /// The queue passed its limit and was dropped. The client must be told before it gets more.
     pub overflowed: bool,

@@ -6,7 +6,7 @@ use serde_json::json;
 use crate::{
     Hub,
     raw::{
-        Connect, DISCONNECT, PUBACK, PUBREC, Publish, VERSIONS,
+        Connect, DISCONNECT, PUBACK, PUBCOMP, PUBREC, PUBREL, Publish, VERSIONS,
         Version::{V3, V5},
         packet,
     },
@@ -76,6 +76,26 @@ fn bare_text_at_qos_2_is_stored_once_however_often_it_is_repeated() {
         client.expect(PUBREC);
     }
     assert_eq!(hub.site.json(&["inbox"]).as_array().unwrap().len(), 1);
+}
+
+#[test]
+fn qos_2_is_exactly_once_across_crashes_of_serve() {
+    let mut hub = Hub::new();
+    let publish = Publish::new(&topic("inbox"), "yes", 2);
+    // After its PUBREL, the same packet id and text are another message.
+    for stored in [1, 2] {
+        for repeat in [false, true] {
+            let mut client = Connect::new(V3, &hub.operator).persistent("app").open(hub.serve.mqtt);
+            client.write(&Publish { repeat, ..publish.clone() }.encode(V3));
+            let packet_id = client.expect(PUBREC);
+            if repeat {
+                client.send(PUBREL, &packet_id);
+                client.expect(PUBCOMP);
+            }
+            hub.restart(|_| {});
+        }
+        assert_eq!(hub.site.json(&["threads"]).as_array().unwrap().len(), stored);
+    }
 }
 
 #[test]

@@ -46,7 +46,7 @@ impl Connection {
                 _ => return self.on_ack(rec.pkid, Stage::Done),
             },
             Packet::PubRel(rel, _) => {
-                self.session.state.lock().awaiting_pubrel.remove(&rel.pkid);
+                self.release_packet_id(rel.pkid);
                 Packet::PubComp(PubComp { pkid: rel.pkid, reason: PubCompReason::Success }, None)
             }
             Packet::Disconnect(disconnect, properties) => {

@@ -1,6 +1,10 @@
 //! A client's PUBLISH: authorize it, reserve memory, read its body, dispatch it, acknowledge it.
 
-use std::{future::ready, hash::BuildHasher, sync::Arc};
+use std::{
+    future::ready,
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
+    sync::Arc,
+};
 
 use bytes::{Buf, Bytes};
 use futures_util::{FutureExt, future::BoxFuture};
@@ -13,6 +17,7 @@ use tokio::{sync::OwnedSemaphorePermit, task::unconstrained};
 use super::{CloseReason, Connection, WaitFor};
 use crate::{
     Access, Message, Outcome, Publish, TooLarge,
+    auth::Unreleased,
     codec::{ProtocolError, PublishHeader, PublishOptions, Version},
     limits::{PACKET_BYTES, PUBLISH_OVERHEAD, RESPONSE_BYTES, WINDOW_BYTES},
 };
@@ -71,9 +76,14 @@ impl Connection {
             Some(_) => Err(TooLarge(header.len)),
             None => Ok(self.read_body(header.len)?),
         };
-        let outcome = match header.qos == 2 && self.is_duplicate(&header, &body) {
+        let (is_duplicate, token) = match header.qos {
+            2 => self.note_unreleased(&header, access, &body),
+            _ => (false, None),
+        };
+        // One with a token may have been saved just before a crash, and never taken.
+        let outcome = match is_duplicate && token.is_none() {
             true => ready(Outcome::Accepted).boxed(),
-            false => self.dispatch_publish(&header, access, body),
+            false => self.dispatch_publish(&header, access, body, token),
         };
         self.pending_bytes += permit.num_permits();
         // Tokio's budget could make a first poll yield, and so let a later publish overtake.
@@ -128,13 +138,31 @@ impl Connection {
         }
     }
 
-    /// Records a QoS 2 publish, and returns whether it is a duplicate. The id alone cannot tell: a
-    /// client that was killed before its PUBREL reuses that id for its next message.
-    fn is_duplicate(&self, header: &PublishHeader, body: &Body) -> bool {
+    /// Records a QoS 2 publish, and returns whether it is a duplicate, and its token. The id alone
+    /// cannot tell: a client that was killed before its PUBREL reuses that id for its next message.
+    fn note_unreleased(
+        &mut self,
+        header: &PublishHeader,
+        access: Access,
+        body: &Body,
+    ) -> (bool, Option<u64>) {
         let payload = body.as_ref().ok().map(|(payload, _)| payload);
-        let awaiting_pubrel = &mut self.session.state.lock().awaiting_pubrel;
-        let hash = awaiting_pubrel.hasher().hash_one((&header.topic, payload));
-        awaiting_pubrel.insert(header.id, hash) == Some(hash)
+        let hash = BuildHasherDefault::<DefaultHasher>::new().hash_one((&header.topic, payload));
+        let mut state = self.session.state.lock();
+        if let Some(known) = state.awaiting_pubrel.get(&header.id).filter(|it| it.hash == hash) {
+            return (true, known.token);
+        }
+        let token = (state.persistent && access == Access::Take).then(|| fastrand::u64(..));
+        let replaced = state.awaiting_pubrel.insert(header.id, Unreleased { hash, token });
+        // The session is saved before the publish is taken.
+        self.unsaved |= token.or(replaced.and_then(|it| it.token)).is_some();
+        (false, token)
+    }
+
+    /// The session is saved before the PUBCOMP is written, so a later publish never gets this token.
+    pub(super) fn release_packet_id(&mut self, id: u16) {
+        let released = self.session.state.lock().awaiting_pubrel.remove(&id);
+        self.unsaved |= released.is_some_and(|it| it.token.is_some());
     }
 
     fn dispatch_publish(
@@ -142,13 +170,14 @@ impl Connection {
         header: &PublishHeader,
         access: Access,
         body: Body,
+        token: Option<u64>,
     ) -> BoxFuture<'static, Outcome> {
         let PublishHeader { ref topic, qos, retain, .. } = *header;
         match (access, body) {
             (Access::Take | Access::Request, body) => {
                 let payload = body.map(|(payload, _)| payload);
                 let identity = Arc::clone(&self.session.identity);
-                identity.take(Publish { topic: topic.clone(), retain, payload })
+                identity.take(Publish { topic: topic.clone(), retain, payload, token })
             }
             (Access::Route, Ok((payload, mut properties))) => {
                 // Copied, so that a queued message does not keep the whole input buffer alive.
@@ -213,7 +242,7 @@ impl Connection {
             return Ok(());
         };
         if header.qos == 2 {
-            self.session.state.lock().awaiting_pubrel.remove(&header.id);
+            self.release_packet_id(header.id);
         }
         if version == Version::V3 {
             return Err(CloseReason::Refused);

@@ -41,7 +41,7 @@ impl Client {
         self.sender.has(requests::Access::Operator, workspace)
     }
 
-    async fn on_publish(&self, Publish { topic, retain, payload }: Publish) -> Outcome {
+    async fn on_publish(&self, Publish { topic, retain, payload, token }: Publish) -> Outcome {
         let (dispatcher, sender) = (&self.link.dispatcher, self.sender.clone());
         match (Topic::parse(&topic), payload) {
             (Some(Topic { workspace: Some(workspace), channel: Channel::Inbox(id) }), payload) => {
@@ -51,6 +51,8 @@ impl Client {
                     Ok(payload) => Submission::parse(&payload, id),
                     Err(TooLarge(bytes)) => Err(Malformed::too_large(id, bytes)),
                 };
+                let own_id = token.and_then(|token| format!("{token:016x}").parse().ok());
+                let submission = submission.map(|it| Submission { id: it.id.or(own_id), ..it });
                 let receipt = dispatcher.bridge.submit(workspace, sender, submission).await.await;
                 match receipt.map(|receipt| receipt.status) {
                     Ok(ReceiptStatus::Stored { .. }) => Outcome::Accepted,
