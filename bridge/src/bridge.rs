@@ -310,7 +310,8 @@ mod tests {
         let home = tempfile::tempdir().unwrap();
         let start = || {
             let served = || Ok::<_, BridgeError>(Vec::new());
-            Bridge::start(&home.path().join("store"), served, Vec::new).unwrap().unwrap()
+            let try_start = || Bridge::start(&home.path().join("store"), served, Vec::new).unwrap();
+            std::iter::repeat_with(try_start).flatten().next().unwrap()
         };
         let bridge = start();
         bridge.spawn(|_| panic!("a bug")).await;

@@ -202,12 +202,6 @@ impl Core {
         })
     }
 
-    pub(crate) fn publish_retained(&mut self) -> Result<(), BridgeError> {
-        let retained = self.retained()?;
-        self.events.extend(retained);
-        Ok(())
-    }
-
     fn retained_of(&mut self, id: &WorkspaceId) -> Result<Vec<Event>, BridgeError> {
         let mailbox = self.mailbox(id)?;
         let (state, reply) = (mailbox.history().state(), mailbox.history().latest_reply()?);
@@ -272,7 +266,8 @@ impl Core {
         self.events.clear();
         self.load()?;
         self.log_incident();
-        self.publish_retained()?;
+        let retained = self.retained()?;
+        self.events.extend(retained);
         let ids: Vec<_> = self.workspaces().cloned().collect();
         ids.iter().try_for_each(|id| self.reconcile_agents(id))
     }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use mship_protocol::{
-    Message, MessageId, Report, Role,
+    Message, MessageId, Report, Role, WorkspaceId,
     requests::{
         operator::Sync,
         store::{Incident, IncidentKind},
@@ -12,8 +12,8 @@ use mship_protocol::{
 };
 
 use crate::{
-    BridgeError, Caller, Core,
-    schema::{HEAD, INCIDENT},
+    BridgeError, Caller, Core, Event, WorkspaceEvent,
+    schema::{HEAD, INCIDENT, LOST_EPOCHS},
     store::{Rows, StoreError},
 };
 
@@ -34,15 +34,27 @@ impl Core {
             return Ok(());
         }
         // A sender with fewer rights must not be able to disturb other workspaces, or devices.
-        if caller.sender.device().is_some_and(|device| device.workspace.is_none()) {
-            self.note_incident(IncidentKind::Restored)?;
-            self.load_keys()?;
-            self.log_incident();
-        } else {
+        if caller.sender.device().is_none_or(|device| device.workspace.is_some()) {
             tracing::warn!(workspace = %id, "a client has seen changes that the store lacks");
             self.mailbox(id)?.begin_epoch();
+            return self.publish_state(id);
         }
-        self.publish_retained()
+        if let Some(epoch) = &call.epoch {
+            self.store.put(LOST_EPOCHS.of(id), epoch, &());
+        }
+        self.note_incident(IncidentKind::Restored)?;
+        self.load_keys()?;
+        self.log_incident();
+        let ids: Vec<_> = self.workspaces().cloned().collect();
+        ids.iter().try_for_each(|id| self.publish_state(id))
+    }
+
+    /// After a new epoch, this has connected clients sync.
+    fn publish_state(&mut self, id: &WorkspaceId) -> Result<(), BridgeError> {
+        let state = self.mailbox(id)?.history().state();
+        let state = self.workspaces[id].with_agents(state);
+        self.emit(Event::Workspace(id.clone(), WorkspaceEvent::State(state)));
+        Ok(())
     }
 
     fn note_incident(&mut self, kind: IncidentKind) -> Result<(), StoreError> {
@@ -53,8 +65,9 @@ impl Core {
             self.begin_generation()?;
         }
         for id in self.store.workspaces_with(HEAD)? {
+            let ended = self.any_mailbox(&id)?.begin_epoch();
+            self.store.put(LOST_EPOCHS.of(&id), &ended, &());
             let mut mailbox = self.any_mailbox(&id)?;
-            mailbox.begin_epoch();
             if kind == IncidentKind::LostCommit {
                 let (id, text) = (MessageId::random(), format!("mship: {incident}."));
                 let note = Message::note(id.clone(), id.into(), Role::Agent, text, incident.at);

@@ -137,7 +137,19 @@ fn a_client_shows_the_host_that_its_whole_disk_was_rolled_back() {
         let after = phone.request("sync", cursor.clone())["result"].take();
         assert_ne!(after["epoch"], epoch);
         phone.expect("state", |state| state["seq"] == after["seq"]);
-        assert_eq!(phone.request("sync", cursor)["result"]["epoch"], after["epoch"]);
-        assert_eq!(site.run(&["doctor"]).stdout.contains("found restored"), !confined);
+        let is_reported = || site.run(&["doctor"]).stdout.contains("found restored");
+        assert_eq!(is_reported(), !confined);
+
+        // A device with all rights can still show it, but only once.
+        let mut other = serve.connect(&site.device("other", "operator"));
+        let mut epoch_for = |cursor| other.request("sync", cursor)["result"]["epoch"].take();
+        let latest = epoch_for(cursor.clone());
+        assert!(is_reported() && (latest != after["epoch"]) == confined);
+        assert_eq!(epoch_for(cursor), latest);
+        // So can one that had followed the store through an earlier rollback.
+        assert_ne!(
+            epoch_for(json!({"epoch": "forgotten", "since": 9, "run": "forgotten"})),
+            latest
+        );
     }
 }

@@ -195,11 +195,12 @@ fn one_run_replaces_an_older_serve_with_its_flags_and_registers_a_new_project() 
     let mut process = machine.site.program("sh");
     process.arg0("mship").args(["-c", "while sleep 0.1; do :; done", "serve", "--flags"]);
     let mut process = Background::start(&mut process);
-    let flags = json!({"public_url": "https://mine.test/", "ntfy_text": true});
+    let flags = json!({"public_url": "https://mine.test/", "ntfy": "http://127.0.0.1:1/s3cret"});
     let _serve = older_serve(&machine.site, process.pid(), &flags);
 
     let plan = machine.run(&["setup", "--dry-run"]);
-    assert_said(&plan, &[("settings planned", "ntfy_text = true")]);
+    assert_said(&plan, &[("settings planned", "ntfy = (not shown)")]);
+    assert!(!plan.stdout.contains("s3cret"));
     assert_said(
         &machine.run(&UNATTENDED),
         &[

@@ -10,7 +10,7 @@ use mship_protocol::{
 use super::page;
 use crate::{
     BridgeError,
-    schema::{CHANGED, Head, MESSAGES, Origin, RUNS, THREADS, ThreadRow},
+    schema::{CHANGED, Head, LOST_EPOCHS, MESSAGES, Origin, RUNS, THREADS, ThreadRow},
     store::{Order, Rows, StoreError},
 };
 
@@ -75,10 +75,12 @@ impl History<'_> {
         Ok(ChangePage { epoch: epoch.clone(), seq: *seq, run: run.clone(), changes, next })
     }
 
-    /// Whether the caller has seen a change of this epoch that the store does not have.
+    /// Whether the caller has seen a change that the store lacks, and no incident explains that.
     pub(crate) fn lacks_cursor_of(&self, call: &Sync) -> Result<bool, StoreError> {
-        let is_same_epoch = call.epoch.as_ref() == Some(&self.head.epoch);
-        let Some(run) = call.run.as_ref().filter(|_| is_same_epoch) else { return Ok(false) };
+        let (Some(epoch), Some(run)) = (&call.epoch, &call.run) else { return Ok(false) };
+        if self.store.get(LOST_EPOCHS.of(self.id), epoch)?.is_some() {
+            return Ok(false);
+        }
         let last = match self.head.run == call.run {
             true => Some(self.head.seq),
             false => self.store.get(RUNS.of(self.id), run)?,

@@ -94,10 +94,13 @@ impl Mailbox<'_> {
 
     /// Has every client start again, since it may know of changes that the store has lost. The
     /// sequence number leaps past all of those, which makes a client that is connected sync too.
-    pub(crate) fn begin_epoch(&mut self) {
-        self.head.epoch = Epoch::random();
+    /// Returns the epoch that has ended.
+    pub(crate) fn begin_epoch(&mut self) -> Epoch {
+        self.end_run();
+        let ended = std::mem::replace(&mut self.head.epoch, Epoch::random());
         self.head.seq = self.head.seq.max(Seq(self.now.as_millisecond().unsigned_abs()));
         self.store.put(HEAD.of(self.id), &(), &self.head);
+        ended
     }
 
     /// Deletes some of the threads, and returns how many are left.

@@ -171,10 +171,9 @@ impl<'a> Mailbox<'a> {
     ) {
         let seq = self.head.seq.next();
         let counts = |row: Option<&ThreadRow>| row.map(ThreadRow::counts).unwrap_or_default();
-        if self.head.run.as_ref() != Some(self.store.run())
-            && let Some(ended) = self.head.run.replace(self.store.run().clone())
-        {
-            self.store.put(RUNS.of(self.id), &ended, &self.head.seq);
+        if self.head.run.as_ref() != Some(self.store.run()) {
+            self.end_run();
+            self.head.run = Some(self.store.run().clone());
         }
         self.head.seq = seq;
         self.head.counts = self.head.counts.exchange(counts(before), counts(after.as_ref()));
@@ -197,6 +196,12 @@ impl<'a> Mailbox<'a> {
         let (thread, run) = (after.map(Into::into), self.head.run.clone());
         let change = Change { seq, thread_id: id, thread, message, run };
         self.emit(WorkspaceEvent::Change(Box::new(change)));
+    }
+
+    fn end_run(&mut self) {
+        if let Some(run) = self.head.run.take() {
+            self.store.put(RUNS.of(self.id), &run, &self.head.seq);
+        }
     }
 
     fn reindex(&mut self, id: &ThreadId, before: Option<&ThreadRow>, after: Option<&ThreadRow>) {

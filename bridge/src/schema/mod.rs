@@ -55,6 +55,8 @@ pub const CHANGED: Table<Seq, (Seq, ThreadId)> = Table::new("changed");
 pub const WORD_FILTERS: Table<Seq, WordFilter> = Table::new("word_filter");
 /// The last sequence number of each run that has ended.
 pub const RUNS: Table<RunId, Seq> = Table::new("run");
+/// The epochs that an incident has ended. Their cursors cannot cause another.
+pub const LOST_EPOCHS: Table<Epoch, ()> = Table::new("lost_epoch");
 /// The prompts that have cards, each under its first card.
 pub const APPROVALS: Table<MessageId, Approval> = Table::new("approval");
 /// The cards that `ask --wait` and `confirm` still wait on.

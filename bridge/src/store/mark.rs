@@ -140,6 +140,13 @@ impl Mark {
     }
 }
 
+impl Drop for Mark {
+    /// Closing is not enough while a child process that is just starting has a copy of the descriptor.
+    fn drop(&mut self) {
+        self.file.unlock().ok();
+    }
+}
+
 /// When the file was made, where the file system knows that: some number inodes anew on each mount.
 fn identity(file: &Metadata) -> u128 {
     let birth = file.created().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());

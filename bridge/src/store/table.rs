@@ -4,7 +4,8 @@ use std::{marker::PhantomData, ops::Bound};
 
 use jiff::Timestamp;
 use mship_protocol::{
-    AgentId, DeviceName, FileId, FileKey, MessageId, RequestId, RunId, Seq, ThreadId, WorkspaceId,
+    AgentId, DeviceName, Epoch, FileId, FileKey, MessageId, RequestId, RunId, Seq, ThreadId,
+    WorkspaceId,
 };
 
 /// Rows of JSON values `V`, ordered by `K`.
@@ -110,6 +111,7 @@ text_keys!(
     String,
     AgentId,
     DeviceName,
+    Epoch,
     FileId,
     FileKey,
     MessageId,

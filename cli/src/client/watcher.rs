@@ -84,7 +84,7 @@ impl Watcher {
             let change: Change = serde_json::from_slice(&publish.payload)?;
             if change.seq == self.seq.next() {
                 self.seq = change.seq;
-                return Ok(Update::Changes(vec![change]));
+                return Ok(Update::Changes(vec![Change { run: None, ..change }]));
             }
             self.is_current = change.seq <= self.seq;
         }

@@ -17,6 +17,8 @@ pub fn describe(home: &Home, edits: &[(impl AsRef<str>, Option<Value>)]) -> Resu
     let document = read(home)?;
     let edits = edits.iter().map(|(key, value)| (key.as_ref(), value));
     let lines = edits.filter_map(|(key, value)| match value {
+        // A topic's name is its only secret.
+        Some(_) if key == "ntfy" => Some(format!("\n  {key} = (not shown)")),
         Some(value) => Some(format!("\n  {key} = {value}")),
         None => document.contains_key(key).then(|| format!("\n  remove {key}")),
     });
