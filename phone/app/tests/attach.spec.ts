@@ -115,6 +115,8 @@ test("a photo with no type loses its location, and pictures are prepared again a
   await host.kill();
   await choose(phone, [{ ...photo, mimeType: "application/octet-stream" }, heic]);
   const choices = ["Send the original", "Send the unreadable picture"].map((it) => phone.page.getByLabel(it));
+  // The second moves the first when it appears.
+  for (const choice of choices) await expect(choice).toBeVisible();
   for (const choice of choices) await choice.check();
   for (const name of ["Send", "Cancel", "Edit"]) await phone.button(name).click();
   for (const choice of choices) await expect(choice).not.toBeChecked();

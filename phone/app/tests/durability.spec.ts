@@ -189,6 +189,7 @@ for (const source of ["a backup", "a snapshot of the disk"]) {
     await host.serve();
     await host.open("Lost with the disk");
     await expect(phone.rows).toHaveCount(2);
+    await expect.poll(() => phone.storedSeq()).toBe(2);
 
     await host.kill();
     await restore();

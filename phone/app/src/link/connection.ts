@@ -4,7 +4,7 @@ import type { IdentifiedSubmission, Publication, Request, Welcome } from "../pro
 /** What a sealed connection needs of the host's last response to `hello`, which may be from an earlier run. */
 export type LastHello = Pick<Welcome, "features" | "generation" | "workspaces">;
 
-/** These only read, and bring the app up to date. They are sent before the host's version or a ticket is known. */
+/** These change no thread, and bring the app up to date. They are sent before the host's version or a ticket is known. */
 export function isEarly({ op }: Request): boolean {
   return op === "hello" || op === "sync";
 }

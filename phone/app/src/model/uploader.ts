@@ -61,6 +61,9 @@ export class Uploader {
   /** Goes on until the outbox has another upload or none, which aborts the job. */
   async #run(job: Job): Promise<void> {
     this.#report(job, { bytes: 0 });
+    job.signal.addEventListener("abort", () => {
+      if (this.#progress.peek()?.id === job.id) this.#progress.value = undefined;
+    });
     while (!job.signal.aborted) {
       try {
         await this.#uploadAll(job);

@@ -124,11 +124,19 @@ export class Workspace {
     await dropUnusedFiles();
   }
 
+  /** Whether a live change may not follow from this replica. Only a sync finds out, and it must come first. */
+  isOfOtherRun({ run }: Change): boolean {
+    return this.#run !== undefined && run !== this.#run;
+  }
+
   /** Applies a live change. */
   apply({ message, run, ...change }: Change): void {
-    // A change of another run may not follow from this replica. The sync that it causes finds out.
-    const isOfReplica = this.#epoch !== "" && (run ?? undefined) === this.#run;
-    const isNext = !this.#syncing && isOfReplica && change.seq === this.seq.value + 1;
+    if (this.#epoch !== "") this.#run ??= run ?? undefined;
+    const isNext =
+      !this.#syncing &&
+      this.#epoch !== "" &&
+      (run ?? undefined) === this.#run &&
+      change.seq === this.seq.value + 1;
     this.merge([change], message ? [message] : [], isNext ? change.seq : undefined);
   }
 

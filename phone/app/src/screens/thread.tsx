@@ -84,7 +84,7 @@ export function Conversation({ workspace, id }: { workspace: Workspace; id: stri
           </button>
         )}
         {!thread && !isOpening ? (
-          <OrphanedDraft workspace={workspace} id={id} />
+          (thread === null || workspace.isComplete.value) && <OrphanedDraft workspace={workspace} id={id} />
         ) : (
           <Reply workspace={workspace} id={id} onSend={toEnd} />
         )}
