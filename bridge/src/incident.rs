@@ -13,7 +13,7 @@ use mship_protocol::{
 
 use crate::{
     BridgeError, Caller, Core, Event, WorkspaceEvent,
-    schema::{HEAD, INCIDENT, LOST_EPOCHS},
+    schema::{HEAD, INCIDENT, LOST_EPOCHS, Recovery},
     store::{Rows, StoreError},
 };
 
@@ -30,17 +30,19 @@ impl Core {
     /// A rollback of the whole file system leaves no trace on the host, so only a client can show it.
     pub(crate) fn check_cursor(&mut self, caller: &Caller, call: &Sync) -> Result<(), BridgeError> {
         let id = caller.workspace()?;
-        if !self.mailbox(id)?.history().lacks_cursor_of(call)? {
+        let (Some(epoch), Some(run)) = (&call.epoch, &call.run) else { return Ok(()) };
+        // A sender with fewer rights must not be able to disturb other workspaces, or devices.
+        let has_all_rights = caller.sender.device().is_some_and(|it| it.workspace.is_none());
+        let recovery = if has_all_rights { Recovery::Host } else { Recovery::Workspace };
+        let is_done = self.store.get(LOST_EPOCHS.of(id), epoch)?.is_some_and(|it| it >= recovery);
+        if is_done || !self.mailbox(id)?.history().lacks(run, call.since)? {
             return Ok(());
         }
-        // A sender with fewer rights must not be able to disturb other workspaces, or devices.
-        if caller.sender.device().is_none_or(|device| device.workspace.is_some()) {
+        self.store.put(LOST_EPOCHS.of(id), epoch, &recovery);
+        if recovery == Recovery::Workspace {
             tracing::warn!(workspace = %id, "a client has seen changes that the store lacks");
             self.mailbox(id)?.begin_epoch();
             return self.publish_state(id);
-        }
-        if let Some(epoch) = &call.epoch {
-            self.store.put(LOST_EPOCHS.of(id), epoch, &());
         }
         self.note_incident(IncidentKind::Restored)?;
         self.load_keys()?;
@@ -66,7 +68,7 @@ impl Core {
         }
         for id in self.store.workspaces_with(HEAD)? {
             let ended = self.any_mailbox(&id)?.begin_epoch();
-            self.store.put(LOST_EPOCHS.of(&id), &ended, &());
+            self.store.put(LOST_EPOCHS.of(&id), &ended, &Recovery::Host);
             let mut mailbox = self.any_mailbox(&id)?;
             if kind == IncidentKind::LostCommit {
                 let (id, text) = (MessageId::random(), format!("mship: {incident}."));

@@ -147,4 +147,7 @@ pub(crate) struct Unreleased {
     /// Of its topic and payload.
     pub hash: u64,
     pub token: Option<u64>,
+    /// False after a restart, when its PUBREL may have come and not been saved, as on a full disk.
+    #[serde(skip)]
+    pub is_certain: bool,
 }

@@ -59,6 +59,7 @@ pub struct PublishHeader {
     /// 0 at QoS 0.
     pub id: u16,
     pub retain: bool,
+    pub dup: bool,
 }
 
 /// Parses the next packet's header without consuming it, so that the packet can be refused before
@@ -91,7 +92,8 @@ pub fn peek(input: &[u8]) -> Result<Option<Header>, ProtocolError> {
         Some((_, 0)) if qos > 0 => Err(protocol::Error::PacketIdZero.into()),
         Some((topic, id)) => {
             let topic = read_topic(topic)?.to_owned();
-            Ok(Some(Header::Publish(PublishHeader { len, topic, qos, id, retain: first & 1 == 1 })))
+            let (retain, dup) = (first & 1 != 0, first & 8 != 0);
+            Ok(Some(Header::Publish(PublishHeader { len, topic, qos, id, retain, dup })))
         }
     }
 }

@@ -148,6 +148,8 @@ impl SessionOwner {
         let identity = &self.session.identity;
         if let Err(error) = identity.save(&self.client.client_id, copy).await {
             warn!("cannot save a session of '{}': {error}", identity.account());
+            // An earlier copy may still be stored.
+            self.session.state.lock().saved = true;
         }
     }
 

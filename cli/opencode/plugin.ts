@@ -14,9 +14,9 @@ const MCP_TOOL = /^mship_[a-z]+$/;
 /** What an agent may run unasked. All other `mship` commands are the operator's. */
 const AGENT_COMMANDS = ["inbox", "reply", "ask", "ack", "notify", "messages", "threads"];
 
-/** Those of the operator's that act. They are also found behind a path, a variable or another program. */
+/** Those of the operator's that act or read all mail. They are also found behind a path, a variable or another program. */
 const OPERATOR_COMMANDS =
-  "send stop assign presence device pair delete import workspace setup hooks service serve --workspace --json";
+  "send stop assign presence device pair delete import export backup watch init workspace setup hooks service serve --workspace --json";
 
 /** The terminal runs its plugins in a worker. `opencode run` and `opencode serve` do not. */
 const IS_TERMINAL = !isMainThread;

@@ -96,6 +96,15 @@ fn qos_2_is_exactly_once_across_crashes_of_serve() {
         }
         assert_eq!(hub.site.json(&["threads"]).as_array().unwrap().len(), stored);
     }
+
+    // A restarted `serve` may have missed a PUBREL, so there only DUP marks a repeat.
+    for stored in [3, 4] {
+        let mut client = Connect::new(V3, &hub.operator).persistent("app").open(hub.serve.mqtt);
+        client.write(&publish.encode(V3));
+        client.expect(PUBREC);
+        hub.restart(|_| {});
+        assert_eq!(hub.site.json(&["threads"]).as_array().unwrap().len(), stored);
+    }
 }
 
 #[test]

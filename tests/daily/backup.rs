@@ -137,6 +137,7 @@ fn a_client_shows_the_host_that_its_whole_disk_was_rolled_back() {
         let after = phone.request("sync", cursor.clone())["result"].take();
         assert_ne!(after["epoch"], epoch);
         phone.expect("state", |state| state["seq"] == after["seq"]);
+        assert_eq!(phone.request("sync", cursor.clone())["result"]["epoch"], after["epoch"]);
         let is_reported = || site.run(&["doctor"]).stdout.contains("found restored");
         assert_eq!(is_reported(), !confined);
 

@@ -3,14 +3,14 @@
 use std::iter;
 
 use mship_protocol::{
-    Change, Cursor, Message, Reply, Seq, State, Thread, ThreadId, WorkspaceId,
+    Change, Cursor, Message, Reply, RunId, Seq, State, Thread, ThreadId, WorkspaceId,
     requests::operator::{ChangePage, MessagePage, Messages, Sync},
 };
 
 use super::page;
 use crate::{
     BridgeError,
-    schema::{CHANGED, Head, LOST_EPOCHS, MESSAGES, Origin, RUNS, THREADS, ThreadRow},
+    schema::{CHANGED, Head, MESSAGES, Origin, RUNS, THREADS, ThreadRow},
     store::{Order, Rows, StoreError},
 };
 
@@ -75,17 +75,13 @@ impl History<'_> {
         Ok(ChangePage { epoch: epoch.clone(), seq: *seq, run: run.clone(), changes, next })
     }
 
-    /// Whether the caller has seen a change that the store lacks, and no incident explains that.
-    pub(crate) fn lacks_cursor_of(&self, call: &Sync) -> Result<bool, StoreError> {
-        let (Some(epoch), Some(run)) = (&call.epoch, &call.run) else { return Ok(false) };
-        if self.store.get(LOST_EPOCHS.of(self.id), epoch)?.is_some() {
-            return Ok(false);
-        }
-        let last = match self.head.run == call.run {
+    /// Whether the store lacks the change `since` of `run`.
+    pub(crate) fn lacks(&self, run: &RunId, since: Seq) -> Result<bool, StoreError> {
+        let last = match self.head.run.as_ref() == Some(run) {
             true => Some(self.head.seq),
             false => self.store.get(RUNS.of(self.id), run)?,
         };
-        Ok(last.is_none_or(|last| last < call.since))
+        Ok(last.is_none_or(|last| last < since))
     }
 
     pub fn messages(&self, call: &Messages) -> Result<MessagePage, BridgeError> {

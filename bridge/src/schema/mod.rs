@@ -55,8 +55,8 @@ pub const CHANGED: Table<Seq, (Seq, ThreadId)> = Table::new("changed");
 pub const WORD_FILTERS: Table<Seq, WordFilter> = Table::new("word_filter");
 /// The last sequence number of each run that has ended.
 pub const RUNS: Table<RunId, Seq> = Table::new("run");
-/// The epochs that an incident has ended. Their cursors cannot cause another.
-pub const LOST_EPOCHS: Table<Epoch, ()> = Table::new("lost_epoch");
+/// The epochs that have lost changes, and how much was done about it. That is not done again.
+pub const LOST_EPOCHS: Table<Epoch, Recovery> = Table::new("lost_epoch");
 /// The prompts that have cards, each under its first card.
 pub const APPROVALS: Table<MessageId, Approval> = Table::new("approval");
 /// The cards that `ask --wait` and `confirm` still wait on.
@@ -129,6 +129,15 @@ pub struct Head {
     /// The messages that the next word filter will cover.
     #[serde(default)]
     pub block: Option<OpenBlock>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Recovery {
+    /// The workspace's clients have started again.
+    Workspace,
+    /// It was an incident of the whole host.
+    Host,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]

@@ -148,6 +148,7 @@ impl Connection {
         if matches!(reason, CloseReason::TooSlow) {
             self.owner.broker.0.counters.slow_subscribers.fetch_add(1, Relaxed);
         }
+        self.save_changes().await;
         // After the timeout, the client goes without its last acknowledgements.
         let _ = timeout(DISCONNECT_TIME, self.disconnect(&mut stream, reason)).await;
         drop(stream);
@@ -277,11 +278,16 @@ impl Connection {
         if !self.owner.reserve_state(uncovered) {
             return Err(CloseReason::NoMemory);
         }
-        // Before the output is written, so that a SUBACK means that the subscription is on disk.
+        self.save_changes().await;
+        Ok(wait_for)
+    }
+
+    /// Call this before publishes are taken and output is written. A SUBACK then means that the
+    /// subscription is on disk, and no message is stored before its token.
+    async fn save_changes(&mut self) {
         if mem::take(&mut self.unsaved) {
             self.owner.save(None).await;
         }
-        Ok(wait_for)
     }
 
     /// Moves a chunk of the session's queued and missed messages to the output. If the next one

@@ -149,11 +149,13 @@ impl Connection {
         let payload = body.as_ref().ok().map(|(payload, _)| payload);
         let hash = BuildHasherDefault::<DefaultHasher>::new().hash_one((&header.topic, payload));
         let mut state = self.session.state.lock();
-        if let Some(known) = state.awaiting_pubrel.get(&header.id).filter(|it| it.hash == hash) {
+        let is_same = |it: &&Unreleased| it.hash == hash && (it.is_certain || header.dup);
+        if let Some(known) = state.awaiting_pubrel.get(&header.id).filter(is_same) {
             return (true, known.token);
         }
         let token = (state.persistent && access == Access::Take).then(|| fastrand::u64(..));
-        let replaced = state.awaiting_pubrel.insert(header.id, Unreleased { hash, token });
+        let replaced =
+            state.awaiting_pubrel.insert(header.id, Unreleased { hash, token, is_certain: true });
         // The session is saved before the publish is taken.
         self.unsaved |= token.or(replaced.and_then(|it| it.token)).is_some();
         (false, token)
@@ -241,11 +243,18 @@ impl Connection {
             self.acknowledge(&header, None, None);
             return Ok(());
         };
+        if version == Version::V3 {
+            // The client will repeat the publish. That must be dispatched, and keep its token.
+            let awaiting_pubrel = &mut self.session.state.lock().awaiting_pubrel;
+            if header.qos == 2
+                && awaiting_pubrel.get(&header.id).is_some_and(|it| it.token.is_none())
+            {
+                awaiting_pubrel.remove(&header.id);
+            }
+            return Err(CloseReason::Refused);
+        }
         if header.qos == 2 {
             self.release_packet_id(header.id);
-        }
-        if version == Version::V3 {
-            return Err(CloseReason::Refused);
         }
         reason.truncate(reason.floor_char_boundary(REASON_BYTES));
         if !(self.negotiated.wants_reasons && self.acknowledge(&header, Some(error), Some(reason)))

@@ -131,12 +131,9 @@ export class Workspace {
 
   /** Applies a live change. */
   apply({ message, run, ...change }: Change): void {
-    if (this.#epoch !== "") this.#run ??= run ?? undefined;
-    const isNext =
-      !this.#syncing &&
-      this.#epoch !== "" &&
-      (run ?? undefined) === this.#run &&
-      change.seq === this.seq.value + 1;
+    const isOfReplica = this.#epoch !== "" && (this.#run === undefined || run === this.#run);
+    const isNext = !this.#syncing && isOfReplica && change.seq === this.seq.value + 1;
+    if (isNext) this.#run = run ?? undefined;
     this.merge([change], message ? [message] : [], isNext ? change.seq : undefined);
   }
 
