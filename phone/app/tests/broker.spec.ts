@@ -209,7 +209,7 @@ test("a restored host takes a message that waited only once the app has sealed i
 
   await host.forgetMark();
   await host.serve();
-  await expect.poll(() => host.log).toContain("restored since this message was sealed");
+  await expect.poll(() => host.log).toContain("this message could be a replay");
   expect(await host.written(thread)).toEqual(["Deploy"]);
   await phone.page.goto(address);
   await expect.poll(() => host.written(thread)).toEqual(["Deploy", "Go on"]);
