@@ -182,10 +182,13 @@ export class Session {
   }
 
   #onChange(workspace: Workspace, change: Change): void {
-    if (!workspace.isOfOtherRun(change)) return this.#apply(workspace, change);
-    workspace.isBehind(change.seq);
-    if (workspace.reachable.value)
-      this.#retryOnFailure(workspace.sync().then(() => this.#apply(workspace, change)));
+    if (workspace.isOfOtherRun(change)) {
+      workspace.isBehind(change.seq);
+      if (workspace.reachable.value)
+        this.#retryOnFailure(workspace.sync().then(() => this.#apply(workspace, change)));
+    } else {
+      this.#apply(workspace, change);
+    }
   }
 
   #apply(workspace: Workspace, change: Change): void {
