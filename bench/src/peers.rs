@@ -53,7 +53,6 @@ pub fn run(binary: &Path) {
     let pids: Vec<_> =
         ours.iter().map(|it| &it.serve.process).chain(others).map(|it| it.pid()).collect();
 
-    idle_with_agents(binary, &ntfy);
     let columns = ["10 threads", "10,000 threads", "100,000 threads, 1,000,000 messages"];
     print_header(&[&["Measure"], &columns[..], &["ntfy", "Mosquitto"]].concat());
     idle(&pids);
@@ -62,6 +61,7 @@ pub fn run(binary: &Path) {
     load(binary, &ours, &mosquitto, &message);
     let peaks = pids[..ours.len()].iter().map(|pid| Some(mebibytes(*pid, "VmHWM")));
     print_row("Peak memory, MiB", peaks.chain([None, None]));
+    idle_with_agents(binary);
 }
 
 fn idle(pids: &[u32]) {
@@ -77,8 +77,8 @@ fn idle(pids: &[u32]) {
 }
 
 /// Each agent's idle hook sends a keep-alive every four seconds.
-fn idle_with_agents(binary: &Path, ntfy: &Ntfy) {
-    let mship = Mship::with(binary, HISTORIES[0]);
+fn idle_with_agents(binary: &Path) {
+    let (mship, ntfy) = (Mship::with(binary, HISTORIES[0]), Ntfy::start(binary));
     let _agents: Vec<_> = (0..20).map(|_| Agent::idle(&mship.site)).collect();
     print_header(&["Measure", "mship with 20 idle agents", "ntfy with no client"]);
     idle(&[mship.serve.process.pid(), ntfy.process.pid()]);

@@ -97,7 +97,8 @@ fn the_index_hides_no_word_and_keeps_none_of_a_deleted_thread() {
     let mut random = fastrand::Rng::with_seed(1);
     let letters: Vec<_> = "abcdefghijklmnopqrstuvwxyzéß部署".chars().collect();
     let mut word = |length| (0..length).map(|_| random.choice(&letters).unwrap()).join("");
-    let texts = (0..600).map(|it| (0..20 + it % 200).map(|_| word(8)).join(" ")).collect_vec();
+    let words_in = |index| if index == 350 { 10_000 } else { 20 + index % 200 };
+    let texts = (0..600).map(|it| (0..words_in(it)).map(|_| word(8)).join(" ")).collect_vec();
     let thread_of = |index: usize| format!("thread{}x", index % 300);
     let time = "2020-01-01T00:00:00Z";
     import(

@@ -17,7 +17,7 @@ use crate::{
     store::{Order, StoreError},
 };
 
-/// A block is full at this size, so making its filter takes the writer well under a millisecond.
+/// A block is full at this size, so making its filter takes the writer about a millisecond.
 const BLOCK_BYTES: usize = 64 << 10;
 /// What a message counts for beside its text.
 const MESSAGE_BYTES: usize = 200;
@@ -58,11 +58,13 @@ impl WordFilter {
 
 impl Mailbox<'_> {
     /// Adds `message` to the open block, and returns that block's beginning if it is now full.
+    /// A block that a very long message has filled gets no filter, which would delay that message.
     pub(in crate::mailbox) fn add_to_block(&mut self, message: &Message) -> Option<Seq> {
         let block = self.head.block.get_or_insert(OpenBlock { from: message.seq, bytes: 0 });
         block.bytes += MESSAGE_BYTES + message.text.len();
         let next = OpenBlock { from: message.seq.next(), bytes: 0 };
-        (block.bytes >= BLOCK_BYTES).then(|| std::mem::replace(block, next).from)
+        let full = (block.bytes >= BLOCK_BYTES).then(|| std::mem::replace(block, next))?;
+        (message.text.len() < BLOCK_BYTES).then_some(full.from)
     }
 
     /// Makes the filter of the messages since `from`. A block with a damaged row gets none, and the
