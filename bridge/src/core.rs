@@ -247,12 +247,17 @@ impl Core {
         let wakes = woken.into_iter().map(|id| Event::Workspace(id, WorkspaceEvent::Wake));
         let mut events: Vec<_> = wakes.chain(queued).collect();
         for id in changed {
-            let Some(served) = self.workspaces.get(&id) else { continue };
-            let state =
-                Mailbox::open(&mut self.store, &mut events, &id, self.now.wall)?.history().state();
-            events.push(Event::Workspace(id, WorkspaceEvent::State(served.with_agents(state))));
+            events.extend(self.state_event(id)?);
         }
         Ok(events)
+    }
+
+    /// The workspace's current `state`, if it is served.
+    pub(crate) fn state_event(&mut self, id: WorkspaceId) -> Result<Option<Event>, StoreError> {
+        let Some(served) = self.workspaces.get(&id) else { return Ok(None) };
+        let mailbox = Mailbox::open(&mut self.store, &mut self.events, &id, self.now.wall)?;
+        let state = served.with_agents(mailbox.history().state());
+        Ok(Some(Event::Workspace(id, WorkspaceEvent::State(state))))
     }
 
     /// Reopens the store after a failed commit. That commit may or may not have reached the disk,

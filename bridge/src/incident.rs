@@ -12,7 +12,7 @@ use mship_protocol::{
 };
 
 use crate::{
-    BridgeError, Caller, Core, Event, WorkspaceEvent,
+    BridgeError, Caller, Core,
     schema::{HEAD, INCIDENT, LOST_EPOCHS, Recovery},
     store::{Rows, StoreError},
 };
@@ -53,9 +53,9 @@ impl Core {
 
     /// After a new epoch, this has connected clients sync.
     fn publish_state(&mut self, id: &WorkspaceId) -> Result<(), BridgeError> {
-        let state = self.mailbox(id)?.history().state();
-        let state = self.workspaces[id].with_agents(state);
-        self.emit(Event::Workspace(id.clone(), WorkspaceEvent::State(state)));
+        if let Some(event) = self.state_event(id.clone())? {
+            self.emit(event);
+        }
         Ok(())
     }
 
