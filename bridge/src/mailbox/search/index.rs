@@ -140,3 +140,17 @@ impl History<'_> {
         Ok(ranges.filter(|range| !range.as_ref().is_ok_and(RangeInclusive::is_empty)))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// With other bits for the same text, the filters in users' stores would hide messages.
+    #[test]
+    fn the_stored_form_of_a_filter_is_fixed() {
+        let mut folded = String::new();
+        fold_into(&mut folded, "Deploy the café to production");
+        let ngrams: Vec<_> = ngrams(folded.as_bytes()).collect();
+        assert_eq!(WordFilter::new(Seq(1), Seq(1), &ngrams).bits, [86, 9, 170, 10, 164, 92]);
+    }
+}
